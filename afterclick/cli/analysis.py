@@ -1,0 +1,5 @@
+"""Commands that compare models offline."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,24 @@
+"""Options and output that all commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Home = Annotated[
+    Path | None,
+    typer.Option(
+        "--home", metavar="DIR", help="Where state is kept. Default: AFTERCLICK_HOME, else ./.afterclick."
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config file.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a config key, such as train.epochs=5."),
+]
+
+
+def print_json(result: object) -> None:
+    typer.echo(json.dumps(result, allow_nan=False))

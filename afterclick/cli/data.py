@@ -1,0 +1,5 @@
+"""Commands that read and check a log."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that use the simulated shop."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that look into a log."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,25 @@
+"""The `afterclick` command."""
+
+import sys
+
+import typer
+
+from afterclick.cli import analysis, data, demo, deployment, diagnose, online, pipeline, serve
+from afterclick.errors import AfterclickError
+
+app = typer.Typer(
+    help="Decide what to show after a click, and prove that each new model beats the last.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (demo, data, pipeline, analysis, diagnose, serve, deployment, online):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except AfterclickError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(error.exit_status)

@@ -1,0 +1,5 @@
+"""Commands that maintain the catalogue and the event log."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that run the pipeline, here or on Kubeflow."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The command that starts the API."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""The YAML config: one file per section, gathered in `root`."""

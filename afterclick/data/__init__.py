@@ -1,0 +1,1 @@
+"""Read and validate logs, and assemble their requests."""

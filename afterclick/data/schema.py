@@ -1,0 +1,49 @@
+"""The columns of a clean log, whichever file or database it came from."""
+
+import pyarrow as pa
+
+EVENT_KINDS = ("impression", "click", "cart", "purchase")
+PARTS = ("train", "validation", "test")
+
+INSTANT = pa.timestamp("us", "UTC")
+
+# Context columns that the config names follow these, as text.
+EVENTS = pa.schema(
+    [
+        ("timestamp", INSTANT),
+        ("received_at", INSTANT),  # when our server learnt of it; null in a log from files
+        ("requested_at", INSTANT),  # when our server ranked its request; null in a log from files
+        ("event", pa.string()),
+        ("user_id", pa.string()),  # null for an anonymous visitor
+        ("item_id", pa.string()),
+        ("request_id", pa.string()),
+        ("trigger_id", pa.string()),  # as logged; the features derive one where it is null
+        ("value", pa.float64()),
+        ("revenue", pa.float64()),
+        ("position", pa.int32()),
+        ("scenario", pa.string()),
+    ]
+)
+
+# After assembly, every impression has a request_id that belongs to one user, and so has each click that labels one.
+ASSEMBLED_EVENTS = pa.schema(
+    [
+        *EVENTS,
+        ("clicked", pa.bool_()),  # an impression's labels; false on other events
+        ("purchased", pa.bool_()),
+        ("sampled", pa.bool_()),  # an impression that we made up, which no feature may count
+        ("part", pa.int8()),  # an impression's index into PARTS; -1 on events that are only history
+    ]
+)
+
+# Item and user columns that the config names follow these, as text.
+ITEMS = pa.schema(
+    [
+        ("item_id", pa.string()),
+        ("category", pa.string()),
+        ("brand", pa.string()),
+        ("price", pa.float64()),
+        ("available", pa.bool_()),
+    ]
+)
+USERS = pa.schema([("user_id", pa.string())])

@@ -1,0 +1,1 @@
+"""Metrics, the gate, model comparison and the TRDI diagnostic."""

@@ -1,0 +1,1 @@
+"""Histories, crowd counts, the relation graph and the encoder."""

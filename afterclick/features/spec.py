@@ -1,0 +1,38 @@
+"""The feature definitions that a model was trained on, and that serving must keep fresh for it."""
+
+from dataclasses import asdict, dataclass
+
+from afterclick.clock import HOUR, MINUTE
+
+MAX_HISTORY = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureSpec:
+    refresh: int = 5 * MINUTE
+    history: int = 20
+    trigger_window: int = 4 * HOUR
+    attribute: str = "category"
+    item_columns: tuple[str, ...] = ()
+    user_columns: tuple[str, ...] = ()
+    context_columns: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # JSON gives lists, and a spec must be hashable.
+        for name, value in asdict(self).items():
+            if isinstance(value, list):
+                object.__setattr__(self, name, tuple(value))
+
+    @property
+    def crowd_key(self) -> str:
+        """Models with the same key can share one snapshot of crowd counts."""
+        return f"{self.attribute.encode().hex()}-{self.refresh}-{self.trigger_window}"
+
+    @property
+    def grace(self) -> int:
+        """How long serving has to publish an interval's counts before requests use them."""
+        return self.refresh // 10
+
+    def counts_as_of(self, instant: int) -> int:
+        """A request at this instant sees counts of the events known before the result."""
+        return (instant - self.grace) // self.refresh * self.refresh

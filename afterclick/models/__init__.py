@@ -1,0 +1,1 @@
+"""Shared layers, and one file per paper."""

@@ -1,0 +1,1 @@
+"""Keep what serving reads in step with the event log."""

@@ -1,0 +1,34 @@
+"""Where things are kept. A laptop and a cluster differ only in these settings."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    # URLs can hold passwords, so they stay out of the repr.
+    home: Path
+    database_url: str = field(repr=False)
+    storage_url: str = field(repr=False)
+    redis_url: str | None = field(default=None, repr=False)
+    token: str | None = field(default=None, repr=False)
+    admin_token: str | None = field(default=None, repr=False)
+    ray_address: str | None = None
+
+    @classmethod
+    def from_environment(cls, home: Path | str | None = None) -> Self:
+        def read(name: str) -> str | None:
+            return os.environ.get(name) or None
+
+        folder = Path(home or read("AFTERCLICK_HOME") or ".afterclick").expanduser().resolve()
+        return cls(
+            home=folder,
+            database_url=read("AFTERCLICK_DATABASE_URL") or f"sqlite:///{folder / 'afterclick.db'}",
+            storage_url=read("AFTERCLICK_STORAGE_URL") or str(folder / "storage"),
+            redis_url=read("AFTERCLICK_REDIS_URL"),
+            token=read("AFTERCLICK_TOKEN"),
+            admin_token=read("AFTERCLICK_ADMIN_TOKEN"),
+            ray_address=read("RAY_ADDRESS"),
+        )

@@ -1,0 +1,1 @@
+"""A simulated shop whose true probabilities are known."""

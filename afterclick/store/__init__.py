@@ -1,0 +1,1 @@
+"""What lasts: bundles, deployment state and the event log."""

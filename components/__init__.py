@@ -1,0 +1,1 @@
+"""Kubeflow components, each a thin call into the library."""

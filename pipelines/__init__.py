@@ -1,0 +1,1 @@
+"""The one DAG: compile it, run it locally, submit it."""
