@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+# `make test MARKERS=` runs the long system tests too.
+MARKERS ?= not system
+
+.PHONY: install demo test lint format bench constraints
+
+install: $(INSTALLED)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/afterclick demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest -m '$(MARKERS)'
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: $(INSTALLED)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+# The peer's own dependencies are not needed for its DIN.
+bench: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps torch-rechub
+	$(BIN)/python -m benchmarks
+
+# A local tag such as +cpu names a build that only some package indexes have.
+constraints:
+	echo '# The exact versions that are tested. To renew them: make constraints' > constraints.txt
+	$(BIN)/pip freeze --exclude-editable | sed -E 's/\+[a-z0-9.]+$$//' >> constraints.txt
