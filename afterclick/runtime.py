@@ -1,0 +1,140 @@
+"""The one place that starts or joins Ray, and that keeps the libraries from calling home."""
+
+import ipaddress
+import logging
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import psutil
+
+from afterclick.errors import AfterclickError
+from afterclick.settings import Settings
+
+TELEMETRY_OFF = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "GX_ANALYTICS_ENABLED": "False",
+    "FEAST_USAGE": "False",
+    "DO_NOT_TRACK": "1",
+}
+
+
+def keep_local() -> None:
+    """Switch off the libraries' usage reports, in child processes too. Call it before importing them."""
+    os.environ.update(TELEMETRY_OFF)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+@contextmanager
+def ray_session(settings: Settings, *, cpus: int = 0, show_output: bool = False) -> Iterator[str]:
+    """Join the cluster at `settings.ray_address`, or else run a private one on loopback. Yields its address.
+
+    A private cluster offers at least `cpus` CPUs and ends with the block, also on Ctrl-C or SIGTERM. A child
+    process joins it when given the address as RAY_ADDRESS; the token is already in the environment.
+    `show_output` prints what workers print. Inside another session, this one simply shares it.
+    """
+    keep_local()
+    os.environ.setdefault("RAY_AUTH_MODE", "token")
+    address = settings.ray_address
+    if address is None:
+        # A token in the environment, so that Ray writes none into the user's home folder.
+        os.environ["RAY_AUTH_MODE"] = "token"
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    if address is None or is_loopback(address.rpartition("://")[2].rpartition(":")[0]):
+        _use_loopback()
+
+    import ray
+
+    options = {"log_to_driver": show_output, "logging_level": logging.ERROR}
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            stack.enter_context(
+                _joined(address, options) if address else _private_cluster(settings, cpus, options)
+            )
+        yield address or ray.get_runtime_context().gcs_address
+
+
+def _use_loopback() -> None:
+    # Despite its name, this switch works on Linux too. Ray reads it on import, which may be behind us.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    from ray._private import ray_constants
+
+    ray_constants.ENABLE_RAY_CLUSTER = False
+
+
+@contextmanager
+def _joined(address: str, options: dict[str, Any]) -> Iterator[None]:
+    import ray
+
+    try:
+        ray.init(address, **options)
+    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        raise AfterclickError(f"Cannot join the Ray cluster at {address}: {error}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _private_cluster(settings: Settings, cpus: int, options: dict[str, Any]) -> Iterator[None]:
+    import ray
+    from ray._private.node import Node
+    from ray._private.utils import get_num_cpus
+
+    # Directly under /tmp, because the path of a Unix socket may have only about a hundred characters.
+    folder = Path(tempfile.mkdtemp(prefix="afterclick-", dir="/tmp"))
+    try:
+        # Without a dashboard, Ray's API server runs only the usage reporter, which asks the cloud metadata
+        # addresses where it is even when reports are off. No setting leaves it out.
+        with mock.patch.object(Node, "start_api_server"):
+            ray.init(
+                "local",
+                num_cpus=max(cpus, get_num_cpus()),
+                include_dashboard=False,
+                _temp_dir=str(folder),
+                _system_config={"enable_metrics_collection": False},
+                **options,
+            )
+        yield
+    finally:
+        processes = _processes_under(folder)
+        ray.shutdown()
+        _end(processes)
+        with suppress(OSError):  # a full disk must not hide the error that it caused
+            _keep_logs(folder / "session_latest" / "logs", settings.home / "logs" / "ray")
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _processes_under(folder: Path) -> list[psutil.Process]:
+    """The daemons that this process started for the cluster in `folder`, and all that they started."""
+    found = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(str(folder) in argument for argument in child.cmdline()):
+                found += [child, *child.children(recursive=True)]
+    return found
+
+
+def _end(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(processes, timeout=1)
+
+
+def _keep_logs(source: Path, target: Path) -> None:
+    shutil.rmtree(target, ignore_errors=True)
+    shutil.copytree(source, target, dirs_exist_ok=True)
