@@ -1,0 +1,94 @@
+"""What an evaluation finds and what the gate decides, as JSON that passes between pipeline steps."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class _Result(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Estimate(_Result):
+    """A figure with its one-sided 95% bounds, from resampling users."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Metrics(_Result):
+    """A figure is None where it is undefined, as AUC is without both clicked and unclicked impressions."""
+
+    impressions: int
+    clicks: int
+    auc: float | None
+    user_auc: float | None
+    request_auc: float | None
+    log_loss: float | None
+    predicted_ctr: float | None
+    observed_ctr: float | None
+
+
+class CalibrationBin(_Result):
+    impressions: int
+    predicted: float
+    observed: float
+
+
+class Slice(_Result):
+    name: str
+    impressions: int
+    share: float
+    auc: float | None
+    difference: Estimate | None  # challenger less champion
+
+
+class Champion(_Result):
+    """The champion on the test requests that are later than all it learnt from."""
+
+    version: str
+    impressions: int
+    auc: float | None
+    challenger_auc: float | None  # on those same requests
+    difference: Estimate | None  # challenger less champion
+    roc: list[tuple[float, float]]
+
+
+class Drift(_Result):
+    feature: str
+    psi: float  # population stability index of the test data against the champion's validation data
+
+
+class Evaluation(_Result):
+    format: int = 1
+    label: str
+    test: Metrics
+    auc: Estimate | None
+    purchase_auc: float | None  # for models that predict purchases
+    sampled: bool  # the negatives are sampled, so calibration means nothing
+    roc: list[tuple[float, float]]  # false and true positive rates
+    calibration: list[CalibrationBin]
+    calibration_error: float | None
+    slices: list[Slice]
+    recall_at: dict[int, float]
+    champion: Champion | None
+    no_champion: str | None  # why there is no comparison
+    drift: list[Drift]  # largest first; empty without a champion
+    bundle_fault: str | None  # what went wrong when the saved bundle was asked to rank
+    predictions: str  # a Parquet file of request_id, item_id and score
+
+
+class Check(_Result):
+    name: str
+    passed: bool | None  # None: it did not apply
+    detail: str
+
+
+class Decision(_Result):
+    format: int = 1
+    passed: bool
+    reasons: list[str]  # why it was refused, or else one sentence on why it passed
+    checks: list[Check]
+
+    @property
+    def reason(self) -> str:
+        return " ".join(self.reasons)
