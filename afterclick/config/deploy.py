@@ -1,0 +1,19 @@
+from typing import Literal
+
+from pydantic import Field
+
+from afterclick.config.base import Section
+
+Strategy = Literal["experiment", "replace", "none"]
+PrimaryMetric = Literal["ctr", "cvr", "ctcvr", "revenue", "gmv", "total_gmv"]
+
+
+class DeployConfig(Section):
+    strategy: Strategy = "experiment"
+    """What a new recipe does once it passes the gate: start an experiment, replace the champion, or neither."""
+    share: float = Field(0.1, ge=0.0001, le=0.5)
+    """The share of users in each arm of that experiment."""
+    metric: PrimaryMetric = "ctr"
+    """The metric that decides that experiment."""
+    auto_stop: bool = False
+    """Let the server end that experiment if the treatment is clearly harmful."""

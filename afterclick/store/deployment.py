@@ -1,0 +1,164 @@
+"""The deployment state in the database. Commands and the pipeline write it, and replicas watch it."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from pydantic import BaseModel
+from sqlalchemy import Engine, delete, insert, select, update
+from sqlalchemy.exc import IntegrityError
+
+from afterclick.clock import HOUR, SECOND, Clock, wall_clock
+from afterclick.config.deploy import DeployConfig, PrimaryMetric
+from afterclick.errors import AfterclickError
+from afterclick.store.deployment_rules import Editor
+from afterclick.store.deployment_state import FORMAT, Change, Outcome, State, Version
+from afterclick.store.deployment_tables import deployment, deployment_changes, replicas
+
+T = TypeVar("T")
+
+# A replica that has not reported for this long is taken to be gone.
+REPLICA_TIMEOUT = 30 * SECOND
+NO_REASON = "No reason was given."
+
+
+class Replica(BaseModel):
+    name: str
+    revision: int  # of the state that it routes by
+    versions: list[str]  # those that it has loaded and warmed
+    errors: dict[str, str]  # why it could not load the others
+
+
+class Deployments:
+    """Each method is one transaction: it happens whole or, with an InputError, not at all."""
+
+    def __init__(self, engine: Engine, clock: Clock) -> None:
+        self.engine = engine
+        self.clock = clock
+
+    def revision(self) -> int:
+        """A number that changes whenever the state does, and is cheap to poll."""
+        with self.engine.connect() as connection:
+            return connection.scalar(select(deployment.c.revision)) or 0
+
+    def state(self) -> State:
+        with self.engine.connect() as connection:
+            text = connection.scalar(select(deployment.c.state))
+        document = json.loads(text or "{}")
+        if document.get("format", FORMAT) > FORMAT:
+            raise AfterclickError("The deployment state was written by a newer afterclick. Upgrade this one.")
+        return State.model_validate(document)
+
+    def changes(self, limit: int) -> list[Change]:
+        """The latest changes, newest first."""
+        query = select(deployment_changes).order_by(deployment_changes.c.id.desc()).limit(limit)
+        with self.engine.connect() as connection:
+            return [Change.model_validate(dict(row)) for row in connection.execute(query).mappings()]
+
+    def reserve_version(self) -> str:
+        """A version name that no other run will get."""
+        return self._edit(lambda editor: editor.reserve_version(wall_clock()))
+
+    def record(self, version: Version) -> None:
+        """Add a model that the gate has judged. Nothing live changes."""
+        self._edit(lambda editor: editor.record(version))
+
+    def deploy(self, version: str, config: DeployConfig) -> Outcome:
+        """Put a recorded version to work, as its recipe and the strategy decide. Safe to repeat."""
+        return self._edit(lambda editor: editor.deploy(version, config))
+
+    def promote(self, version: str, reason: str = NO_REASON) -> None:
+        self._edit(lambda editor: editor.promote(version, reason))
+
+    def rollback(self, reason: str = NO_REASON) -> None:
+        self._edit(lambda editor: editor.rollback(reason))
+
+    def start_experiment(
+        self,
+        name: str,
+        treatments: Sequence[str],
+        share: float,
+        *,
+        metric: PrimaryMetric = "ctr",
+        auto_stop: bool = False,
+        reason: str = NO_REASON,
+    ) -> None:
+        self._edit(lambda editor: editor.start_experiment(name, treatments, share, metric, auto_stop, reason))
+
+    def ramp_experiment(self, name: str, share: float, reason: str = NO_REASON) -> None:
+        self._edit(lambda editor: editor.ramp_experiment(name, share, reason))
+
+    def stop_experiment(self, name: str, *, ship: str | None = None, reason: str = NO_REASON) -> None:
+        """`ship` names the arm whose version becomes champion."""
+        self._edit(lambda editor: editor.stop_experiment(name, ship, reason))
+
+    def start_holdout(
+        self,
+        name: str,
+        share: float,
+        *,
+        version: str | None = None,
+        metric: PrimaryMetric = "ctr",
+        reason: str = NO_REASON,
+    ) -> None:
+        self._edit(lambda editor: editor.start_holdout(name, share, version, metric, reason))
+
+    def stop_holdout(self, name: str, reason: str = NO_REASON) -> None:
+        self._edit(lambda editor: editor.stop_holdout(name, reason))
+
+    def release_bundles(self) -> list[str]:
+        """The versions whose bundles the caller should now delete. None of them can go live again."""
+        loaded = {version for replica in self.replicas() for version in replica.versions}
+        return self._edit(lambda editor: editor.release_bundles(loaded, wall_clock()))
+
+    def report_replica(
+        self, name: str, revision: int, versions: Iterable[str], errors: Mapping[str, str]
+    ) -> None:
+        """A replica calls this after each switch, and every few seconds in between."""
+        report = Replica(name=name, revision=revision, versions=list(versions), errors=dict(errors))
+        now = wall_clock()
+        with self.engine.begin() as connection:
+            connection.execute(
+                delete(replicas).where((replicas.c.name == name) | (replicas.c.seen_at < now - HOUR))
+            )
+            connection.execute(
+                insert(replicas).values(name=name, seen_at=now, report=report.model_dump_json())
+            )
+
+    def remove_replica(self, name: str) -> None:
+        with self.engine.begin() as connection:
+            connection.execute(delete(replicas).where(replicas.c.name == name))
+
+    def replicas(self) -> list[Replica]:
+        """The replicas that are running now."""
+        recent = replicas.c.seen_at > wall_clock() - REPLICA_TIMEOUT
+        with self.engine.connect() as connection:
+            reports = connection.scalars(select(replicas.c.report).where(recent).order_by(replicas.c.name))
+            return [Replica.model_validate_json(report) for report in reports]
+
+    def _edit(self, edit: Callable[[Editor], T]) -> T:
+        """Apply an edit to the latest state, starting over if another writer gets in first."""
+        while True:
+            before = self.state()
+            editor = Editor(before.model_copy(deep=True), self.clock())
+            result = edit(editor)
+            if editor.state == before or self._replace(before.revision, editor):
+                return result
+
+    def _replace(self, revision: int, editor: Editor) -> bool:
+        editor.state.revision = revision + 1
+        row = {"id": 1, "revision": revision + 1, "state": editor.state.model_dump_json()}
+        write = (
+            update(deployment).where(deployment.c.revision == revision) if revision else insert(deployment)
+        )
+        try:
+            with self.engine.begin() as connection:
+                if connection.execute(write.values(row).returning(deployment.c.id)).first() is None:
+                    return False
+                for change in editor.changes:
+                    connection.execute(insert(deployment_changes).values(change.model_dump()))
+        except IntegrityError:  # another writer made the first revision
+            if revision:
+                raise
+            return False
+        return True

@@ -1,0 +1,305 @@
+"""The changes that may be made to what is live, and those that are refused."""
+
+from collections.abc import Sequence
+from itertools import count
+
+from afterclick.clock import DAY
+from afterclick.config.deploy import DeployConfig, PrimaryMetric
+from afterclick.errors import InputError
+from afterclick.store.deployment_state import (
+    BUCKETS,
+    CONTROL,
+    PASSTHROUGH,
+    TREATMENT,
+    Change,
+    Experiment,
+    Holdout,
+    Outcome,
+    State,
+    Study,
+    Version,
+    Waiting,
+)
+
+MAX_NAME_LENGTH = 64
+MAX_HELD_OUT = 0.5
+ROLLBACK_DEPTH = 10
+RECENT_BUNDLES = 10
+ABANDONED_AFTER = 7 * DAY
+
+
+class Editor:
+    """Edits a copy of the state, and notes each change. It does no I/O, so an edit can be tried again."""
+
+    def __init__(self, state: State, now: int) -> None:
+        self.state = state
+        self.now = now
+        self.changes: list[Change] = []
+
+    def reserve_version(self, wall_time: int) -> str:
+        self.state.last_number += 1
+        name = f"v{self.state.last_number}"
+        self.state.reserved[name] = wall_time
+        return name
+
+    def record(self, version: Version) -> None:
+        self.state.reserved.pop(version.name, None)
+        self.state.versions.setdefault(version.name, version.model_copy(update={"created_at": self.now}))
+
+    def deploy(self, name: str, config: DeployConfig) -> Outcome:
+        state, version = self.state, self.state.versions[name]
+        if not version.passed:
+            return Outcome(status="skipped", reason=f"The gate refused {name}.")
+        if name in state.live_versions:
+            return Outcome(status="live", reason=f"{name} is already live.")
+        if config.strategy == "none":
+            return Outcome(status="skipped", reason=f"deploy.strategy is none, so {name} serves nobody yet.")
+
+        incumbent = state.incumbent(version.recipe)
+        is_retrain = incumbent is not None and state.recipe(incumbent) == version.recipe
+        if incumbent is not None and not is_retrain and config.strategy == "experiment":
+            return self._try_or_queue(Waiting(version=name, config=config))
+        if incumbent != version.compared_with:
+            reason = f"{incumbent} went live after the gate had judged {name}. Run again to compare the two."
+            return Outcome(status="skipped", reason=reason)
+
+        if incumbent is None:
+            reason = f"{name} is the first model to pass the gate, and is now champion."
+        elif config.strategy == "replace" and not state.experiment and incumbent != state.champion:
+            reason = f"{name} replaces {incumbent} and the champion, as deploy.strategy is replace."
+        elif is_retrain:
+            reason = f"{name} is a retrain of {incumbent}, and replaces it."
+        elif state.experiment:
+            reason = (
+                f"The champion cannot change while experiment {state.experiment.name!r} runs. "
+                f"Stop it, then run `afterclick promote {name}`."
+            )
+            return Outcome(status="skipped", reason=reason)
+        else:
+            reason = f"{name} replaces {incumbent} as champion, as deploy.strategy is replace."
+        self._replace_recipe(name, reason)
+        if incumbent in (None, state.champion) or (config.strategy == "replace" and not state.experiment):
+            self._crown(name, reason)
+        return Outcome(status="live", reason=reason)
+
+    def promote(self, version: str, reason: str) -> None:
+        self._check_servable(version)
+        self._check_no_experiment("change the champion")
+        if version != self.state.champion:
+            self._crown(version, reason)
+
+    def rollback(self, reason: str) -> None:
+        state = self.state
+        if not state.former_champions and not state.experiment:
+            raise InputError("There is no earlier champion to go back to.")
+        if experiment := state.experiment:
+            self._end(experiment, "rolled back", reason)
+        # Nobody who is rolling back wants another new model to go live.
+        for waiting in state.queue:
+            self._note(f"{waiting.version} left the queue", reason)
+        state.queue = []
+        if state.former_champions:
+            previous = state.former_champions.pop()
+            for holdout in state.running_holdouts:
+                if holdout.version == state.champion and state.recipe(previous) == state.recipe(
+                    holdout.version
+                ):
+                    holdout.version = previous
+                    self._note(f"{previous} serves holdout {holdout.name!r} again", reason)
+            self._note(f"Rolled back from {state.champion} to {previous}", reason)
+            state.champion = previous
+
+    def start_experiment(
+        self,
+        name: str,
+        treatments: Sequence[str],
+        share: float,
+        metric: PrimaryMetric,
+        auto_stop: bool,
+        reason: str,
+    ) -> None:
+        state = self.state
+        self._check_new_name(name)
+        self._check_no_experiment("start another")
+        if not treatments:
+            raise InputError("An experiment needs at least one treatment.")
+        arms = {CONTROL: self._champion()}
+        for number, version in enumerate(treatments, start=1):
+            self._check_servable(version)
+            arms[TREATMENT if number == 1 else f"{TREATMENT}-{number}"] = version
+        state.period += 1
+        state.experiments[name] = Experiment(
+            name=name,
+            arms=arms,
+            share=_share_per_arm(share, len(arms)),
+            metric=metric,
+            auto_stop=auto_stop,
+            started_at=self.now,
+            first_period=state.period,
+        )
+        state.queue = [waiting for waiting in state.queue if waiting.version not in treatments]
+        tested = f"{', '.join(treatments)} against {arms[CONTROL]}"
+        self._note(f"Experiment {name!r} started: {tested}, {_percent(share)} per arm", reason)
+
+    def ramp_experiment(self, name: str, share: float, reason: str) -> None:
+        experiment = self.state.experiment_named(name)
+        _check_running(experiment)
+        before, experiment.share = experiment.share, _share_per_arm(share, len(experiment.arms))
+        self._note(f"Experiment {name!r} ramped from {_percent(before)} to {_percent(share)} per arm", reason)
+
+    def stop_experiment(self, name: str, ship: str | None, reason: str) -> None:
+        """`ship` names the arm whose version becomes champion."""
+        experiment = self.state.experiment_named(name)
+        _check_running(experiment)
+        if ship is not None and ship not in experiment.arms:
+            raise InputError(f"Experiment {name!r} has no arm {ship!r}, only {', '.join(experiment.arms)}.")
+        self._end(experiment, f"shipped {experiment.arms[ship]}" if ship else "stopped", reason)
+        if ship:
+            self.promote(experiment.arms[ship], f"Shipped from experiment {name!r}.")
+        if self.state.queue:
+            self._try_or_queue(self.state.queue.pop(0))
+
+    def start_holdout(
+        self, name: str, share: float, version: str | None, metric: PrimaryMetric, reason: str
+    ) -> None:
+        state = self.state
+        self._check_new_name(name)
+        self._check_no_experiment("start a holdout")
+        champion = self._champion()
+        version = version or champion
+        self._check_servable(version)
+        held = sum(holdout.share for holdout in state.running_holdouts)
+        if not 1 / BUCKETS <= share <= round(MAX_HELD_OUT - held, 4):
+            raise InputError(
+                f"A holdout's share must be at least {1 / BUCKETS}, and holdouts may keep {MAX_HELD_OUT} of "
+                f"users in all, of which {held:g} are taken. Got {share:g}."
+            )
+        state.period += 1
+        state.holdouts[name] = Holdout(
+            name=name,
+            version=version,
+            share=round(share, 4),
+            buckets=round(round(share, 4) / (1 - held) * BUCKETS),
+            behind=[holdout.name for holdout in state.running_holdouts],
+            metric=metric,
+            started_at=self.now,
+            first_period=state.period,
+        )
+        self._note(f"Holdout {name!r} started: {_percent(share)} of users stay on {version}", reason)
+
+    def stop_holdout(self, name: str, reason: str) -> None:
+        holdout = self.state.holdout_named(name)
+        _check_running(holdout)
+        self._end(holdout, "stopped", reason)
+
+    def release_bundles(self, loaded: set[str], wall_time: int) -> list[str]:
+        """Give up the bundles that nothing refers to, and return their names."""
+        state = self.state
+        kept = {
+            *loaded,
+            *state.live_versions,
+            *state.former_champions,
+            *(waiting.version for waiting in state.queue),
+            *(version for experiment in state.experiments.values() for version in experiment.arms.values()),
+            *(holdout.version for holdout in state.holdouts.values()),
+            *list(state.versions)[-RECENT_BUNDLES:],
+        }
+        unused = [name for name, version in state.versions.items() if version.has_bundle and name not in kept]
+        for name in unused:
+            state.versions[name].has_bundle = False
+        abandoned = [name for name, since in state.reserved.items() if wall_time - since > ABANDONED_AFTER]
+        for name in abandoned:
+            del state.reserved[name]
+        return unused + abandoned
+
+    def _try_or_queue(self, waiting: Waiting) -> Outcome:
+        state, version, config = self.state, waiting.version, waiting.config
+        if running := state.experiment:
+            # A retrain takes its predecessor's place in the queue.
+            by_recipe = {state.recipe(entry.version): entry for entry in [*state.queue, waiting]}
+            state.queue = list(by_recipe.values())
+            reason = f"{version} is a new recipe, and waits for experiment {running.name!r} to end."
+            self._note(f"{version} joined the queue", reason)
+            return Outcome(status="queued", reason=reason)
+        stem = f"{version}-vs-{state.champion}"
+        names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+        name = next(name for name in names if name not in state.experiments and name not in state.holdouts)
+        reason = f"{version} is a new recipe, and meets {state.champion} in experiment {name!r}."
+        self.start_experiment(name, [version], config.share, config.metric, config.auto_stop, reason)
+        return Outcome(status="live", reason=reason)
+
+    def _replace_recipe(self, version: str, reason: str) -> None:
+        state, recipe = self.state, self.state.recipe(version)
+        for holdout in state.running_holdouts:
+            if state.recipe(holdout.version) == recipe:
+                self._note(f"{version} replaced {holdout.version} in holdout {holdout.name!r}", reason)
+                holdout.version = version
+        if experiment := state.experiment:
+            for arm, old in experiment.arms.items():
+                if state.recipe(old) == recipe:
+                    self._note(f"{version} replaced {old} as {arm} of experiment {experiment.name!r}", reason)
+                    experiment.arms[arm] = version
+
+    def _crown(self, version: str, reason: str) -> None:
+        state = self.state
+        if state.champion is not None:
+            state.former_champions = [*state.former_champions, state.champion][-ROLLBACK_DEPTH:]
+        state.champion = version
+        self._note(f"{version} became champion", reason)
+
+    def _end(self, study: Study, outcome: str, reason: str) -> None:
+        self.state.period += 1
+        study.ended_at, study.end_period, study.outcome = self.now, self.state.period, outcome
+        self._note(f"{type(study).__name__} {study.name!r} ended: {outcome}", reason)
+
+    def _note(self, action: str, reason: str) -> None:
+        self.changes.append(Change(at=self.now, action=action, reason=reason))
+
+    def _champion(self) -> str:
+        if self.state.champion is None:
+            raise InputError(
+                "There is no champion yet. Train one with `afterclick run`, "
+                f"or begin from your present ranker with `afterclick promote {PASSTHROUGH}`."
+            )
+        return self.state.champion
+
+    def _check_servable(self, name: str) -> None:
+        if name == PASSTHROUGH:
+            return
+        version = self.state.versions.get(name)
+        if version is None:
+            raise InputError(f"There is no version {name!r}. `afterclick status` lists them.")
+        if not version.passed:
+            raise InputError(f"The gate refused {name}, so it cannot serve. {' '.join(version.reasons)}")
+        if not version.has_bundle:
+            raise InputError(f"The bundle of {name} was cleaned up, as nothing referred to it.")
+
+    def _check_no_experiment(self, wish: str) -> None:
+        if running := self.state.experiment:
+            raise InputError(f"Experiment {running.name!r} is running. Stop it before you {wish}.")
+
+    def _check_new_name(self, name: str) -> None:
+        if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable() and name == name.strip()):
+            raise InputError(
+                f"A name is 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end. Got {name!r}."
+            )
+        if name in self.state.experiments or name in self.state.holdouts:
+            raise InputError(f"The name {name!r} has been used. A new name gives a fresh split of the users.")
+
+
+def _check_running(study: Study) -> None:
+    if not study.running:
+        raise InputError(f"{type(study).__name__} {study.name!r} has already ended: {study.outcome}.")
+
+
+def _share_per_arm(share: float, arms: int) -> float:
+    if not 1 / BUCKETS <= share <= 1 / arms:
+        raise InputError(
+            f"The share is per arm, so with {arms} arms it must be between {1 / BUCKETS} "
+            f"and {BUCKETS // arms / BUCKETS}. Got {share:g}."
+        )
+    return min(round(share * BUCKETS), BUCKETS // arms) / BUCKETS
+
+
+def _percent(share: float) -> str:
+    return f"{share * 100:g}%"

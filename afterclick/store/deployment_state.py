@@ -1,0 +1,170 @@
+"""What is live: the versions, the champion, the experiments and the holdouts."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from afterclick.config.deploy import DeployConfig, PrimaryMetric
+from afterclick.errors import InputError
+from afterclick.features.spec import FeatureSpec
+
+FORMAT = 1
+
+# The built-in version that keeps the caller's order. It is its own recipe, and has no bundle.
+PASSTHROUGH = "passthrough"
+CHAMPION, CONTROL, TREATMENT, HOLDOUT = "champion", "control", "treatment", "holdout"
+
+# The assignment hash has this many values, so every share is a whole number of them.
+BUCKETS = 10_000
+
+
+class Version(BaseModel):
+    """A trained model, whether or not the gate passed it."""
+
+    name: str
+    recipe: str
+    label: str
+    spec: FeatureSpec
+    trained_until: int
+    passed: bool
+    compared_with: str | None  # the incumbent that the gate saw
+    reasons: list[str] = []
+    metrics: dict[str, Any] = {}  # a few headline figures, such as "auc"; the bundle has them all
+    created_at: int = 0
+    has_bundle: bool = True
+
+
+class Study(BaseModel):
+    """What experiments and holdouts share. The name is also the seed of the assignment hash."""
+
+    name: str
+    share: float
+    metric: PrimaryMetric
+    started_at: int
+    first_period: int
+    ended_at: int | None = None
+    end_period: int | None = None  # the first period after it
+    outcome: str | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.end_period is None
+
+
+class Experiment(Study):
+    arms: dict[str, str]  # the version of each arm, control first; `share` is per arm
+    auto_stop: bool
+
+
+class Holdout(Study):
+    version: str
+    # The holdouts that were running when this one began. Their users never join it, even after those end.
+    behind: list[str]
+    buckets: int  # how many hash values it takes among the remaining users to make up `share` of all
+
+
+class Waiting(BaseModel):
+    """A version whose experiment starts when the running one ends."""
+
+    version: str
+    config: DeployConfig
+
+
+class Change(BaseModel):
+    at: int
+    action: str
+    reason: str
+
+
+class Outcome(BaseModel):
+    """How a deployment ended."""
+
+    status: Literal["live", "queued", "skipped"]
+    reason: str
+
+
+class Route(BaseModel):
+    """One slice of the traffic."""
+
+    arm: str
+    study: str | None
+    version: str
+    share: float  # of all users
+
+
+class State(BaseModel):
+    format: int = FORMAT
+    revision: int = 0
+    # Goes up whenever a study starts or ends. Every request is logged with the period that routed it, so
+    # reports tell before from during exactly, however late a replica heard of the change.
+    period: int = 0
+    champion: str | None = None
+    former_champions: list[str] = []  # newest last
+    experiments: dict[str, Experiment] = {}
+    holdouts: dict[str, Holdout] = {}
+    queue: list[Waiting] = []
+    versions: dict[str, Version] = {}
+    last_number: int = 0
+    reserved: dict[str, int] = {}  # names that runs have taken and not yet recorded, with the wall time
+
+    @property
+    def experiment(self) -> Experiment | None:
+        """The one that is running, which can only be the latest."""
+        latest = next(reversed(self.experiments.values()), None)
+        return latest if latest and latest.running else None
+
+    @property
+    def running_holdouts(self) -> list[Holdout]:
+        return [holdout for holdout in self.holdouts.values() if holdout.running]
+
+    @property
+    def routes(self) -> list[Route]:
+        routes = [
+            Route(arm=HOLDOUT, study=holdout.name, version=holdout.version, share=holdout.share)
+            for holdout in self.running_holdouts
+        ]
+        if experiment := self.experiment:
+            share = experiment.share * (1 - sum(route.share for route in routes))
+            routes += [
+                Route(arm=arm, study=experiment.name, version=version, share=round(share, 8))
+                for arm, version in experiment.arms.items()
+            ]
+        if self.champion is None:
+            return routes
+        rest = round(1 - sum(route.share for route in routes), 8)
+        return [Route(arm=CHAMPION, study=None, version=self.champion, share=rest), *routes]
+
+    @property
+    def live_versions(self) -> list[str]:
+        """Every version that some user is routed to, champion first. May include `PASSTHROUGH`."""
+        return list(dict.fromkeys(route.version for route in self.routes))
+
+    @property
+    def live_specs(self) -> list[FeatureSpec]:
+        """The feature definitions that must be kept fresh."""
+        names = [*self.live_versions, *(waiting.version for waiting in self.queue)]
+        return list(dict.fromkeys(self.versions[name].spec for name in names if name != PASSTHROUGH))
+
+    def recipe(self, version: str) -> str:
+        return PASSTHROUGH if version == PASSTHROUGH else self.versions[version].recipe
+
+    def label(self, version: str) -> str:
+        return "the caller's order" if version == PASSTHROUGH else self.versions[version].label
+
+    def incumbent(self, recipe: str) -> str | None:
+        """What the gate compares a new model with: the live model of its recipe, else the champion."""
+        return next((name for name in self.live_versions if self.recipe(name) == recipe), self.champion)
+
+    def experiment_named(self, name: str) -> Experiment:
+        if name not in self.experiments:
+            raise InputError(f"There is no experiment named {name!r}. {_known(list(self.experiments))}")
+        return self.experiments[name]
+
+    def holdout_named(self, name: str) -> Holdout:
+        if name not in self.holdouts:
+            raise InputError(f"There is no holdout named {name!r}. {_known(list(self.holdouts))}")
+        return self.holdouts[name]
+
+
+def _known(names: list[str]) -> str:
+    return f"The latest are: {', '.join(names[-5:])}." if names else "None has been started."
