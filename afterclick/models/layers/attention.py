@@ -1,0 +1,84 @@
+"""Attention of N queries over one request's L clicks, which are projected once however large N is.
+
+Queries are R×N×D and sequences R×L×D. A mask is R×1×L, or R×N×L where each query sees other clicks.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from afterclick.models.layers.masking import masked_softmax
+from afterclick.models.layers.mlp import CrossMLP, mlp
+
+
+class Attention(nn.Module):
+    """Multi-head scaled dot-product attention. The heads come back side by side, with no output projection."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.scale = (width // heads) ** -0.5
+        self.query = nn.Linear(width, width)
+        self.key_value = nn.Linear(width, 2 * width, bias=False)
+
+    def forward(self, queries: Tensor, sequence: Tensor, mask: Tensor, gate: Tensor | None = None) -> Tensor:
+        """An R×N×L gate scales each click's key and value, differently for each query.
+
+        The projections have no bias, so scaling scores and weights instead is exact, and nothing is R×N×L×D.
+        """
+        keys, values = (
+            self.key_value(sequence).unflatten(-1, (2 * self.heads, -1)).transpose(1, 2).chunk(2, 1)
+        )
+        scores = self.query(queries).unflatten(-1, (self.heads, -1)).transpose(1, 2) @ (keys.mT * self.scale)
+        if gate is None:
+            weights = masked_softmax(scores, mask.unsqueeze(1))
+        else:
+            gate = gate.unsqueeze(1)
+            weights = masked_softmax(scores * gate, mask.unsqueeze(1)) * gate
+        attended: Tensor = weights @ values
+        return attended.transpose(1, 2).flatten(2)
+
+
+class TransformerLayer(nn.Module):
+    """Attention and a feed-forward network, each with a residual connection and layer normalisation."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.attention = Attention(width, heads)
+        self.output = nn.Linear(width, width)
+        self.attention_norm = nn.LayerNorm(width)
+        self.feed_forward = mlp(width, [2 * width], width)
+        self.feed_forward_norm = nn.LayerNorm(width)
+
+    def forward(self, queries: Tensor, sequence: Tensor, mask: Tensor) -> Tensor:
+        attended = self.attention_norm(queries + self.output(self.attention(queries, sequence, mask)))
+        output: Tensor = self.feed_forward_norm(attended + self.feed_forward(attended))
+        return output
+
+
+class LocalActivation(nn.Module):
+    """DIN's attention: an MLP scores each pair of query and click."""
+
+    def __init__(self, width: int, layers: Sequence[int]) -> None:
+        super().__init__()
+        self.score = CrossMLP(width, [*layers, 1])
+
+    def weights(self, queries: Tensor, sequence: Tensor, mask: Tensor) -> Tensor:
+        """R×N×L, summing to one over the clicks."""
+        return masked_softmax(self.score(queries.unsqueeze(2), sequence.unsqueeze(1)).squeeze(-1), mask)
+
+    def forward(self, queries: Tensor, sequence: Tensor, mask: Tensor) -> Tensor:
+        return self.weights(queries, sequence, mask) @ sequence
+
+
+class Positions(nn.Module):
+    """Adds an embedding of each position, counted from the newest so that padding shifts nothing."""
+
+    def __init__(self, length: int, width: int) -> None:
+        super().__init__()
+        self.table = nn.Parameter(torch.randn(length, width) * 0.02)
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        distance = torch.arange(sequence.shape[1] - 1, -1, -1, device=sequence.device)
+        return sequence + self.table.index_select(0, distance.clamp(max=len(self.table) - 1))

@@ -1,0 +1,1 @@
+"""Auxiliary losses, one to a file."""
