@@ -1,0 +1,41 @@
+"""The whole config."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from typing import Self
+
+from pydantic import Field
+
+from afterclick.config.attribution import AttributionConfig
+from afterclick.config.base import Section
+from afterclick.config.data import DataConfig
+from afterclick.config.deploy import DeployConfig
+from afterclick.config.features import FeaturesConfig
+from afterclick.config.gate import GateConfig
+from afterclick.config.split import SplitConfig
+from afterclick.models.config import ModelConfig
+from afterclick.training.config import TrainConfig
+
+
+class Config(Section):
+    data: DataConfig
+    split: SplitConfig = Field(default_factory=SplitConfig)
+    features: FeaturesConfig = Field(default_factory=FeaturesConfig)
+    model: ModelConfig = Field(default_factory=ModelConfig)
+    train: TrainConfig = Field(default_factory=TrainConfig)
+    gate: GateConfig = Field(default_factory=GateConfig)
+    deploy: DeployConfig = Field(default_factory=DeployConfig)
+    attribution: AttributionConfig = Field(default_factory=AttributionConfig)
+
+    @property
+    def recipe(self) -> str:
+        """Names what is trained, leaving out on what data, from what seed and on what hardware."""
+        recipe = self.model_dump(
+            mode="json", include={"features", "model", "train"}, exclude={"train": {"seed", "workers", "gpu"}}
+        )
+        return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:10]
+
+    def map_paths(self, change: Callable[[str], str]) -> Self:
+        """A copy in which every file, glob, folder and URL, also inside SQL, has gone through `change`."""
+        return self.model_copy(update={"data": self.data.map_paths(change)})

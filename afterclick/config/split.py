@@ -1,0 +1,33 @@
+"""The `split` section: which requests train, validate and test."""
+
+from datetime import datetime
+from typing import Self
+
+from pydantic import model_validator
+
+from afterclick.config.base import Duration, Section
+
+
+class SplitConfig(Section):
+    """Two dates or two durations. With neither, requests are split 80/10/10 by time."""
+
+    validation_from: datetime | None = None
+    """Requests from this instant on validate. Without an offset it is in `data.time_zone`."""
+    test_from: datetime | None = None
+    """Requests from this instant on test."""
+    validation: Duration | None = None
+    """A rolling split: the length of the validation window, which ends where the test starts."""
+    test: Duration | None = None
+    """A rolling split: the length of the test window, which ends with the log."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unwrap_rolling(cls, value: object) -> object:
+        return value["rolling"] if isinstance(value, dict) and list(value) == ["rolling"] else value
+
+    @model_validator(mode="after")
+    def _is_one_pair(self) -> Self:
+        given = {name for name, value in self if value is not None}
+        if given not in (set(), {"validation_from", "test_from"}, {"validation", "test"}):
+            raise ValueError("give both validation_from and test_from, or both validation and test")
+        return self
