@@ -103,7 +103,7 @@ class RankingModel(nn.Module, ABC):
     def freeze(self) -> Self:
         """Get ready to score, working out now whatever depends on the weights alone.
 
-        `train`, `eval` and `load_state_dict` undo this; after changing weights in any other way, call it again.
+        `train`, `eval` and `load_state_dict` undo this. If you change weights otherwise, call it again.
         """
         self.eval()
         for module in self.modules():

@@ -156,7 +156,7 @@ class ModelConfig:
 
     @classmethod
     def named(cls, label: str, base: "ModelConfig | None" = None) -> "ModelConfig":
-        """The model that a label such as `din+trigger+dpsa` describes, with the sizes and `counts` of `base`."""
+        """The model that a label such as `din+trigger+dpsa` describes, with `base`'s sizes and counts."""
         name, *variants = re.split(r"(?=[+-])", label.strip())
         for variant in variants:
             if variant not in VARIANTS:

@@ -30,7 +30,7 @@ class RelevanceSignal(nn.Module):
 
 
 class EnhancedAttention(nn.Module):
-    """Phase 2, equations 3 to 7: attention over clicks, stressing those made under a trigger like this one."""
+    """Phase 2, equations 3 to 7: attention over clicks, stressing those made under a similar trigger."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

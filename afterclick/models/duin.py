@@ -73,7 +73,7 @@ class RelationGate(Precomputed):
 
 
 class LatentIntent(nn.Module):
-    """LIEM, equations 11 and 12: attention over the clicks, gated by how the crowd links each to the query."""
+    """LIEM, equations 11 and 12: attention over clicks, gated by how the crowd links each to the query."""
 
     def __init__(self, given: Hyperparameters, *, gated: bool) -> None:
         super().__init__()
@@ -99,7 +99,7 @@ class LatentIntent(nn.Module):
 
 
 class IntentUncertainty(nn.Module):
-    """IUMM, equations 13 to 15: the intent's intensity, drawn from a Gaussian in training and its mean after."""
+    """IUMM, equations 13 to 15: the intent's intensity, a Gaussian's sample in training, else its mean."""
 
     def __init__(self, width: int, given: Hyperparameters, *, static: bool) -> None:
         super().__init__()

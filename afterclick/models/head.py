@@ -15,10 +15,9 @@ _COUNT_SCALE = 12**0.5
 
 
 class InputLayer(nn.Module):
-    """A head's first layer and its activation are the costliest part of scoring, so this one is split.
+    """A head's first linear layer, split so that the request's share is computed once for all candidates.
 
-    It is one linear layer over a model's signals, the user, the candidate and, as the config asks, the trigger,
-    the counts and DPSA. The share that is the same for all of a request's candidates is computed once.
+    It reads a model's signals, the user, the candidate and, as the config asks, the trigger, counts and DPSA.
     """
 
     def __init__(
@@ -89,7 +88,7 @@ class Head(nn.Module):
 
 
 class MixtureOfExperts(nn.Module):
-    """A head for clicks and purchases: each task mixes shared experts through its own gate, then has a tower."""
+    """A head for clicks and purchases: each task has a gate over shared experts, then a tower."""
 
     EXPERTS, TASKS = 4, 2
 

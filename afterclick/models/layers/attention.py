@@ -13,7 +13,7 @@ from afterclick.models.layers.mlp import CrossMLP, mlp
 
 
 class Attention(nn.Module):
-    """Multi-head scaled dot-product attention. The heads come back side by side, with no output projection."""
+    """Multi-head scaled dot-product attention. The heads come back side by side, unprojected."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
