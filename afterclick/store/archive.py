@@ -1,0 +1,101 @@
+"""The log beyond the database: retention moves old rows to Parquet, and readers see both as one log."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlalchemy import Column, Connection, Engine, Select, delete, func, select
+
+from afterclick.clock import DAY, micros
+from afterclick.config.attribution import AttributionConfig
+from afterclick.errors import AfterclickError
+from afterclick.settings import Settings
+from afterclick.storage import Location
+from afterclick.store.database import reading, writing
+from afterclick.store.locks import holding
+from afterclick.store.tables import events, requests
+from afterclick.store.variables import Variable
+from afterclick.store.watermark import ARCHIVED, seal
+
+ARCHIVE_LOCK = "archive"
+RETENTION = Variable("retention", micros(AttributionConfig().retention))
+CHUNK = 50_000  # rows in one file, and in one transaction
+
+_FORMAT = {b"afterclick.format": b"1"}
+_ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string(), bool: pa.bool_(), bytes: pa.binary()}
+_EVENTS = select(events, requests.c.context).outerjoin_from(
+    events, requests, (events.c.request_id == requests.c.request_id) & events.c.requested_at.is_not(None)
+)
+
+
+def archive_location(settings: Settings, table: str) -> Location:
+    """Each file in it is named after the time of its first row."""
+    return Location(settings.storage_url) / "archive" / table
+
+
+def read_events(engine: Engine, settings: Settings, since: int, until: int) -> Iterator[pa.Table]:
+    """The events received in [since, until), in that order, each with its request's context."""
+    with reading(engine) as connection:
+        yield from read_archived(settings, since, min(until, ARCHIVED.get(connection)))
+        received_at = events.c.received_at
+        query = _EVENTS.where(received_at >= since, received_at < until).order_by(received_at)
+        for rows in connection.execute(query.execution_options(yield_per=CHUNK)).partitions():
+            yield _to_arrow(query, rows)
+
+
+def read_archived(settings: Settings, since: int, until: int) -> Iterator[pa.Table]:
+    if since >= until:
+        return
+    files = archive_location(settings, events.name).children()
+    starts = [int(file.name.removesuffix(".parquet")) for file in files]
+    for file, start, end in zip(files, starts, [*starts[1:], until], strict=False):
+        if start < until and end > since:
+            table = file.read_parquet()
+            if (table.schema.metadata or {}).get(b"afterclick.format") != _FORMAT[b"afterclick.format"]:
+                raise AfterclickError(
+                    f"The archived events in {file.name} are in a format that is not known."
+                )
+            yield table.filter((pc.field("received_at") >= since) & (pc.field("received_at") < until))
+
+
+def apply_retention(engine: Engine, settings: Settings, now: int) -> int:
+    """Move what is older than the retention to the archive. Returns how many events that was."""
+    with holding(engine, ARCHIVE_LOCK, wait=False) as held:
+        if not held:
+            return 0
+        with engine.connect() as connection:
+            cutoff = now - RETENTION.get(connection)
+        moved = _archive(engine, settings, _EVENTS, events.c.received_at, seal(engine, cutoff))
+        # Records stay a day longer, for the context of events that followed them.
+        _archive(engine, settings, select(requests), requests.c.requested_at, cutoff - DAY)
+        return moved
+
+
+def _archive(engine: Engine, settings: Settings, query: Select[Any], time: Column[int], cutoff: int) -> int:
+    moved = 0
+    while True:
+        with engine.connect() as connection:
+            first = connection.scalar(select(func.min(time)))
+            if first is None or first >= cutoff:
+                return moved
+            end = _end_of_chunk(connection, time, first, cutoff)
+            rows = connection.execute(query.where(time < end).order_by(time)).all()
+        # After a crash between these two steps, the next attempt writes the same file again.
+        file = archive_location(settings, time.table.name) / f"{first:020d}.parquet"
+        file.write_parquet(_to_arrow(query, rows))
+        with writing(engine) as connection:
+            connection.execute(delete(time.table).where(time < end))
+            if time.table is events:
+                ARCHIVED.set(connection, rows[-1].received_at + 1)
+        moved += len(rows)
+
+
+def _end_of_chunk(connection: Connection, time: Column[int], first: int, cutoff: int) -> int:
+    beyond = connection.scalar(select(time).order_by(time).offset(CHUNK).limit(1))
+    return cutoff if beyond is None else min(cutoff, max(beyond, first + 1))
+
+
+def _to_arrow(query: Select[Any], rows: Sequence[Sequence[Any]]) -> pa.Table:
+    fields = [(column.name, _ARROW_TYPES[column.type.python_type]) for column in query.selected_columns]
+    return pa.table(list(zip(*rows, strict=True)), schema=pa.schema(fields, metadata=_FORMAT))

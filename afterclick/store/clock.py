@@ -1,0 +1,131 @@
+"""The clock that replicas and commands share: wall time, or a replay that starts at the end of the log."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from sqlalchemy import Connection, Engine
+from sqlalchemy.exc import OperationalError
+
+from afterclick.clock import DAY, MINUTE, Clock, iso, wall_clock
+from afterclick.errors import InputError
+from afterclick.store.database import writing
+from afterclick.store.locks import hold_until_commit
+from afterclick.store.variables import Variable
+from afterclick.store.watermark import LOG_LOCK, SEALED, end_of_log
+
+MAX_SKEW = 5 * MINUTE  # how far ahead a client's clock may be
+MAX_JUMP = 30 * DAY  # how far into the future one timestamp may move the replay clock
+
+
+class ClockState(NamedTuple):
+    epoch: int = 0  # rises whenever the clock is set anew; within an epoch, it never goes back
+    replay: bool = False
+    offset: int = 0  # from wall time
+    reached: int = 0  # on a replay, the latest arrival
+
+
+_STATE = Variable[Sequence[int]]("clock", ClockState())
+_END_OF_DATA = Variable("end_of_data", 0)
+
+
+def clock_state(connection: Connection) -> ClockState:
+    epoch, replay, offset, reached = _STATE.get(connection)
+    return ClockState(epoch, bool(replay), offset, reached)
+
+
+def start_clock(engine: Engine, kind: str) -> None:
+    """Choose "wall" or "replay" for everyone. A replay that is already running goes on."""
+    with writing(engine, lock=LOG_LOCK) as connection:
+        hold_until_commit(connection, "clock")
+        state, replay, end = clock_state(connection), kind == "replay", end_of_log(connection)
+        if not replay and end > wall_clock() + MAX_SKEW:
+            raise InputError(f"The event log runs until {iso(end)}, in the future. Use --clock replay.")
+        if replay != state.replay:
+            _set(connection, replay, (replay and max(end, _END_OF_DATA.get(connection))) or wall_clock())
+
+
+def note_end_of_data(engine: Engine, end: int) -> None:
+    """Record where the live data set ends, and bring a running replay there."""
+    with writing(engine, lock=LOG_LOCK) as connection:
+        hold_until_commit(connection, "clock")
+        _END_OF_DATA.set(connection, end)
+        state = clock_state(connection)
+        if state.replay and (end > wall_clock() + state.offset or not end_of_log(connection)):
+            _set(connection, True, end)
+
+
+def _set(connection: Connection, replay: bool, now: int) -> None:
+    epoch = clock_state(connection).epoch + 1
+    _STATE.set(connection, ClockState(epoch, True, now - wall_clock(), now) if replay else ClockState(epoch))
+    SEALED.set(connection, min(SEALED.get(connection), now))
+
+
+class SharedClock:
+    """Call it for the time. A replay runs as fast as wall time, and jumps to the times that clients send."""
+
+    def __init__(self, engine: Engine, wall: Clock = wall_clock) -> None:
+        self._engine = engine
+        self._wall = wall
+        self._lock = threading.Lock()
+        self._state = ClockState()
+        self._pull()
+
+    def __call__(self) -> int:
+        return self._wall() + self._state.offset
+
+    @property
+    def replay(self) -> bool:
+        return self._state.replay
+
+    def arrival(self, timestamp: int | None = None) -> int:
+        """When a rank request counts as arriving."""
+        if self.replay and timestamp is None:
+            with suppress(OperationalError):  # ranking goes on without the database
+                self._pull()  # another replica may just have jumped
+        return self.arrivals([timestamp])[0]
+
+    def arrivals(self, timestamps: Sequence[int | None]) -> list[int]:
+        """When things sent together count as arriving: now, but on a replay at their own time unless late."""
+        latest = max((timestamp for timestamp in timestamps if timestamp is not None), default=0)
+        limit = max(self(), self._wall()) + (MAX_JUMP if self.replay else MAX_SKEW)
+        if latest > limit:
+            raise InputError(f"timestamp: too far in the future; the latest allowed is {iso(limit)}.")
+        if not self.replay:
+            return [self()] * len(timestamps)
+        with self._lock:
+            state, wall = self._state, self._wall()
+            offset = max(state.offset, latest - wall)
+            late = state.reached + 1
+            now = max(wall + offset, late)
+            arrivals = [now if t is None else t if t >= state.reached else late for t in timestamps]
+            self._state = state._replace(offset=offset, reached=max([state.reached, *arrivals]))
+        return arrivals
+
+    def sync(self) -> None:
+        """Learn of other processes' jumps, and tell them of ours."""
+        if self._pull() != self._state:
+            with writing(self._engine) as connection:
+                self.exchange(connection)
+
+    def exchange(self, connection: Connection) -> None:
+        """The same, within a write transaction. On the wall clock there is nothing to exchange."""
+        if self.replay:
+            hold_until_commit(connection, "clock")
+            if self._merge(clock_state(connection)) != self._state:
+                _STATE.set(connection, self._state)
+
+    def _pull(self) -> ClockState:
+        with self._engine.connect() as connection:
+            return self._merge(clock_state(connection))
+
+    def _merge(self, stored: ClockState) -> ClockState:
+        with self._lock:
+            ours = self._state
+            if stored.epoch > ours.epoch:
+                self._state = stored
+            elif stored.epoch == ours.epoch:
+                offset, reached = max(ours.offset, stored.offset), max(ours.reached, stored.reached)
+                self._state = ours._replace(offset=offset, reached=reached)
+        return stored

@@ -1,0 +1,46 @@
+"""The server's log in the columns that training reads."""
+
+from collections.abc import Sequence
+
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlalchemy import Engine
+
+from afterclick.data.schema import EVENTS
+from afterclick.settings import Settings
+from afterclick.storage import Location
+from afterclick.store.archive import read_events
+from afterclick.store.watermark import seal
+
+
+def export_events(
+    engine: Engine, settings: Settings, out: Location, context_columns: Sequence[str] = ()
+) -> int | None:
+    """Write every event so far, archived ones included, to a folder of Parquet files.
+
+    Returns the instant before which they were received; no later event will get an earlier receipt.
+    Returns None, and writes nothing, if there are no events.
+    """
+    received_before = seal(engine)
+    chunks = (chunk for chunk in read_events(engine, settings, 0, received_before) if chunk.num_rows)
+    number = 0
+    for number, chunk in enumerate(chunks, start=1):
+        (out / f"{number:06d}.parquet").write_parquet(_for_training(chunk, context_columns))
+    return received_before if number else None
+
+
+def as_log_events(stored: pa.Table) -> pa.Table:
+    return stored.select(EVENTS.names).cast(EVENTS)
+
+
+def _for_training(stored: pa.Table, context_columns: Sequence[str]) -> pa.Table:
+    # A derived trigger is left out: the features derive it again, by the definitions of the new model.
+    given = pc.if_else(stored["trigger_given"], stored["trigger_id"], None)
+    table = as_log_events(stored).set_column(EVENTS.get_field_index("trigger_id"), "trigger_id", given)
+    table = table.append_column("event_id", stored["event_id"])
+    names = [name for name in context_columns if name not in table.column_names]
+    contexts = [orjson.loads(text or "{}") for text in stored["context"].to_pylist()] if names else []
+    for name in names:
+        table = table.append_column(name, pa.array([context.get(name) for context in contexts], pa.string()))
+    return table

@@ -1,0 +1,73 @@
+"""Request ids that carry their own attribution, so that it survives the loss of the request's record."""
+
+import base64
+import hmac
+import secrets
+from typing import NamedTuple
+
+import orjson
+from sqlalchemy import Engine
+
+from afterclick.store.database import writing
+from afterclick.store.variables import Variable
+
+_FORMAT = 1
+_SIGNATURE_LENGTH = 16  # characters: 96 bits
+_SECRET = Variable("secret", "")
+
+
+class Served(NamedTuple):
+    """Who was answered, when, and by what."""
+
+    user_id: str
+    requested_at: int
+    model: str
+    arm: str
+    experiment: str | None = None
+    holdout: str | None = None
+    period: int = 0
+    trigger_id: str | None = None
+    trigger_given: bool = False  # by the client, rather than derived from the history
+    scenario: str | None = None
+
+
+class RequestSigner:
+    """Ids are signed with the database's secret, and valid only with the user they were made for."""
+
+    def __init__(self, engine: Engine) -> None:
+        with writing(engine, lock="secret") as connection:
+            if not _SECRET.get(connection):
+                _SECRET.set(connection, secrets.token_hex(32))
+            self._secret = bytes.fromhex(_SECRET.get(connection))
+
+    def sign(self, served: Served) -> str:
+        # The time comes first, so that ids of one moment lie together in the database's index.
+        body = _encode(orjson.dumps([_FORMAT, *served[1:], secrets.token_urlsafe(6)]))
+        return body + self._signature(served.user_id, body)
+
+    def verify(self, request_id: str, user_id: str) -> Served | None:
+        """What an id of ours says; None for any other text, or for another user's id."""
+        if not request_id.isascii():
+            return None
+        body = _body(request_id)
+        if not hmac.compare_digest(request_id[len(body) :], self._signature(user_id, body)):
+            return None
+        return read_request_id(request_id, user_id)
+
+    def _signature(self, user_id: str, body: str) -> str:
+        signed = orjson.dumps([user_id, body])
+        return _encode(hmac.digest(self._secret, signed, "sha256"))[:_SIGNATURE_LENGTH]
+
+
+def read_request_id(request_id: str, user_id: str) -> Served:
+    """What an id says that was verified before."""
+    _format, *fields, _nonce = orjson.loads(base64.urlsafe_b64decode(_body(request_id) + "=="))
+    return Served(user_id, *fields)
+
+
+def _body(request_id: str) -> str:
+    return request_id[:-_SIGNATURE_LENGTH]
+
+
+def _encode(content: bytes) -> str:
+    return base64.urlsafe_b64encode(content).rstrip(b"=").decode()

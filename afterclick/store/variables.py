@@ -1,0 +1,31 @@
+"""Small JSON values that every process shares through the database."""
+
+import json
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from sqlalchemy import Connection, bindparam, select
+
+from afterclick.store.database import upsert
+from afterclick.store.tables import variables
+
+T = TypeVar("T")
+
+_READ = select(variables.c.value).where(variables.c.name == bindparam("name"))
+
+
+@dataclass(frozen=True)
+class Variable(Generic[T]):
+    name: str
+    default: T
+
+    def get(self, connection: Connection) -> T:
+        stored = connection.scalar(_READ, {"name": self.name})
+        value: T = json.loads(json.dumps(self.default) if stored is None else stored)  # always a fresh copy
+        return value
+
+    def set(self, connection: Connection, value: T) -> None:
+        row = upsert(connection, variables).values(name=self.name, value=json.dumps(value))
+        connection.execute(
+            row.on_conflict_do_update(index_elements=["name"], set_={"value": row.excluded.value})
+        )
