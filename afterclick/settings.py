@@ -32,3 +32,15 @@ class Settings:
             admin_token=read("AFTERCLICK_ADMIN_TOKEN"),
             ray_address=read("RAY_ADDRESS"),
         )
+
+    def environment(self) -> dict[str, str]:
+        """The variables from which another process gets these same settings."""
+        return {
+            "AFTERCLICK_HOME": str(self.home),
+            "AFTERCLICK_DATABASE_URL": self.database_url,
+            "AFTERCLICK_STORAGE_URL": self.storage_url,
+            "AFTERCLICK_REDIS_URL": self.redis_url or "",
+            "AFTERCLICK_TOKEN": self.token or "",
+            "AFTERCLICK_ADMIN_TOKEN": self.admin_token or "",
+            "RAY_ADDRESS": self.ray_address or "",
+        }

@@ -24,6 +24,10 @@ class FeatureSpec:
                 object.__setattr__(self, name, tuple(value))
 
     @property
+    def context(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(("scenario", *self.context_columns)))
+
+    @property
     def crowd_key(self) -> str:
         """Models with the same key can share one snapshot of crowd counts."""
         return f"{self.attribute.encode().hex()}-{self.refresh}-{self.trigger_window}"

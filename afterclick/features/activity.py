@@ -1,0 +1,87 @@
+"""Users' events as arrays, and the point-in-time cut through them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from afterclick.features.catalogue import Items
+from afterclick.features.compiled import Array, compiled
+
+IMPRESSION, CLICK, CART, PURCHASE = range(4)
+KINDS = 4
+
+# How many of a user's latest events of each kind any feature may look at. Part of the online row's format.
+KEPT = (128, 128, 16, 16)
+
+
+class Activity(NamedTuple):
+    """Events sorted by user, kind, when they became known, time and item.
+
+    Run u·KINDS + k holds user u's events of kind k.
+    """
+
+    starts: Array  # of each run, and the end of the last
+    forgotten: Array  # for each run, how many earlier events the arrays leave out
+    time: Array
+    known_at: Array
+    items: Items
+    triggers: Items
+
+
+class Requests(NamedTuple):
+    user: Array  # index into an Activity, or -1 for a user with no events
+    time: Array
+    counts_as_of: Array
+    triggers: Items
+    starts: Array  # of each request's candidates, and the end of the last
+    candidates: Items
+
+
+@compiled
+def known_before(starts: Array, known_at: Array, user: int, kind: int, instant: int) -> tuple[int, int]:
+    """The range of a user's latest events of one kind among those known strictly before an instant."""
+    if user < 0:
+        return 0, 0
+    first = starts[user * KINDS + kind]
+    low, high = first, starts[user * KINDS + kind + 1]
+    while low < high:
+        middle = (low + high) // 2
+        if known_at[middle] < instant:
+            low = middle + 1
+        else:
+            high = middle
+    return max(first, low - KEPT[kind]), low
+
+
+@compiled
+def recent_events(starts: Array, time: Array, known_at: Array, user: int, kind: int, instant: int) -> Array:
+    """Those events' indices in the order they happened, which puts late arrivals in their place."""
+    start, stop = known_before(starts, known_at, user, kind, instant)
+    order = np.empty(stop - start, np.int64)
+    for count in range(stop - start):
+        insert_by_time(order, np.int64(0), count, start + count, time)
+    return order
+
+
+@compiled
+def insert_by_time(order: Array, floor: int, count: int, event: int, time: Array) -> int:
+    """Insert an event into order[floor:count], which is sorted by time, and say where it went."""
+    place = count
+    while place > floor and time[order[place - 1]] > time[event]:
+        order[place] = order[place - 1]
+        place -= 1
+    order[place] = event
+    return place
+
+
+@compiled
+def latest_clicks(
+    starts: Array, time: Array, known_at: Array, users: Array, instants: Array, window: int
+) -> Array:
+    """For each user and instant, the index of their last click if it lies within the window, else -1."""
+    result = np.full(len(users), -1, np.int64)
+    for i in range(len(users)):
+        clicks = recent_events(starts, time, known_at, users[i], np.int64(CLICK), instants[i])
+        if len(clicks) and instants[i] - time[clicks[-1]] <= window:
+            result[i] = clicks[-1]
+    return result

@@ -1,0 +1,80 @@
+"""Items as rows of arrays."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from afterclick.features.compiled import Array, frozen
+from afterclick.features.keys import NO_KEY, column_keys, keys_of, look_up
+
+PADDING_ROW, UNKNOWN_ROW = 0, 1
+RESERVED_ROWS = 2
+
+
+class Items(NamedTuple):
+    """What the kernels know of a list of items."""
+
+    key: Array
+    row: Array
+    attribute: Array
+    brand: Array
+    price: Array  # NaN where there is none
+
+
+class Catalogue:
+    """A table of items, each found by its id. Rows 0 and 1 stand for no item and an unknown one."""
+
+    def __init__(self, items: pa.Table) -> None:
+        self.table = items.combine_chunks()
+        self._keys: dict[str, Array] = {}
+        keys = self.attribute_keys("item_id")[RESERVED_ROWS:]
+        order = np.argsort(keys)
+        self._sorted_keys, self._sorted_rows = frozen(keys[order]), frozen(order + RESERVED_ROWS)
+        self._prices = np.concatenate([[np.nan] * RESERVED_ROWS, items["price"].to_numpy()])
+        # An item that the catalogue does not know may still be ranked when a caller offers it.
+        self.available: Array = np.concatenate([[False, True], items["available"].fill_null(True).to_numpy()])
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows) + RESERVED_ROWS
+
+    def rows(self, ids: Sequence[str]) -> Array:
+        return self.rows_of_keys(keys_of(ids))
+
+    def rows_of_keys(self, keys: Array) -> Array:
+        return look_up(self._sorted_keys, self._sorted_rows, frozen(keys), PADDING_ROW, UNKNOWN_ROW)
+
+    def describe(self, keys: Array, attribute: str) -> Items:
+        rows = self.rows_of_keys(keys)
+        attributes, brands = self.attribute_keys(attribute)[rows], self.attribute_keys("brand")[rows]
+        return Items(frozen(keys), rows, attributes, brands, self._prices[rows])
+
+    def attribute_keys(self, column: str) -> Array:
+        """Each row's key in a column, NO_KEY where the value or the whole column is missing."""
+        if column not in self._keys:
+            keys = np.full(len(self), NO_KEY)
+            if column in self.table.column_names:
+                keys[RESERVED_ROWS:] = column_keys(self.table[column])
+            self._keys[column] = keys
+        return self._keys[column]
+
+    def values(self, column: str, rows: Iterable[int] | Array) -> list[str | None]:
+        positions = np.asarray(rows, np.int64) - RESERVED_ROWS
+        if column not in self.table.column_names:
+            return [None] * len(positions)
+        return list(self.table[column].take(pa.array(positions, mask=positions < 0)).to_pylist())
+
+    def ids(self, rows: Iterable[int] | Array) -> list[str]:
+        return [item_id or "" for item_id in self.values("item_id", rows)]
+
+    def including(self, item_ids: Iterable[str] | pa.Array | pa.ChunkedArray) -> "Catalogue":
+        """This catalogue, with a bare row after the others for each item that it lacks."""
+        is_arrow = isinstance(item_ids, pa.Array | pa.ChunkedArray)
+        distinct = pc.unique(item_ids if is_arrow else pa.array(item_ids, pa.string())).drop_null()
+        new = distinct.filter(self.rows_of_keys(column_keys(distinct)) == UNKNOWN_ROW).sort()
+        if not len(new):
+            return self
+        bare = pa.table({"item_id": new.cast(self.table["item_id"].type)})
+        return Catalogue(pa.concat_tables([self.table, bare], promote_options="default"))

@@ -1,0 +1,103 @@
+"""Everything counted across users, as arrays that a replica can hold."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import duckdb
+import pyarrow as pa
+
+from afterclick.feature_repo.layout import CROWD_VIEWS
+from afterclick.features.arrays import read_arrays, write_arrays
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.compiled import frozen
+from afterclick.features.counts import CountTable, as_deltas, count_table, running_totals
+from afterclick.features.deltas import crowd_deltas
+from afterclick.features.history import History
+from afterclick.features.names import WINDOWS
+from afterclick.features.spec import FeatureSpec
+from afterclick.features.timeline import KIND, KNOWN_AT, ORDER, Runs, activity_of
+from afterclick.storage import Location
+
+_EARLIER = pa.schema(
+    {"user_id": pa.string(), "item_id": pa.string(), "time": pa.int64(), "known_at": pa.int64()}
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Crowd:
+    tables: Mapping[str, CountTable]  # by view
+    until: int  # covers the events known before this instant
+
+    def counts_as_of(self, instant: int, spec: FeatureSpec) -> int:
+        """As the spec says, unless the refresh is behind: then recent windows end where the counts do."""
+        return min(spec.counts_as_of(instant), self.until // spec.refresh * spec.refresh)
+
+    def save(self, location: Location) -> None:
+        arrays = {
+            f"{name}.{part}": array
+            for name, table in self.tables.items()
+            for part, array in table._asdict().items()
+        }
+        with location.writing() as stream:
+            write_arrays(stream, arrays, {"until": self.until})
+
+    @classmethod
+    def load(cls, location: Location) -> Self:
+        arrays, header = read_arrays(location.read_buffer())
+        tables = {
+            view.name: CountTable(*(frozen(arrays[f"{view.name}.{part}"]) for part in CountTable._fields))
+            for view in CROWD_VIEWS
+        }
+        return cls(tables, header["until"])
+
+    def advanced(
+        self,
+        events: pa.Table,
+        earlier: Mapping[str, History],
+        catalogue: Catalogue,
+        spec: FeatureSpec,
+        until: int,
+    ) -> "Crowd":
+        """These counts with the events known in [self.until, until) added, given their users' online rows."""
+        clicks = [
+            {
+                "user_id": user_id,
+                "item_id": click.item_id,
+                "time": click.timestamp,
+                "known_at": click.known_at,
+            }
+            for user_id, history in earlier.items()
+            for click in history.events("click")
+            if click.known_at < self.until
+        ]
+        with duckdb.connect() as connection:
+            connection.register("events", events).register("clicks", pa.Table.from_pylist(clicks, _EARLIER))
+            timeline = connection.sql(f"""
+                SELECT user_id, {KIND} AS kind, item_id, trigger_id, epoch_us(timestamp) AS time,
+                       {KNOWN_AT} AS known_at, request_id IS NOT NULL AS answered
+                FROM events WHERE known_at >= {self.until:d} AND known_at < {until:d}
+                UNION ALL BY NAME
+                SELECT *, {KIND} AS kind, false AS answered FROM (SELECT *, 'click' AS event FROM clicks)
+                ORDER BY {ORDER}
+            """).to_arrow_table()
+        runs = Runs.of(timeline)
+        activity = activity_of(timeline, runs, catalogue, spec)
+        added = crowd_deltas(
+            activity, runs, timeline["answered"].to_numpy(), refresh=spec.refresh, since=self.until
+        )
+        return self._compacted(dict(added), spec, until)
+
+    def compacted(self, spec: FeatureSpec) -> "Crowd":
+        """Only what requests from now on can ask for."""
+        return self._compacted({}, spec, self.until)
+
+    def _compacted(self, added: Mapping[str, pa.Table], spec: FeatureSpec, until: int) -> "Crowd":
+        oldest_request = spec.counts_as_of(until) - spec.refresh
+        tables = {}
+        for name, columns, _ in CROWD_VIEWS:
+            is_windowed = name == "item_stats"  # which also gives an item's age, from its first entry
+            horizon = oldest_request - (max(WINDOWS.values()) if is_windowed else 0)
+            old = as_deltas(self.tables[name], columns, horizon=horizon, keep_first=is_windowed)
+            tables[name] = count_table(running_totals(pa.concat_tables([old, added.get(name, old[:0])])))
+        return Crowd(tables, until)

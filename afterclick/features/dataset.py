@@ -1,0 +1,126 @@
+"""A stored data set: features in shards, and what serving needs to carry on from its last event."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from afterclick.data.log import LogSummary
+from afterclick.errors import AfterclickError
+from afterclick.feature_repo.layout import USER_EVENTS
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.crowd import Crowd
+from afterclick.features.history import History
+from afterclick.features.recall import MAX_RECALL, recall_rows
+from afterclick.features.spec import FeatureSpec
+from afterclick.features.table import Features
+from afterclick.features.timeline import histories_of
+from afterclick.storage import Location
+
+FORMAT_VERSION = 1
+
+
+class Layout:
+    """The files of a data set."""
+
+    def __init__(self, root: Location) -> None:
+        self.root = root
+        self.manifest = root / "dataset.json"
+        self.sources = root / "sources"
+        self.crowd_history = root / "crowd.arrow"
+        self.items = root / "items.parquet"
+        self.users = root / "users.parquet"
+        self.scratch = root / "scratch"
+
+    def shard(self, part: str, name: str) -> Location:
+        return self.root / part / name
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One partition's requests in one part, in time order."""
+
+    location: Location
+    part: str
+    requests: int
+    impressions: int
+
+    def features(self) -> Features:
+        return Features.load(self.location / "features.arrow")
+
+    def ids(self) -> pa.Table:
+        """request_id, user_id and item_id, for each candidate."""
+        return (self.location / "ids.parquet").read_parquet()
+
+    def save(self, features: Features, ids: pa.Table) -> None:
+        features.save(self.location / "features.arrow")
+        (self.location / "ids.parquet").write_parquet(ids)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    location: Location
+    spec: FeatureSpec
+    summary: LogSummary
+    all_shards: tuple[Shard, ...]
+
+    @classmethod
+    def open(cls, location: Location) -> Self:
+        layout = Layout(location)
+        manifest = layout.manifest.read_json()
+        if manifest["format"] > FORMAT_VERSION:
+            raise AfterclickError(
+                f"{location.url} has format {manifest['format']}; upgrade afterclick to read it."
+            )
+        shards = tuple(
+            Shard(layout.shard(part, name), part, *sizes) for part, name, *sizes in manifest["shards"]
+        )
+        return cls(location, FeatureSpec(**manifest["spec"]), LogSummary(**manifest["summary"]), shards)
+
+    def save(self) -> None:
+        shards = [(s.part, s.location.name, s.requests, s.impressions) for s in self.all_shards]
+        manifest = {"spec": asdict(self.spec), "summary": asdict(self.summary), "shards": shards}
+        Layout(self.location).manifest.write_json({"format": FORMAT_VERSION, **manifest})
+
+    def shards(self, part: str) -> list[Shard]:
+        return [shard for shard in self.all_shards if shard.part == part]
+
+    def catalogue(self) -> Catalogue:
+        return Catalogue(Layout(self.location).items.read_parquet())
+
+    def users(self) -> pa.Table:
+        return Layout(self.location).users.read_parquet()
+
+    def crowd(self) -> Crowd:
+        """The counts at the end of the log, as serving holds them."""
+        return Crowd.load(Layout(self.location).crowd_history).compacted(self.spec)
+
+    def histories(self, users_per_batch: int = 1000) -> Iterator[dict[str, History]]:
+        """Every user's online row at the end of the log."""
+        from afterclick.features.sources import read_user_events  # late: training does without Feast
+
+        sources = Layout(self.location).sources
+        for file in (sources / USER_EVENTS).children():
+            yield from histories_of(
+                read_user_events(sources, file.name.removesuffix(".parquet")), users_per_batch
+            )
+
+    def recall_at(
+        self, sizes: Sequence[int] = (20, 200, MAX_RECALL), requests: int = 300
+    ) -> dict[int, float]:
+        """The share of test clicks that recall finds among its first M items, in a sample of requests."""
+        catalogue, crowd = self.catalogue(), Crowd.load(Layout(self.location).crowd_history)
+        shards, random, places = self.shards("test"), np.random.default_rng(0), []
+        for shard in shards:
+            features = shard.features()
+            answered = np.flatnonzero(np.add.reduceat(features.clicked, features.offsets[:-1]))
+            for request in np.sort(random.permutation(answered)[: -(-requests // len(shards))]):
+                as_of = self.spec.counts_as_of(int(features.time[request]))
+                trigger, history = features.trigger[request], features.history[request]
+                recalled = recall_rows(self.spec, catalogue, crowd, as_of, trigger, history, max(sizes))
+                shown = slice(*features.offsets[request : request + 2])
+                for row in features.items[shown][features.clicked[shown]]:
+                    places.append(min(np.flatnonzero(recalled == row), default=max(sizes)))
+        return {size: float(np.mean(np.array(places) < size)) for size in sizes} if places else {}

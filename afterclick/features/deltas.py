@@ -1,0 +1,104 @@
+"""What a partition of users adds to the crowd counts, in a run and in a live refresh alike."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from afterclick.feature_repo.layout import CROWD_VIEWS, SOURCE, TARGET, TIME
+from afterclick.features.activity import CART, CLICK, IMPRESSION, KEPT, KINDS, Activity, insert_by_time
+from afterclick.features.compiled import Array, compiled
+from afterclick.features.counts import summed
+from afterclick.features.keys import ANY, NO_KEY
+from afterclick.features.timeline import Runs
+
+LINKED_CLICKS = 4  # DUIN links each click to the same user's next four
+
+_COLUMNS = {view.name: view.columns for view in CROWD_VIEWS}
+
+
+def crowd_deltas(
+    activity: Activity, runs: Runs, answered: Array, *, refresh: int, since: int | None = None
+) -> Iterator[tuple[str, pa.Table]]:
+    """Each view's additions per refresh interval, from the events known at `since` or later.
+
+    Earlier clicks only start links. `answered` marks the clicks that label an impression.
+    """
+    kind = np.repeat(np.arange(len(runs.starts) - 1) % KINDS, np.diff(runs.starts))
+    interval_end = (activity.known_at // refresh + 1) * refresh
+    is_new = np.ones(len(kind), bool) if since is None else activity.known_at >= since
+    items, triggers = activity.items, activity.triggers
+
+    counted = [kind == IMPRESSION, (kind == CLICK) & answered, kind == CLICK, kind >= CART]
+    rated = is_new & (counted[0] | counted[1])
+    yield _view("item_stats", is_new, interval_end, counted, (ANY, items.key), (ANY, ANY))
+    yield _view("attribute_stats", rated, interval_end, counted[:2], (ANY, items.attribute))
+    yield _view("brand_stats", rated, interval_end, counted[:2], (ANY, items.brand))
+    yield _view("trigger_stats", rated, interval_end, counted[:2], (triggers.key, items.key))
+    yield _view(
+        "trigger_attribute_stats", rated, interval_end, counted[:2], (triggers.attribute, items.attribute)
+    )
+
+    earlier, later, distance = _links(runs.starts, runs.user_keys, activity.time)
+    completing = np.maximum(earlier, later)  # the click that became known last
+    is_new, interval_end = is_new[completing], interval_end[completing]
+    start, end = items.key[earlier], items.key[later]
+    start_attribute, end_attribute = items.attribute[earlier], items.attribute[later]
+    every, none = np.ones(len(start), bool), np.zeros(len(start), bool)
+    name, forward = _view(
+        "transition", is_new, interval_end, [every, distance == 1, none], (start, end), (start, ANY)
+    )
+    _, backward = _view(name, is_new, interval_end, [none, none, every], (end, start), (end, ANY))
+    yield name, pa.concat_tables([forward, backward])
+    yield _view(
+        "complementary",
+        is_new,
+        interval_end,
+        [every],
+        (start_attribute, end_attribute),
+        (start_attribute, ANY),
+    )
+    yield _view("popularity", is_new, interval_end, [every], (start_attribute, end))
+
+
+def _view(
+    name: str, chosen: Array, time: Array, counts: list[Array], *pairs: tuple[Array | int, Array | int]
+) -> tuple[str, pa.Table]:
+    """Add the chosen rows' counts to each pair of source and target, where both exist."""
+    parts = []
+    for source, target in pairs:
+        rows = np.flatnonzero(chosen & (source != NO_KEY) & (target != NO_KEY))
+        place = {SOURCE: source, TARGET: target, TIME: time}
+        columns = {key: np.broadcast_to(values, time.shape)[rows] for key, values in place.items()}
+        columns |= {
+            key: values[rows].view(np.int8) for key, values in zip(_COLUMNS[name], counts, strict=True)
+        }
+        parts.append(pa.table(columns))
+    return name, summed(pa.concat_tables(parts))
+
+
+@compiled
+def _links(starts: Array, user_keys: Array, time: Array) -> tuple[Array, Array, Array]:
+    """The earlier click, the later click and their distance, for every link.
+
+    A click is linked when it becomes known, to its neighbours in time among those known by then.
+    So a late click adds links and takes none away, which keeps the counts additive.
+    """
+    clicks = 0
+    for user in range(len(user_keys)):
+        clicks += starts[user * KINDS + CLICK + 1] - starts[user * KINDS + CLICK]
+    links = np.empty((3, 2 * LINKED_CLICKS * clicks), np.int64)
+    order, made = np.empty(clicks, np.int64), 0
+    for user in range(len(user_keys)):
+        if user_keys[user] == NO_KEY:
+            continue
+        first = starts[user * KINDS + CLICK]
+        for count in range(starts[user * KINDS + CLICK + 1] - first):
+            floor = max(0, count - KEPT[CLICK])
+            place = insert_by_time(order, floor, count, first + count, time)
+            for other in range(max(floor, place - LINKED_CLICKS), min(count, place + LINKED_CLICKS) + 1):
+                if other != place:
+                    links[0, made], links[1, made] = order[min(place, other)], order[max(place, other)]
+                    links[2, made] = abs(place - other)
+                    made += 1
+    return links[0, :made], links[1, :made], links[2, :made]

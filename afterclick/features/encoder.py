@@ -1,0 +1,235 @@
+"""One model's view of the features: its vocabularies, and how it scales counts."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from afterclick.errors import AfterclickError
+from afterclick.features.arrays import read_arrays, write_arrays
+from afterclick.features.catalogue import PADDING_ROW, UNKNOWN_ROW, Catalogue
+from afterclick.features.compiled import Array, frozen
+from afterclick.features.keys import NO_KEY, column_keys, look_up
+from afterclick.features.names import COUNTS, REQUEST_COUNTS
+from afterclick.features.scaling import fit_knots, scale_into, scaling_table
+from afterclick.features.spec import FeatureSpec
+from afterclick.features.table import Features
+from afterclick.models.batch import Batch
+from afterclick.models.inputs import PADDING, UNKNOWN, InputSizes
+
+if TYPE_CHECKING:
+    from afterclick.features.dataset import Dataset
+
+_RESERVED = 2
+_SAMPLE = 100_000  # rows from which quantiles are taken
+
+
+class Vocabulary:
+    def __init__(self, keys: Array) -> None:
+        self.keys = frozen(keys)
+        self._indices = frozen(np.arange(len(keys)) + _RESERVED)
+
+    @classmethod
+    def of(cls, keys: Array, counts: Array, min_count: int) -> Self:
+        distinct, numbers = np.unique(keys, return_inverse=True)
+        return cls(
+            distinct[(np.bincount(numbers, counts, len(distinct)) >= min_count) & (distinct != NO_KEY)]
+        )
+
+    def __len__(self) -> int:
+        return len(self.keys) + _RESERVED
+
+    def __call__(self, keys: Array) -> Array:
+        return look_up(self.keys, self._indices, frozen(keys), UNKNOWN, UNKNOWN)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    spec: FeatureSpec
+    items: dict[str, Vocabulary]  # by catalogue column: the id, the attribute, then any others
+    users: Vocabulary
+    context: list[Vocabulary]
+    profiled_users: Vocabulary
+    profiles: Array  # a row of indices for each of those, and for the two reserved ones
+    knots: dict[str, Array]
+
+    @classmethod
+    def fit(cls, dataset: "Dataset", *, min_count: int) -> Self:
+        """Ids in fewer than `min_count` training requests are too rare to learn, and count as unknown."""
+        spec, catalogue, shards = dataset.spec, dataset.catalogue(), dataset.shards("train")
+        row_counts, random = np.zeros(len(catalogue)), np.random.default_rng(0)
+        user_keys, context, samples, request_samples = [], [], [], []
+        for shard in shards:
+            features = shard.features()
+            row_counts += np.bincount(np.append(features.items, features.trigger), minlength=len(catalogue))
+            user_keys.append(np.array(features.user_keys))
+            context.append(np.array(features.context))
+            samples.append(_sample(features.counts, _SAMPLE // len(shards), random))
+            request_samples.append(_sample(features.request_counts, _SAMPLE // len(shards), random))
+
+        items = {
+            "item_id": Vocabulary.of(catalogue.attribute_keys("item_id"), row_counts, min_count),
+            # Models compare attributes by index, so even a rare one needs its own.
+            spec.attribute: Vocabulary.of(catalogue.attribute_keys(spec.attribute), row_counts, 1),
+        }
+        for column in ("category", "brand", *spec.item_columns):
+            vocabulary = Vocabulary.of(catalogue.attribute_keys(column), row_counts, min_count)
+            if column not in items and len(vocabulary.keys):
+                items[column] = vocabulary
+
+        keys = np.concatenate(user_keys)
+        ones = np.ones(len(keys))
+        columns = [*np.concatenate(samples).T, *np.concatenate(request_samples).T]
+        return cls(
+            spec,
+            items,
+            Vocabulary.of(keys, ones, min_count),
+            [Vocabulary.of(column, ones, min_count) for column in np.concatenate(context).T],
+            *_fit_profiles(dataset.users(), spec.user_columns, keys, min_count),
+            dict(zip(COUNTS + REQUEST_COUNTS, map(fit_knots, columns), strict=True)),
+        )
+
+    @property
+    def sizes(self) -> InputSizes:
+        profile_sizes = (self.profiles.max(axis=0) + 1).tolist()
+        return InputSizes(
+            item_fields=tuple(map(len, self.items.values())),
+            user_fields=(len(self.users), *map(len, self.context), *profile_sizes),
+            history=self.spec.history,
+            request_counts=len(REQUEST_COUNTS),
+            counts=len(COUNTS),
+        )
+
+    @cached_property
+    def scaling(self) -> tuple[Array, Array]:
+        request_table, table = (
+            scaling_table([self.knots[n] for n in names]) for names in (REQUEST_COUNTS, COUNTS)
+        )
+        return request_table, table
+
+    def bind(self, catalogue: Catalogue) -> "BoundEncoder":
+        return BoundEncoder(self, catalogue)
+
+    def to_bytes(self) -> bytes:
+        arrays = {
+            "users": self.users.keys,
+            "profiled_users": self.profiled_users.keys,
+            "profiles": self.profiles,
+        }
+        arrays |= {f"items.{name}": vocabulary.keys for name, vocabulary in self.items.items()}
+        arrays |= {f"context.{i}": vocabulary.keys for i, vocabulary in enumerate(self.context)}
+        arrays |= {f"knots.{name}": knots for name, knots in self.knots.items()}
+        stream = pa.BufferOutputStream()
+        write_arrays(stream, arrays, asdict(self.spec))
+        return bytes(stream.getvalue().to_pybytes())
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        arrays, spec = read_arrays(content)
+
+        def group(prefix: str) -> dict[str, Array]:
+            return {
+                name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)
+            }
+
+        if tuple(group("knots.")) != COUNTS + REQUEST_COUNTS:
+            raise AfterclickError(
+                "This model was trained on count features that this afterclick does not compute."
+            )
+        return cls(
+            FeatureSpec(**spec),
+            {name: Vocabulary(keys) for name, keys in group("items.").items()},
+            Vocabulary(arrays["users"]),
+            [Vocabulary(keys) for keys in group("context.").values()],
+            Vocabulary(arrays["profiled_users"]),
+            arrays["profiles"],
+            group("knots."),
+        )
+
+
+def _sample(rows: Array, size: int, random: np.random.Generator) -> Array:
+    return rows[np.sort(random.choice(len(rows), min(max(size, 1), len(rows)), replace=False))]
+
+
+def _fit_profiles(
+    users: pa.Table, columns: Iterable[str], trained: Array, min_count: int
+) -> tuple[Vocabulary, Array]:
+    if not (columns := list(columns)):
+        return Vocabulary(trained[:0]), np.zeros((_RESERVED, 0), np.int32)
+    keys, rows = np.unique(column_keys(users["user_id"]), return_index=True)
+    profiled = Vocabulary(keys)
+    requests = np.bincount(profiled(trained), minlength=len(profiled))[_RESERVED:]
+    profiles = np.full((len(profiled), len(columns)), UNKNOWN, np.int32)
+    for i, column in enumerate(columns):
+        values = column_keys(users[column])[rows]
+        profiles[_RESERVED:, i] = Vocabulary.of(values, requests, min_count)(values)
+    return profiled, profiles
+
+
+class BoundEncoder:
+    """An encoder with every row of one catalogue looked up in advance."""
+
+    def __init__(self, encoder: Encoder, catalogue: Catalogue) -> None:
+        self._encoder = encoder
+        self._request_scaling, self._scaling = encoder.scaling
+        fields = [
+            vocabulary(catalogue.attribute_keys(column)) for column, vocabulary in encoder.items.items()
+        ]
+        self._fields = np.column_stack(fields)
+        self._fields[PADDING_ROW] = PADDING
+
+    def batch(self, features: Features) -> Batch:
+        encoder, size = self._encoder, features.requests
+        lengths = np.diff(features.offsets)
+        width = int(lengths.max())
+        is_real = None if size * width == len(features.items) else np.arange(width) < lengths[:, None]
+        # Leading positions that are padding in every request would only cost time.
+        used = slice(-max(1, np.count_nonzero(features.history.any(axis=0))), None)
+
+        def padded(values: Array) -> Array:
+            if is_real is None:
+                return values.reshape(size, width, *values.shape[1:])
+            result = np.zeros((size, width, *values.shape[1:]), values.dtype)
+            result[is_real] = values
+            return result
+
+        def items(rows: Array) -> Array:
+            return self._fields.take(rows, axis=0)
+
+        context = (
+            vocabulary(keys) for vocabulary, keys in zip(encoder.context, features.context.T, strict=True)
+        )
+        profiles = encoder.profiles[encoder.profiled_users(features.user_keys)]
+        arrays = {
+            "user": np.column_stack([encoder.users(features.user_keys), *context, profiles]),
+            "trigger": items(features.trigger),
+            "history": items(features.history[:, used]),
+            "history_triggers": items(features.history_triggers[:, used]),
+            "history_ages": features.history_ages[:, used].astype(np.int64),
+            "carts": items(features.carts),
+            "purchases": items(features.purchases),
+            "candidates": items(padded(features.items)),
+            "trigger_relations": features.trigger_relations[:, used].copy(),
+            "relations": padded(features.relations[:, used].copy()),
+            "request_counts": _scaled(self._request_scaling, features.request_counts, np.arange(size + 1), 1)[
+                :, 0
+            ],
+            "counts": _scaled(self._scaling, features.counts, features.offsets, width),
+            "clicked": padded(features.clicked.astype(np.float32)),
+            "purchased": padded(features.purchased.astype(np.float32)),
+        }
+        return Batch(**{name: torch.from_numpy(array) for name, array in arrays.items()})
+
+    def unknown_share(self, features: Features) -> float:
+        """The share of candidates that the catalogue has never heard of."""
+        return np.count_nonzero(features.items == UNKNOWN_ROW) / max(len(features.items), 1)
+
+
+def _scaled(table: Array, values: Array, offsets: Array, width: int) -> Array:
+    out = np.zeros((len(offsets) - 1, width, values.shape[1]), np.float32)
+    scale_into(table, frozen(values.view(np.uint32), np.uint32), frozen(offsets), out)
+    return out

@@ -1,0 +1,94 @@
+"""A user's online row: their latest events, as raw ids and times."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+
+from afterclick.data.schema import EVENT_KINDS
+from afterclick.features.activity import CLICK, KEPT, Activity, latest_clicks
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.compiled import frozen
+from afterclick.features.keys import keys_of
+from afterclick.features.spec import FeatureSpec
+
+
+class Event(NamedTuple):
+    kind: str
+    item_id: str
+    timestamp: int
+    known_at: int  # the later of its timestamp and when it was received
+    trigger_id: str | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    """Parallel lists, one kind of event after another, each in the order they became known.
+
+    It holds as many events of each kind as any feature looks back over, so the row gives the same
+    features as the whole log.
+    """
+
+    known_at: list[int] = field(default_factory=list)
+    timestamps: list[int] = field(default_factory=list)
+    item_ids: list[str] = field(default_factory=list)
+    trigger_ids: list[str] = field(default_factory=list)  # a click's trigger, else ""
+    totals: list[int] = field(default_factory=lambda: [0] * len(EVENT_KINDS))  # by kind, ever
+    through: int = 0  # how far into the event log this row has got
+
+    def to_bytes(self) -> bytes:
+        return orjson.dumps(vars(self))
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "History":
+        return cls(**orjson.loads(content))
+
+    @property
+    def starts(self) -> list[int]:
+        """Where each kind begins in the lists, and where the last ends."""
+        return [0, *accumulate(map(min, self.totals, KEPT))]
+
+    def events(self, kind: str) -> Iterator[Event]:
+        code = EVENT_KINDS.index(kind)
+        for i in range(*self.starts[code : code + 2]):
+            yield Event(
+                kind, self.item_ids[i], self.timestamps[i], self.known_at[i], self.trigger_ids[i] or None
+            )
+
+    def adding(self, events: Iterable[Event], through: int) -> "History":
+        arrived: list[list[tuple[int, int, str, str]]] = [[] for _ in EVENT_KINDS]
+        for kind, item_id, timestamp, known_at, trigger_id in events:
+            paired = trigger_id if trigger_id and kind == "click" else ""
+            arrived[EVENT_KINDS.index(kind)].append((known_at, timestamp, item_id, paired))
+        old = list(zip(self.known_at, self.timestamps, self.item_ids, self.trigger_ids, strict=True))
+        starts = self.starts
+        kept = []
+        for code, new in enumerate(arrived):
+            kept += sorted(old[starts[code] : starts[code + 1]] + new)[-KEPT[code] :]
+        totals = [total + len(new) for total, new in zip(self.totals, arrived, strict=True)]
+        known, times, items, triggers = map(list, zip(*kept, strict=True)) if kept else ([], [], [], [])
+        return History(known, times, items, triggers, totals, through)
+
+    def trigger_at(self, instant: int, spec: FeatureSpec) -> str | None:
+        """The trigger of a request that names none."""
+        user, when = frozen([0]), frozen([instant])
+        starts, times, known_at = frozen(self.starts), frozen(self.timestamps), frozen(self.known_at)
+        (click,) = latest_clicks(starts, times, known_at, user, when, spec.trigger_window)
+        return self.item_ids[click] if click >= 0 else None
+
+    def activity(self, catalogue: Catalogue, spec: FeatureSpec) -> Activity:
+        starts = self.starts
+        trigger_keys = np.zeros(len(self.item_ids), np.int64)
+        clicks = slice(starts[CLICK], starts[CLICK + 1])
+        trigger_keys[clicks] = keys_of(self.trigger_ids[clicks])
+        return Activity(
+            starts=frozen(starts),
+            forgotten=frozen([max(total - kept, 0) for total, kept in zip(self.totals, KEPT, strict=True)]),
+            time=frozen(self.timestamps),
+            known_at=frozen(self.known_at),
+            items=catalogue.describe(keys_of(self.item_ids), spec.attribute),
+            triggers=catalogue.describe(trigger_keys, spec.attribute),
+        )

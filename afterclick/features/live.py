@@ -1,0 +1,47 @@
+"""The features of one live request."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from afterclick.features.activity import Requests
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.compiled import frozen
+from afterclick.features.compute import compute_features
+from afterclick.features.crowd import Crowd
+from afterclick.features.history import History
+from afterclick.features.keys import key_of, keys_of
+from afterclick.features.spec import FeatureSpec
+from afterclick.features.table import Features
+
+
+def request_features(
+    spec: FeatureSpec,
+    catalogue: Catalogue,
+    crowd: Crowd,
+    history: History,
+    *,
+    user_id: str,
+    now: int,
+    trigger_id: str | None,
+    candidates: Sequence[str],
+    context: Mapping[str, str | None],
+) -> Features:
+    """Without a trigger, the user's last click is taken for one if it is recent."""
+    trigger = key_of(trigger_id or history.trigger_at(now, spec))
+    requests = Requests(
+        user=frozen([0]),
+        time=frozen([now]),
+        counts_as_of=frozen([crowd.counts_as_of(now, spec)]),
+        triggers=catalogue.describe(frozen([trigger]), spec.attribute),
+        starts=frozen([0, len(candidates)]),
+        candidates=catalogue.describe(keys_of(candidates), spec.attribute),
+    )
+    return compute_features(
+        spec,
+        crowd,
+        history.activity(catalogue, spec),
+        requests,
+        user_keys=np.array([key_of(user_id)]),
+        context=np.array([[key_of(context.get(column)) for column in spec.context]]),
+    )

@@ -1,0 +1,85 @@
+"""The features of some requests, before any model's encoding."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from afterclick.features.arrays import read_arrays, write_arrays
+from afterclick.features.compiled import Array
+from afterclick.features.names import COUNTS, REQUEST_COUNTS
+from afterclick.storage import Location
+
+_PER_CANDIDATE = ("items", "relations", "counts", "clicked", "purchased")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Features:
+    """R requests with M candidates in all. Items are catalogue rows; sequences are left-padded."""
+
+    offsets: Array  # R+1: where each request's candidates begin
+    time: Array
+    user_keys: Array
+    context: Array  # R×(1 + context columns) keys, the scenario first
+    trigger: Array
+    history: Array  # R×L
+    history_triggers: Array
+    history_ages: Array
+    trigger_relations: Array
+    carts: Array  # R×K
+    purchases: Array
+    request_counts: Array  # R×Q, named by REQUEST_COUNTS
+    items: Array  # M
+    relations: Array  # M×L
+    counts: Array  # M×C, named by COUNTS
+    clicked: Array
+    purchased: Array
+
+    @property
+    def requests(self) -> int:
+        return len(self.time)
+
+    @property
+    def new_user(self) -> Array:
+        """Requests before which the user had clicked nothing but the trigger."""
+        return np.asarray(self.history[:, -1] == 0)
+
+    @property
+    def same_attribute(self) -> Array:
+        return np.asarray(self.counts[:, COUNTS.index("same_attribute")] > 0)
+
+    def request_count(self, name: str) -> Array:
+        return self.request_counts[:, REQUEST_COUNTS.index(name)]
+
+    def candidates_of(self, requests: Array) -> tuple[Array, Array]:
+        """The offsets that these requests would have alone, and their candidates' present indices."""
+        lengths = self.offsets[requests + 1] - self.offsets[requests]
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        return offsets, np.repeat(self.offsets[requests] - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+    def take(self, requests: Array) -> Self:
+        requests = np.asarray(requests, np.int64)
+        return self._select(requests, *self.candidates_of(requests))
+
+    def keep_candidates(self, mask: Array) -> Self:
+        """Without the other candidates, and without the requests that have none left."""
+        offsets = np.concatenate([[0], np.cumsum(mask)])[self.offsets]
+        return self._select(np.flatnonzero(np.diff(offsets)), np.unique(offsets), np.flatnonzero(mask))
+
+    def _select(self, requests: Array, offsets: Array, candidates: Array) -> Self:
+        chosen = {
+            name: array.take(candidates if name in _PER_CANDIDATE else requests, axis=0)
+            for name, array in self._arrays().items()
+        }
+        return type(self)(**chosen | {"offsets": offsets})
+
+    def _arrays(self) -> dict[str, Array]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def save(self, location: Location) -> None:
+        with location.writing() as stream:
+            write_arrays(stream, self._arrays(), {})
+
+    @classmethod
+    def load(cls, location: Location) -> Self:
+        return cls(**read_arrays(location.read_buffer())[0])

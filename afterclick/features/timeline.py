@@ -1,0 +1,77 @@
+"""A table of some users' events, sorted and indexed for the kernels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from afterclick.data.schema import EVENT_KINDS
+from afterclick.features.activity import CLICK, KEPT, KINDS, Activity
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.compiled import Array, frozen
+from afterclick.features.history import History
+from afterclick.features.keys import NO_KEY, column_keys, look_up
+from afterclick.features.spec import FeatureSpec
+
+# Columns of a timeline, as SQL over the columns of an events table.
+KIND = f"(list_position({list(EVENT_KINDS)}, event) - 1)::TINYINT"
+KNOWN_AT = "epoch_us(greatest(timestamp, received_at))"
+ORDER = "user_id, kind, known_at, time, item_id"
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Where each user's events of each kind lie in a sorted timeline."""
+
+    user_keys: Array
+    starts: Array
+
+    @classmethod
+    def of(cls, timeline: pa.Table) -> Self:
+        keys = column_keys(timeline["user_id"])
+        is_first = np.diff(keys, prepend=-1) != 0
+        run = (np.cumsum(is_first) - 1) * KINDS + timeline["kind"].to_numpy()
+        lengths = np.bincount(run, minlength=KINDS * int(is_first.sum()))
+        return cls(frozen(keys[is_first]), frozen(np.concatenate([[0], np.cumsum(lengths)])))
+
+    def users(self, keys: Array) -> Array:
+        """Each user's index, or -1. Anonymous visitors share no history."""
+        order = np.argsort(self.user_keys)
+        return frozen(look_up(frozen(self.user_keys[order]), frozen(order), keys, -1, -1))
+
+
+def activity_of(timeline: pa.Table, runs: Runs, catalogue: Catalogue, spec: FeatureSpec) -> Activity:
+    return Activity(
+        starts=runs.starts,
+        forgotten=frozen(np.zeros(len(runs.starts))),
+        time=frozen(timeline["time"].to_numpy()),
+        known_at=frozen(timeline["known_at"].to_numpy()),
+        items=catalogue.describe(column_keys(timeline["item_id"]), spec.attribute),
+        triggers=catalogue.describe(column_keys(timeline["trigger_id"]), spec.attribute),
+    )
+
+
+def histories_of(timeline: pa.Table, users_per_batch: int) -> Iterator[dict[str, History]]:
+    """The online row of every user in a sorted timeline."""
+    runs = Runs.of(timeline)
+    totals = np.diff(runs.starts).reshape(-1, KINDS)
+    kinds = timeline["kind"].to_numpy()
+    from_end = np.repeat(runs.starts[1:], totals.ravel()) - np.arange(len(timeline))
+    triggers = pc.if_else(kinds == CLICK, timeline["trigger_id"], "").fill_null("")
+    rows = timeline.select(["known_at", "time", "item_id", "user_id"]).add_column(3, "trigger_id", triggers)
+    rows = rows.filter(from_end <= np.array(KEPT)[kinds])
+    starts = np.concatenate([[0], np.cumsum(np.minimum(totals, KEPT).sum(axis=1))])
+    for first in range(0, len(totals), users_per_batch):
+        edges = starts[first : first + users_per_batch + 1]
+        batch = rows.slice(edges[0], edges[-1] - edges[0])
+        known, times, items, paired = (column.to_numpy().tolist() for column in batch.columns[:4])
+        user_ids = rows["user_id"].take(edges[:-1]).to_pylist()
+        spans = map(slice, (edges[:-1] - edges[0]).tolist(), (edges[1:] - edges[0]).tolist())
+        yield {
+            user_id: History(known[span], times[span], items[span], paired[span], totals[user].tolist())
+            for user, (user_id, span) in enumerate(zip(user_ids, spans, strict=True), first)
+            if runs.user_keys[user] != NO_KEY
+        }

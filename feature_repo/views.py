@@ -1,0 +1,70 @@
+"""The Feast entities, views and services, over the sources that a run writes."""
+
+from pathlib import Path
+
+from feast import Entity, FeatureService, FeatureView, Field, FileSource, PushSource, ValueType
+from feast.types import Array, Bool, Int32, Int64, String
+
+from afterclick.feature_repo import layout
+
+user = Entity(name="user", join_keys=[layout.USER], value_type=ValueType.STRING)
+source = Entity(name="source", join_keys=[layout.SOURCE], value_type=ValueType.INT64)
+target = Entity(name="target", join_keys=[layout.TARGET], value_type=ValueType.INT64)
+
+
+def _files(name: str, folder: Path) -> FileSource:
+    return FileSource(
+        name=f"{name}_files", path=str(folder / name / "*.parquet"), timestamp_field=layout.TIME
+    )
+
+
+def crowd_views(folder: Path) -> list[FeatureView]:
+    """Offline only: a read per candidate would be too slow, so replicas hold these as arrays."""
+    return [
+        FeatureView(
+            name=view.name,
+            description=view.description,
+            entities=[source, target],
+            schema=[Field(name=name, dtype=Int64) for name in (layout.SOURCE, layout.TARGET, *view.columns)],
+            source=_files(view.name, folder),
+            online=False,
+        )
+        for view in layout.CROWD_VIEWS
+    ]
+
+
+def user_events(folder: Path) -> FeatureView:
+    columns = {"kind": Int32, "item_id": String, "trigger_id": String, "time": Int64, "answered": Bool}
+    return FeatureView(
+        name=layout.USER_EVENTS,
+        description="Each event with its trigger, dated by when it became known. Training reads its history",
+        entities=[user],
+        schema=[Field(name=name, dtype=dtype) for name, dtype in {layout.USER: String, **columns}.items()],
+        source=_files(layout.USER_EVENTS, folder),
+        online=False,
+    )
+
+
+def user_history() -> FeatureView:
+    columns = {
+        "known_at": Array(Int64),
+        "timestamps": Array(Int64),
+        "item_ids": Array(String),
+        "trigger_ids": Array(String),
+        "totals": Array(Int64),
+        "through": Int64,
+    }
+    return FeatureView(
+        name=layout.USER_HISTORY,
+        description="The latest of user_events as paired sequences, and the user's totals. Serving reads it",
+        entities=[user],
+        schema=[Field(name=name, dtype=dtype) for name, dtype in {layout.USER: String, **columns}.items()],
+        source=PushSource(name="event_log"),
+    )
+
+
+def services(folder: Path) -> list[FeatureService]:
+    return [
+        FeatureService(name="training", features=[user_events(folder), *crowd_views(folder)]),
+        FeatureService(name="serving", features=[user_history()]),
+    ]
