@@ -1,0 +1,98 @@
+"""The Kubeflow components. Kubeflow ships each function's source alone, so each has its own imports."""
+
+from kfp import dsl
+from kfp.dsl import HTML, Artifact, Dataset, Input, Metrics, Model, Output
+
+# The DAG sets the real image, which has kfp in it already.
+component = dsl.component(base_image="afterclick", install_kfp_package=False)
+
+
+@component
+def validate(
+    config: str,
+    epochs: int,
+    workers: int,
+    enforce_gate: bool,
+    strategy: str,
+    log: Output[Dataset],
+    metrics: Output[Metrics],
+) -> None:
+    """Read the files and the server's own events, check them, and label and split the impressions."""
+    import json
+
+    from afterclick.components import execution, messages, steps
+    from afterclick.config.root import Config
+
+    with execution.step("validate") as run:
+        chosen = json.loads(config)
+        chosen["train"] |= {"epochs": int(epochs), "workers": int(workers)}
+        chosen["gate"]["enabled"] = enforce_gate
+        chosen["deploy"]["strategy"] = strategy
+        steps.validate(run, Config.model_validate(chosen), messages.spoken_progress())
+        found = run.read("validate")
+        execution.describe(log, run, run.log.name, first=found["first"], last=found["last"])
+        execution.log_metrics(metrics, found | found["events"])
+
+
+@component
+def features(log: Input[Dataset], dataset: Output[Dataset], metrics: Output[Metrics]) -> None:
+    """Compute each request's features from what was known before it."""
+    from afterclick.components import execution
+
+    with execution.step("features", log) as run:
+        execution.log_metrics(metrics, execution.compute("features", run))
+        execution.describe(dataset, run, run.dataset.name)
+
+
+@component
+def train(dataset: Input[Dataset], model: Output[Model], metrics: Output[Metrics]) -> None:
+    """Train with Ray Train. A retry resumes from the last checkpoint."""
+    from afterclick.components import execution
+
+    with execution.step("train", dataset) as run:
+        trained = execution.compute("train", run)
+        execution.describe(model, run, run.model.name, framework="PyTorch", label=run.config.model.label)
+        execution.log_metrics(metrics, trained)
+
+
+@component
+def evaluate(model: Input[Model], evaluation: Output[Artifact], metrics: Output[Metrics]) -> None:
+    """Score the new model and the live one on the same test requests."""
+    from afterclick.components import execution
+
+    with execution.step("evaluate", model) as run:
+        found = execution.compute("evaluate", run)["evaluation"]
+        execution.describe(evaluation, run, run.evaluation.name)
+        execution.log_metrics(metrics, found["test"])
+
+
+@component
+def gate(evaluation: Input[Artifact], report: Output[HTML], metrics: Output[Metrics]) -> bool:
+    """Decide whether the model may go live, and write the run's report."""
+    from pathlib import Path
+
+    from afterclick.components import execution, steps
+
+    with execution.step("gate", evaluation) as run:
+        passed = steps.gate(run)
+        Path(report.path).write_bytes(run.report.read_bytes())
+        execution.log_metrics(metrics, {"passed": passed})
+    return passed
+
+
+@component
+def materialize(dataset: Input[Dataset], metrics: Output[Metrics]) -> None:
+    """Put the histories, the crowd counts and the catalogue where the server reads them."""
+    from afterclick.components import execution, messages, steps
+
+    with execution.step("materialize", dataset) as run:
+        execution.log_metrics(metrics, steps.materialize(run, messages.spoken_progress()))
+
+
+@component
+def deploy(model: Input[Model], wait_seconds: int, needs_server: bool) -> str:
+    """End as live, queued or skipped. Live means that every replica has loaded the model."""
+    from afterclick.components import execution, steps
+
+    with execution.step("deploy", model) as run:
+        return steps.deploy(run, wait_seconds=wait_seconds, needs_server=needs_server)

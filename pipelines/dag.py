@@ -1,0 +1,47 @@
+"""The pipeline. A laptop and a cluster run this same graph, and differ in how they equip its tasks."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kfp import dsl
+
+from afterclick.components import definitions as component
+from afterclick.config.root import Config
+
+NAME = "afterclick"
+WAIT_SECONDS = 300
+
+
+def build_pipeline(config: Config, equip: Callable[[dsl.PipelineTask], None], *, needs_server: bool) -> Any:
+    """The config supplies the default of each parameter."""
+    # kfp.local puts its own interpreter's path in place of these letters, wherever a step's input has them.
+    text = config.model_dump_json().replace("python3", r"python\u0033")
+
+    @dsl.pipeline(name=NAME, description="From an event log to a deployed ranking model.")
+    def pipeline(
+        epochs: int = config.train.epochs,
+        workers: int = config.train.workers,
+        enforce_gate: bool = config.gate.enabled,
+        strategy: str = config.deploy.strategy,
+        wait_seconds: int = WAIT_SECONDS,
+        config: str = text,
+    ) -> None:
+        validate = component.validate(
+            config=config, epochs=epochs, workers=workers, enforce_gate=enforce_gate, strategy=strategy
+        )
+        features = component.features(log=validate.outputs["log"])
+        train = component.train(dataset=features.outputs["dataset"])
+        evaluate = component.evaluate(model=train.outputs["model"])
+        gate = component.gate(evaluation=evaluate.outputs["evaluation"])
+        with dsl.If(gate.outputs["Output"] == True, name="passed"):  # noqa: E712 (this builds a condition)
+            materialize = component.materialize(dataset=features.outputs["dataset"])
+            deploy = component.deploy(
+                model=train.outputs["model"], wait_seconds=wait_seconds, needs_server=needs_server
+            ).after(materialize)
+
+        for task in (validate, features, train, evaluate, gate, materialize, deploy):
+            # Kubeflow caches on inputs, but each step reads live state or a folder that only this run has.
+            task.set_caching_options(False)
+            equip(task)
+
+    return pipeline

@@ -1,0 +1,144 @@
+"""Run the pipeline on this machine, with kfp.local."""
+
+import shlex
+import signal
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import psutil
+from kfp import dsl, local
+from pydantic import BaseModel
+from rich.console import Console
+
+from afterclick.clock import wall_clock
+from afterclick.components.run import KEPT_RUNS, Run, timestamp
+from afterclick.config.root import Config
+from afterclick.errors import AfterclickError, InputError
+from afterclick.evaluation.results import Metrics
+from afterclick.pipelines.dag import build_pipeline
+from afterclick.pipelines.watcher import Watcher, progress_bar
+from afterclick.settings import Settings
+
+_SECONDS_TO_STOP = 5
+
+
+class RunResult(BaseModel):
+    version: str
+    model: str
+    passed: bool  # the gate
+    promoted: bool  # it now serves users, as champion or in an experiment or holdout
+    status: str  # live, queued, skipped or refused
+    reason: str
+    test: Metrics
+    predictions: str
+    report: str
+    log: str
+    seconds: dict[str, float]
+
+
+def run_pipeline(config: Config, settings: Settings, console: Console) -> RunResult:
+    """Show progress on `console`, and send everything else that the steps print to a log file."""
+    with tempfile.TemporaryDirectory(prefix="afterclick-") as scratch:
+
+        def equip(task: dsl.PipelineTask) -> None:
+            for name, value in (settings.environment() | {"TMPDIR": scratch}).items():
+                task.set_env_variable(name, value)
+
+        return execute(build_pipeline(config, equip, needs_server=False), settings, console, Path(scratch))
+
+
+def execute(pipeline: Callable[[], Any], settings: Settings, console: Console, scratch: Path) -> RunResult:
+    local.init(
+        local.SubprocessRunner(use_venv=False),
+        pipeline_root=str(scratch),
+        workspace_root=str(scratch / "workspace"),
+        raise_on_error=False,
+    )
+    log = _new_log_file(settings)
+    with log.open("wb", buffering=0) as stream, progress_bar(console) as bar:
+        watcher = Watcher(stream, bar)
+        try:
+            with (
+                _stopping_steps_on_signal(watcher),
+                redirect_stdout(watcher),
+                warnings.catch_warnings(action="ignore"),  # that images and resources mean nothing here
+                mock.patch(
+                    "sys.executable", shlex.quote(sys.executable)
+                ),  # kfp.local pastes it into a script
+            ):
+                pipeline()
+            if watcher.run is None or not Run(settings, watcher.run).has("outcome"):
+                raise _failure(watcher, log)
+        except BaseException:
+            if watcher.run:
+                with suppress(OSError):
+                    Run(settings, watcher.run).delete_working_files()
+            raise
+    return _result(Run(settings, watcher.run), log, watcher.seconds)
+
+
+def _new_log_file(settings: Settings) -> Path:
+    folder = settings.home / "logs"
+    folder.mkdir(parents=True, exist_ok=True)
+    for old in sorted(folder.glob("run-*.log"))[:-KEPT_RUNS]:
+        old.unlink(missing_ok=True)
+    return folder / f"run-{timestamp(wall_clock())}.log"
+
+
+def _failure(watcher: Watcher, log: Path) -> AfterclickError:
+    if watcher.failure and watcher.failure["exit_status"] == InputError.exit_status:
+        return InputError(watcher.failure["message"])
+    cause = watcher.failure["message"] if watcher.failure else "Its process was killed, perhaps for memory."
+    return AfterclickError(f"The {watcher.step or 'first'} step failed. {cause}\nIts output is in {log}")
+
+
+def _result(run: Run, log: Path, seconds: dict[str, float]) -> RunResult:
+    evaluation, outcome = run.read("evaluate")["evaluation"], run.read("outcome")
+    return RunResult(
+        version=run.read("version")["name"],
+        model=evaluation["label"],
+        passed=outcome["status"] != "refused",
+        promoted=outcome["status"] == "live",
+        test=evaluation["test"],
+        predictions=evaluation["predictions"],
+        report=run.report.url,
+        log=str(log),
+        seconds=seconds,
+        **outcome,
+    )
+
+
+@contextmanager
+def _stopping_steps_on_signal(watcher: Watcher) -> Iterator[None]:
+    """kfp.local would wait for the running step, so the handler has to end it before it raises."""
+    others = set(psutil.Process().children())
+
+    def stop(number: int, _: object) -> None:
+        step = [watcher.process] if watcher.process else []
+        family = []
+        for process in (*step, *set(psutil.Process().children()) - others):
+            with suppress(psutil.NoSuchProcess):
+                family += [process, *process.children(recursive=True)]
+        _send(signal.SIGTERM, step)
+        psutil.wait_procs(step, timeout=_SECONDS_TO_STOP)
+        _send(signal.SIGKILL, family)
+        sys.exit(128 + number)
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _send(number: int, processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
