@@ -3,14 +3,14 @@ from typing import Literal
 from pydantic import Field
 
 from afterclick.config.base import Section
+from afterclick.config.metric import PrimaryMetric
 
 Strategy = Literal["experiment", "replace", "none"]
-PrimaryMetric = Literal["ctr", "cvr", "ctcvr", "revenue", "gmv", "total_gmv"]
 
 
 class DeployConfig(Section):
     strategy: Strategy = "experiment"
-    """What a new recipe does once it passes the gate: start an experiment, replace the champion, or neither."""
+    """What a new recipe does after the gate: start an experiment, replace the champion, or serve nobody."""
     share: float = Field(0.1, ge=0.0001, le=0.5)
     """The share of users in each arm of that experiment."""
     metric: PrimaryMetric = "ctr"

@@ -5,12 +5,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import Engine, delete, insert, select, update
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy import Connection, Engine, delete, insert, select, update
 
 from afterclick.clock import HOUR, SECOND, Clock, wall_clock
-from afterclick.config.deploy import DeployConfig, PrimaryMetric
+from afterclick.config.deploy import DeployConfig
+from afterclick.config.metric import PrimaryMetric
 from afterclick.errors import AfterclickError
+from afterclick.settings import Settings
+from afterclick.store.clock import SharedClock
+from afterclick.store.database import open_database, writing
 from afterclick.store.deployment_rules import Editor
 from afterclick.store.deployment_state import FORMAT, Change, Outcome, State, Version
 from afterclick.store.deployment_tables import deployment, deployment_changes, replicas
@@ -43,11 +46,7 @@ class Deployments:
 
     def state(self) -> State:
         with self.engine.connect() as connection:
-            text = connection.scalar(select(deployment.c.state))
-        document = json.loads(text or "{}")
-        if document.get("format", FORMAT) > FORMAT:
-            raise AfterclickError("The deployment state was written by a newer afterclick. Upgrade this one.")
-        return State.model_validate(document)
+            return _read_state(connection)
 
     def changes(self, limit: int) -> list[Change]:
         """The latest changes, newest first."""
@@ -117,7 +116,7 @@ class Deployments:
         """A replica calls this after each switch, and every few seconds in between."""
         report = Replica(name=name, revision=revision, versions=list(versions), errors=dict(errors))
         now = wall_clock()
-        with self.engine.begin() as connection:
+        with writing(self.engine) as connection:
             connection.execute(
                 delete(replicas).where((replicas.c.name == name) | (replicas.c.seen_at < now - HOUR))
             )
@@ -126,7 +125,7 @@ class Deployments:
             )
 
     def remove_replica(self, name: str) -> None:
-        with self.engine.begin() as connection:
+        with writing(self.engine) as connection:
             connection.execute(delete(replicas).where(replicas.c.name == name))
 
     def replicas(self) -> list[Replica]:
@@ -137,28 +136,30 @@ class Deployments:
             return [Replica.model_validate_json(report) for report in reports]
 
     def _edit(self, edit: Callable[[Editor], T]) -> T:
-        """Apply an edit to the latest state, starting over if another writer gets in first."""
-        while True:
-            before = self.state()
-            editor = Editor(before.model_copy(deep=True), self.clock())
+        now = self.clock()
+        with writing(self.engine, lock="deployment") as connection:
+            before = _read_state(connection)
+            editor = Editor(before.model_copy(deep=True), now)
             result = edit(editor)
-            if editor.state == before or self._replace(before.revision, editor):
-                return result
-
-    def _replace(self, revision: int, editor: Editor) -> bool:
-        editor.state.revision = revision + 1
-        row = {"id": 1, "revision": revision + 1, "state": editor.state.model_dump_json()}
-        write = (
-            update(deployment).where(deployment.c.revision == revision) if revision else insert(deployment)
-        )
-        try:
-            with self.engine.begin() as connection:
-                if connection.execute(write.values(row).returning(deployment.c.id)).first() is None:
-                    return False
+            if editor.state != before:
+                editor.state.revision += 1
+                connection.execute(
+                    update(deployment) if before.revision else insert(deployment).values(id=1),
+                    {"revision": editor.state.revision, "state": editor.state.model_dump_json()},
+                )
                 for change in editor.changes:
-                    connection.execute(insert(deployment_changes).values(change.model_dump()))
-        except IntegrityError:  # another writer made the first revision
-            if revision:
-                raise
-            return False
-        return True
+                    connection.execute(insert(deployment_changes), change.model_dump())
+            return result
+
+
+def open_deployments(settings: Settings) -> Deployments:
+    """On whichever clock the server last used."""
+    engine = open_database(settings)
+    return Deployments(engine, SharedClock(engine))
+
+
+def _read_state(connection: Connection) -> State:
+    document = json.loads(connection.scalar(select(deployment.c.state)) or "{}")
+    if document.get("format", FORMAT) > FORMAT:
+        raise AfterclickError("The deployment state was written by a newer afterclick. Upgrade this one.")
+    return State.model_validate(document)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import count
 
 from afterclick.clock import DAY
-from afterclick.config.deploy import DeployConfig, PrimaryMetric
+from afterclick.config.deploy import DeployConfig
+from afterclick.config.metric import PrimaryMetric
 from afterclick.errors import InputError
 from afterclick.store.deployment_state import (
     BUCKETS,
@@ -29,7 +30,7 @@ ABANDONED_AFTER = 7 * DAY
 
 
 class Editor:
-    """Edits a copy of the state, and notes each change. It does no I/O, so an edit can be tried again."""
+    """Edits a copy of the state in memory, and notes each change with its reason."""
 
     def __init__(self, state: State, now: int) -> None:
         self.state = state
@@ -65,8 +66,6 @@ class Editor:
 
         if incumbent is None:
             reason = f"{name} is the first model to pass the gate, and is now champion."
-        elif config.strategy == "replace" and not state.experiment and incumbent != state.champion:
-            reason = f"{name} replaces {incumbent} and the champion, as deploy.strategy is replace."
         elif is_retrain:
             reason = f"{name} is a retrain of {incumbent}, and replaces it."
         elif state.experiment:
@@ -78,7 +77,7 @@ class Editor:
         else:
             reason = f"{name} replaces {incumbent} as champion, as deploy.strategy is replace."
         self._replace_recipe(name, reason)
-        if incumbent in (None, state.champion) or (config.strategy == "replace" and not state.experiment):
+        if incumbent in (None, state.champion):
             self._crown(name, reason)
         return Outcome(status="live", reason=reason)
 
@@ -281,7 +280,8 @@ class Editor:
     def _check_new_name(self, name: str) -> None:
         if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable() and name == name.strip()):
             raise InputError(
-                f"A name is 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end. Got {name!r}."
+                f"A name is 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end. "
+                f"Got {name!r}."
             )
         if name in self.state.experiments or name in self.state.holdouts:
             raise InputError(f"The name {name!r} has been used. A new name gives a fresh split of the users.")

@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from afterclick.config.deploy import DeployConfig, PrimaryMetric
+from afterclick.config.deploy import DeployConfig
+from afterclick.config.metric import PrimaryMetric
 from afterclick.errors import InputError
 from afterclick.features.spec import FeatureSpec
 

@@ -4,7 +4,7 @@ from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, Text
 
 metadata = MetaData()
 
-# One row. The state is a single document, so that every change to it is one compare-and-set.
+# One row. The state is a single document, so that a reader never sees half of a change.
 deployment = Table(
     "deployment",
     metadata,

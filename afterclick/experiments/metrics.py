@@ -1,0 +1,28 @@
+"""The business metrics. Each is a ratio of two sums over users, or one sum per user."""
+
+from typing import NamedTuple
+
+
+class Metric(NamedTuple):
+    title: str
+    numerator: str
+    denominator: str | None = None  # None: per enrolled user
+
+
+METRICS = {
+    "ctr": Metric("CTR", "clicks", "impressions"),
+    "cvr": Metric("CVR", "purchases", "clicks"),
+    "ctcvr": Metric("CTCVR", "purchases", "impressions"),
+    "revenue": Metric("revenue per user", "revenue"),
+    "gmv": Metric("GMV per user", "gmv"),
+    "total_gmv": Metric("total GMV per user", "total_gmv"),
+    "roi": Metric("ROI", "gmv", "revenue"),
+    "relevant_impressions": Metric("relevant impressions per user", "similar_impressions"),
+    "s_ctr": Metric("S-CTR", "similar_clicks", "similar_impressions"),
+    "diverse_impressions": Metric("diverse impressions per user", "cross_impressions"),
+    "c_ctr": Metric("C-CTR", "cross_clicks", "cross_impressions"),
+    "ccer": Metric("CCER", "cross_impressions", "triggered_impressions"),
+}
+
+# Whom each guardrail protects, following the launch decision of the DPSA paper.
+GUARDRAILS = {"ctr": "users", "ctcvr": "users", "gmv": "sellers", "roi": "sellers", "revenue": "platform"}
