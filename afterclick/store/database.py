@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, inspect, make_url
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, OperationalError
+from sqlalchemy.exc import ArgumentError, DatabaseError
 
 from afterclick.errors import AfterclickError, InputError
 from afterclick.settings import Settings
@@ -66,7 +66,7 @@ def _open(database_url: str, process: int) -> Engine:
     try:
         if _revision(engine) != SCHEMA:
             _migrate(engine)
-    except OperationalError as error:
+    except DatabaseError as error:
         raise AfterclickError(f"Cannot open the database: {error.orig}") from None
     return engine
 

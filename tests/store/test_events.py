@@ -1,0 +1,142 @@
+from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
+
+import pytest
+
+from afterclick.clock import DAY, HOUR, MINUTE
+from afterclick.errors import InputError
+from afterclick.store.events import Incoming, Receipt
+from afterclick.store.tables import events, orders, totals, user_days
+from afterclick.store.watermark import seal
+from tests.support.events import START, LogBench
+
+
+@pytest.fixture
+def bench(database_settings):
+    return LogBench(database_settings)
+
+
+def test_events_are_summed_under_the_request_that_led_to_them(bench):
+    request = bench.rank(arm="treatment", experiment="e", period=3, trigger_id="a0", scenario="home")
+    bench.now += DAY
+    bench.log.append(
+        [
+            *(Incoming("impression", "u", item, request_id=request) for item in ("a1", "a2", "b1")),
+            Incoming("click", "u", "b1", request_id=request, revenue=0.5, scenario="claimed"),
+            Incoming("cart", "u", "b1", request_id=request, value=100),
+            Incoming("purchase", "u", "b1", request_id=request, value=100, revenue=10),
+        ]
+    )
+    [day], [total] = bench.rows(user_days), bench.rows(totals)
+    assert day[:9] == (3, START // DAY, "u", "e", "", "treatment", "home", START, START)
+    assert total[:5] == ("v1", "e", "", "treatment", "home")
+    for row in day, total:
+        assert (row.impressions, row.clicks, row.carts, row.purchases) == (3, 1, 1, 1)
+        assert (row.similar_impressions, row.similar_clicks) == (2, 0)
+        assert (row.cross_impressions, row.cross_clicks) == (1, 1)
+        assert (row.revenue, row.gmv) == (10.5, 100)
+
+
+def test_without_a_trigger_an_impression_is_neither_similar_nor_cross(bench):
+    bench.log.append([Incoming("impression", "u", "a1", request_id=bench.rank())])
+    [day] = bench.rows(user_days)
+    assert (day.impressions, day.similar_impressions, day.cross_impressions) == (1, 0, 0)
+
+
+def test_a_retry_counts_once_and_a_second_purchase_counts_again(bench):
+    first = Incoming("purchase", "u", "a1", request_id=bench.rank(), event_id="1", value=5)
+    assert bench.log.append([first, first]) == Receipt(1, 1, 0)
+    assert bench.log.append([first]) == Receipt(0, 1, 0)
+    assert bench.log.append([first._replace(event_id=name) for name in ("2", None, None)]) == Receipt(3, 0, 0)
+    assert bench.by_arm("gmv") == {"champion": 20}
+    assert len(bench.rows(orders)) == 4
+
+
+def test_racing_retries_count_once(bench):
+    users = [f"u{n}" for n in range(20)]
+    batch = [Incoming("click", user, "a1", request_id=bench.rank(user), event_id=user) for user in users]
+    with ThreadPoolExecutor(6) as pool:
+        receipts = list(pool.map(bench.log.append, [batch, batch[::-1]] * 3))
+    assert sum(receipt.accepted for receipt in receipts) == 20
+    assert bench.by_arm("clicks") == bench.by_arm("clicks", totals) == {"champion": 20}
+
+
+def test_users_racing_for_one_event_id_store_it_once(bench):
+    batches = [[Incoming("click", f"u{n}", "a1", event_id="shared")] for n in range(6)]
+    with ThreadPoolExecutor(6) as pool:
+        assert sum(receipt.accepted for receipt in pool.map(bench.log.append, batches)) == 1
+
+
+def test_a_request_id_that_is_not_ours_for_this_user_counts_nowhere(bench):
+    ids = [bench.rank("someone else"), bench.rank()[1:], "r-17", "é" * 40]
+    receipt = bench.log.append([Incoming("click", "u", "a1", request_id=id_, revenue=9) for id_ in ids])
+    assert receipt == Receipt(4, 0, 4)
+    assert bench.rows(user_days) == bench.rows(totals) == []
+    assert [row.request_id for row in bench.rows(events)] == ids
+
+
+def test_a_purchase_goes_to_the_last_recommended_click_before_it_in_any_order_of_arrival(bench):
+    bench.now += DAY
+    for number, order in enumerate(permutations(range(4))):
+        user = f"u{number}"
+        story = [
+            Incoming("click", user, "a1", START + HOUR, bench.rank(user, arm="earlier")),
+            Incoming("click", user, "a1", START + 2 * HOUR, bench.rank(user, arm="last")),
+            Incoming("purchase", user, "a1", START + 3 * HOUR, value=10, revenue=1),
+            Incoming("click", user, "a1", START + 4 * HOUR, bench.rank(user, arm="after")),
+        ]
+        for index in order:
+            bench.log.append([story[index]])
+    assert bench.by_arm("purchases") == bench.by_arm("revenue") == {"last": 24}
+    assert bench.by_arm("gmv") == {"last": 240}
+    assert sum(bench.by_arm("purchases", totals).values()) == 24
+
+
+@pytest.mark.parametrize(("delay", "credited"), [(0, True), (7 * DAY, True), (7 * DAY + 1, False)])
+def test_the_window_limits_attribution(bench, delay, credited):
+    bench.log.append([Incoming("click", "u", "a1", request_id=bench.rank())])
+    bench.now += delay
+    bench.log.append([Incoming("cart", "u", "a1"), Incoming("purchase", "u", "a1", bench.now, value=3)])
+    assert bench.by_arm("gmv") == ({"champion": 3} if credited else {})
+    assert [order.value for order in bench.rows(orders)] == [3]
+
+
+def test_other_items_users_and_unrecommended_clicks_earn_no_credit(bench):
+    bench.log.append(
+        [
+            Incoming("click", "u", "a2", request_id=bench.rank()),
+            Incoming("click", "v", "a1", request_id=bench.rank("v")),
+            Incoming("impression", "u", "a1", request_id=bench.rank()),
+            Incoming("click", "u", "a1"),
+            Incoming("purchase", "u", "a1", value=3),
+        ]
+    )
+    assert bench.by_arm("purchases") == {}
+
+
+def test_untimed_actions_keep_their_order_and_no_timestamp_is_after_its_receipt(bench):
+    bench.log.append([Incoming(kind, "u", "a1") for kind in ("impression", "impression", "click", "cart")])
+    bench.log.append([Incoming("click", "u", "a1", START + MINUTE), Incoming("click", "u", "a1", START - DAY)])
+    rows = bench.rows(events)
+    assert [row.timestamp - START for row in rows] == [-2, -2, -1, 0, 0, -DAY]
+    assert {row.received_at for row in rows} == {START}
+
+
+def test_a_far_future_timestamp_refuses_the_whole_batch(bench):
+    with pytest.raises(InputError, match="timestamp"):
+        bench.log.append([Incoming("click", "u", "a1"), Incoming("click", "u", "a1", START + HOUR)])
+    assert bench.rows(events) == []
+
+
+def test_a_replica_with_a_slow_clock_cannot_write_before_the_seal(bench):
+    seal(bench.engine, START + 5)
+    bench.log.append([Incoming("click", "u", "a1")])
+    assert bench.rows(events)[0].received_at == START + 5
+
+
+def test_text_stays_text_in_a_batch_larger_than_one_statement(bench):
+    user = "'); DROP TABLE events; -- %s ? {rows} :name 007 é"
+    request = bench.rank(user, scenario=user)
+    batch = [Incoming("click", user, user, request_id=request, event_id=f"{user}{n}") for n in range(1500)]
+    assert bench.log.append(batch).accepted == 1500
+    assert [(row.user_id, row.scenario, row.clicks) for row in bench.rows(user_days)] == [(user, user, 1500)]
