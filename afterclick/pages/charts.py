@@ -78,7 +78,7 @@ def line_chart(
         if len(lines) > 1:
             axes.legend(drawn, list(lines))
         axes.set(xlabel=x_label, ylabel=y_label)
-        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=not diagonal))
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
 
     return chart(description, draw)
 
