@@ -19,6 +19,7 @@ from afterclick.simulation.visits import LIST_LENGTH, SIMULATED_EVENTS, Pages, b
 START = micros(datetime(2025, 3, 3, tzinfo=UTC))
 
 _FORMAT = 1
+_FILES = ("events.parquet", "items.parquet", "afterclick.yaml")
 _MOST_VISITS_AT_ONCE = 20_000
 
 _CONFIG = """\
@@ -51,12 +52,16 @@ def simulate_events(shop: Shop, requests: int, days: float = 14) -> Iterator[pa.
 
 def write_log(shop: Shop, folder: Path, *, requests: int = 20_000, days: float = 14) -> Path:
     """Write events.parquet, items.parquet, shop.json and afterclick.yaml; return the path of the last."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file, and the shop needs a folder.")
+    if not (folder / "shop.json").exists() and any((folder / name).exists() for name in _FILES):
+        raise InputError(f"{folder} holds a log that is not simulated. Name another folder.")
     folder.mkdir(parents=True, exist_ok=True)
+    (folder / "shop.json").write_text(json.dumps({"format": _FORMAT, "shop": asdict(shop)}, indent=1))
     with pq.ParquetWriter(folder / "events.parquet", SIMULATED_EVENTS) as writer:
         for events in simulate_events(shop, requests, days):
             writer.write_table(events)
     pq.write_table(shop.catalogue(), folder / "items.parquet")
-    (folder / "shop.json").write_text(json.dumps({"format": _FORMAT, "shop": asdict(shop)}, indent=1))
     config = folder / "afterclick.yaml"
     config.write_text(_CONFIG)
     return config

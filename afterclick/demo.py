@@ -1,0 +1,107 @@
+"""The whole loop on a simulated shop: two models, a holdout, and an A/B test over HTTP."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+from pydantic import BaseModel
+from rich.console import Console
+
+from afterclick.config.load import load_config
+from afterclick.errors import AfterclickError
+from afterclick.experiments.report import experiment_report, holdout_report
+from afterclick.experiments.results import Report
+from afterclick.pages.experiment_text import print_report
+from afterclick.pipelines.local import RunResult, run_pipeline
+from afterclick.pipelines.watcher import progress_bar
+from afterclick.progress import Progress
+from afterclick.serving.launch import running_server
+from afterclick.settings import Settings
+from afterclick.simulation.live import send_shoppers
+from afterclick.simulation.log import write_log
+from afterclick.simulation.shop import Shop
+from afterclick.store.clock import SharedClock, start_clock
+from afterclick.store.database import open_database
+from afterclick.store.deployment import Deployments
+
+SHOP = Shop(users=3_000, items=400, categories=10)
+LOGGED_REQUESTS = 15_000
+LIVE_REQUESTS = 8_000
+LIVE_DAYS = 14
+HOLDOUT, HOLDOUT_SHARE = "baseline", 0.1
+
+# A shop this small needs most of its users in the experiment.
+_OVERRIDES = ("train.epochs=3", "deploy.share=0.45")
+
+
+class Story(BaseModel):
+    runs: list[RunResult]
+    experiment: Report | None  # None if the gate refused the challenger
+    holdout: Report
+
+
+def run_demo(settings: Settings, console: Console) -> Story:
+    """`settings` must name an empty home. The demo stops all that it starts."""
+
+    def announce(step: int, text: str) -> None:
+        console.print(f"\n[bold]{step}/6  {text}[/]")
+
+    announce(1, "Simulate a shop")
+    config = write_log(SHOP, settings.home / "shop", requests=LOGGED_REQUESTS)
+    console.print(
+        f"{SHOP.users:,} shoppers, {SHOP.items:,} items and {LOGGED_REQUESTS:,} logged requests. "
+        "The shop is simulated, so the figures below say nothing about a real one."
+    )
+
+    announce(2, "Train DIN and ship it")
+    champion = _train(config, settings, console, "model.name=din")
+    if not champion.promoted:
+        raise AfterclickError(f"The demo needs a champion. The run's report is {champion.report}")
+
+    announce(3, "Start a holdout")
+    engine = open_database(settings)
+    start_clock(engine, "replay")
+    deployments = Deployments(engine, SharedClock(engine))
+    deployments.start_holdout(HOLDOUT, HOLDOUT_SHARE, reason="To measure all that follows against DIN.")
+    console.print(f"{HOLDOUT_SHARE:.0%} of users stay on DIN, whatever ships later.")
+
+    announce(4, "Train DUIN + DPSA and put it to the gate")
+    challenger = _train(config, settings, console, "model.name=duin", "model.dpsa=true")
+
+    announce(5, f"Serve {LIVE_DAYS} days of simulated shoppers over HTTP")
+    with (
+        running_server(settings, host="127.0.0.1", port=0, replicas=1, clock="replay") as url,
+        httpx.Client(base_url=url, timeout=60, trust_env=False) as client,
+        showing_progress(console) as progress,
+    ):
+        arms = send_shoppers(SHOP, client, requests=LIVE_REQUESTS, days=LIVE_DAYS, progress=progress)
+    console.print(f"{LIVE_REQUESTS:,} requests led to {sum(arm.clicks for arm in arms.values()):,} clicks.")
+
+    announce(6, "Read the result")
+    deployments = Deployments(engine, SharedClock(engine))  # the server has moved the clock on
+    running = deployments.state().experiment
+    story = Story(
+        runs=[champion, challenger],
+        experiment=experiment_report(deployments, running.name) if running else None,
+        holdout=holdout_report(deployments, HOLDOUT),
+    )
+    if story.experiment:
+        print_report(story.experiment, console)
+    else:
+        console.print("There was no A/B test, because the gate refused the challenger.")
+    console.print(f"\nHoldout: {story.holdout.verdict}", markup=False)
+    return story
+
+
+@contextmanager
+def showing_progress(console: Console) -> Iterator[Progress]:
+    with progress_bar(console) as bar:
+        task = bar.add_task("shopping", total=None, what="")
+        yield lambda what, done, total: bar.update(task, completed=done, total=total, what=what)
+
+
+def _train(config: Path, settings: Settings, console: Console, *overrides: str) -> RunResult:
+    result = run_pipeline(load_config(config, [*_OVERRIDES, *overrides]), settings, console)
+    console.print(f"Test AUC {result.test.auc:.4f}. {result.reason}", markup=False)
+    return result
