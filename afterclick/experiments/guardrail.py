@@ -1,6 +1,8 @@
 """Ends an experiment that is doing clear harm, if it was started with `auto_stop`."""
 
 from afterclick.errors import InputError
+from afterclick.experiments.report import experiment_report
+from afterclick.experiments.verdict import clear_harm
 from afterclick.store.deployment import Deployments
 
 
@@ -9,10 +11,6 @@ def stop_if_harmful(deployments: Deployments) -> str | None:
     experiment = deployments.state().experiment
     if experiment is None or not experiment.auto_stop:
         return None
-    # SciPy is slow to import, and a replica seldom gets this far.
-    from afterclick.experiments.report import experiment_report
-    from afterclick.experiments.verdict import clear_harm
-
     report = experiment_report(deployments, experiment.name)
     harms = [
         f"{arm} {clear_harm(comparison.lifts, report.metric)}"

@@ -1,0 +1,73 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from afterclick.cli.main import app
+from afterclick.errors import InputError
+from tests.support.studies import LoggedShop, record, ship
+
+
+@pytest.fixture
+def shop(local_settings):
+    return LoggedShop(local_settings)
+
+
+@pytest.fixture
+def run(local_settings):
+    def run(*words):
+        result = CliRunner().invoke(app, [*words, "--home", str(local_settings.home)], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return json.loads(result.stdout) if "--json" in words else result.stdout
+
+    return run
+
+
+def test_status_of_a_new_home(run):
+    status = run("status", "--json")
+    assert [status[key] for key in ("champion", "experiments", "holdouts", "versions")] == [None, [], [], []]
+    assert "Nothing is live" in run("status")
+
+
+def test_from_passthrough_through_an_experiment_and_back(shop, run):
+    run("promote", "passthrough")
+    first, second = record(shop.deployments, "din"), record(shop.deployments, "duin")
+    run("holdout", "start", "h", "--share", "0.05")
+    run("experiment", "start", "e", "--treatment", first, "--treatment", second, "--metric", "gmv")
+    (experiment,) = run("experiment", "ramp", "e", "--share", "0.3", "--json")["experiments"]
+    assert (experiment["share"], experiment["metric"]) == (0.3, "gmv")
+    with pytest.raises(InputError, match="--arm: treatment, treatment-2"):
+        run("experiment", "stop", "e", "--ship")
+    assert run("experiment", "stop", "e", "--ship", "--arm", "treatment-2", "--json")["champion"] == second
+    run("holdout", "stop", "h")
+    status = run("rollback", "--reason", "Too slow.", "--json")
+    assert (status["champion"], status["changes"][0]["reason"]) == ("passthrough", "Too slow.")
+    assert [study["outcome"] for study in status["ended"]] == ["shipped v2", "stopped"]
+
+
+def test_reports_give_the_same_verdict_as_text_and_as_json(shop, run):
+    name = "[bold]x[/y]"
+    ship(shop.deployments, "din")
+    run("holdout", "start", "h", "--share", "0.2")
+    run("experiment", "start", name, "--treatment", record(shop.deployments, "duin"), "--share", "0.5")
+    shop.browse(400, {"v1": 0.1, "v2": 0.3})
+    for kind, study in (("experiment", name), ("holdout", "h")):
+        report, text = run(kind, "report", study, "--json"), run(kind, "report", study)
+        assert report["verdict"] in text
+        assert study in text
+        for arm in report["arms"].values():
+            assert {"users", "impressions", "clicks", "ctr", "cvr", "ctcvr", "ccer", "revenue", "gmv"} <= set(
+                arm
+            )
+    assert name in run("status")
+
+
+def test_status_names_a_bundle_that_a_replica_refused(shop, run):
+    ship(shop.deployments, "din")
+    shop.deployments.report_replica("r1", 1, [], {"v1": "Its checksum is wrong."})
+    assert "cannot load v1. Its checksum is wrong." in run("status")
+
+
+def test_an_unknown_study_is_bad_input(run):
+    with pytest.raises(InputError, match="no experiment named 'nope'"):
+        run("experiment", "report", "nope")

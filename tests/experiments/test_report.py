@@ -1,0 +1,169 @@
+import pytest
+
+from afterclick.clock import DAY, HOUR
+from afterclick.experiments.activity import read_activity
+from afterclick.experiments.assignment import assign, bucket
+from afterclick.experiments.guardrail import stop_if_harmful
+from afterclick.experiments.report import RecentReports, experiment_report, holdout_report
+from afterclick.store.events import Incoming
+from tests.support.studies import LoggedShop, record, ship
+
+
+def with_experiment(settings, **options):
+    shop = LoggedShop(settings)
+    ship(shop.deployments, "din")
+    shop.deployments.start_experiment("e", [record(shop.deployments, "duin")], 0.5, **options)
+    shop.follow()
+    return shop
+
+
+def users_in(shop, arm):
+    return (f"u{number}" for number in range(10_000) if assign(shop.state, f"u{number}").arm == arm)
+
+
+def test_totals_equal_what_was_sent_and_the_better_arm_ships(database_settings):
+    shop = with_experiment(database_settings)
+    shop.browse(600, {"v1": 0.1, "v2": 0.2}, days=3)
+    report = experiment_report(shop.deployments, "e")
+
+    for name, arm in report.arms.items():
+        assert {key: getattr(arm, key) for key in shop.sent[name]} == shop.sent[name]
+        assert arm.total_gmv == arm.gmv
+        assert sum(scenario.arms[name].clicks for scenario in report.scenarios.values()) == arm.clicks
+        assert sum(scenario.arms[name].users for scenario in report.scenarios.values()) == arm.users
+        assert arm.model_age_days == 3
+    assert sum(arm.users for arm in report.arms.values()) == 600
+    assert list(report.scenarios) == ["product", "cart"]
+    comparison = report.comparisons["treatment"]
+    assert comparison.lifts["ctr"].low < 1 < comparison.lifts["ctr"].high
+    assert [look.days for look in comparison.timeline] == [1, 2, 3]
+    assert comparison.timeline[-1].lifts["ctr"] == comparison.lifts["ctr"]
+    assert (report.decision, report.winner) == ("ship", "treatment")
+
+
+def test_each_metric_has_its_denominator(local_settings):
+    shop = with_experiment(local_settings)
+    user_id = next(users_in(shop, "control"))
+    visit, untriggered = shop.visit(user_id), shop.visit(user_id, trigger_id=None)
+    for category, shown, clicked, request in (
+        ("a", 60, 6, visit),
+        ("b", 20, 3, visit),
+        ("c", 20, 1, untriggered),
+    ):
+        for number in range(shown):
+            request.send("impression", f"{category}{number}")
+        for number in range(clicked):
+            request.send("click", f"{category}{number}", revenue=1)
+    visit.send("purchase", "a0", value=60)
+    visit.send("purchase", "a1", value=40)
+    shop.flush()
+
+    arm = experiment_report(shop.deployments, "e").arms["control"]
+    assert (arm.users, arm.requests, arm.impressions) == (1, 2, 100)
+    assert (arm.ctr, arm.cvr, arm.ctcvr) == (0.1, 0.2, 0.02)
+    assert (arm.s_ctr, arm.c_ctr, arm.ccer) == (0.1, 0.15, 0.25)
+    assert (arm.relevant_impressions, arm.diverse_impressions) == (60, 20)
+    assert (arm.revenue, arm.gmv, arm.roi) == (10, 100, 10)
+
+
+def test_total_gmv_counts_any_order_from_enrolment_until_attribution_ends(local_settings):
+    shop = with_experiment(local_settings)
+    user_id, stranger, *_ = users_in(shop, "control")
+
+    def buy(buyer, value):
+        shop.send(Incoming("purchase", buyer, "z9", value=value))
+        shop.flush()
+
+    buy(user_id, 1)
+    shop.visit(user_id)
+    buy(user_id, 20)
+    buy(stranger, 300)
+    shop.deployments.stop_experiment("e")
+    shop.now += 8 * DAY
+    buy(user_id, 4_000)
+    arm = experiment_report(shop.deployments, "e").arms["control"]
+    assert (arm.users, arm.gmv, arm.total_gmv) == (1, 0, 20)
+
+
+def test_a_study_without_traffic_has_a_report(database_settings):
+    report = experiment_report(with_experiment(database_settings).deployments, "e")
+    assert report.decision == "continue"
+    assert [(arm.users, arm.ctr) for arm in report.arms.values()] == [(0, None), (0, None)]
+
+
+def test_lopsided_arms_withhold_the_verdict_and_the_automatic_stop(local_settings):
+    shop = with_experiment(local_settings, auto_stop=True)
+    shop.browse(600, {"v1": 0.3, "v2": 0.05})
+    for user_id in list(users_in(shop, "control"))[-200:]:
+        shop.visit(user_id)
+    shop.flush()
+    report = experiment_report(shop.deployments, "e")
+    assert report.decision == "withheld"
+    assert "sample-ratio mismatch" in report.verdict
+    assert stop_if_harmful(shop.deployments) is None
+
+
+@pytest.mark.parametrize(
+    ("auto_stop", "ctr", "stops"), [(True, 0.05, True), (False, 0.05, False), (True, 0.3, False)]
+)
+def test_clear_harm_ends_an_experiment_that_asked_for_it(local_settings, auto_stop, ctr, stops):
+    shop = with_experiment(local_settings, auto_stop=auto_stop)
+    shop.browse(600, {"v1": 0.3, "v2": ctr})
+    reason = stop_if_harmful(shop.deployments)
+    assert (shop.deployments.state().experiment is None) == stops
+    if stops:
+        assert "treatment lowers CTR" in reason
+        assert shop.deployments.changes(1)[0].reason == reason
+
+
+def test_only_requests_routed_by_a_holdout_count_in_it_and_earlier_ones_are_its_past(database_settings):
+    shop = LoggedShop(database_settings)
+    ship(shop.deployments, "din")
+    shop.follow()
+    shop.deployments.start_holdout("h", 0.5)
+
+    def show(item_ids):
+        for user in range(20):
+            visit = shop.visit(f"u{user}")
+            for item_id in item_ids:
+                visit.send("impression", item_id)
+        shop.flush()
+        shop.now += HOUR
+
+    show(["a1"])  # by a replica that has not heard of the holdout yet
+    shop.follow()
+    show(["a1", "a2"])
+    shop.deployments.stop_holdout("h")
+    shop.follow()
+    show(["a1", "a2", "a3", "a4"])
+
+    arms = holdout_report(shop.deployments, "h").arms
+    assert arms["holdout"].users == sum(bucket("h", f"u{user}") < 5_000 for user in range(20))
+    assert [arm.impressions for arm in arms.values()] == [2 * arm.users for arm in arms.values()]
+    activity = read_activity(shop.deployments.engine, shop.state.holdouts["h"])
+    assert activity.before["impressions"].tolist() == [1] * 20
+
+
+def test_holdout_shows_the_cumulative_effect_week_by_week(local_settings):
+    shop = LoggedShop(local_settings)
+    ship(shop.deployments, "din")
+    shop.deployments.start_holdout("h", 0.25)
+    for week in range(3):
+        if week == 1:
+            ship(shop.deployments, "duin", strategy="replace")
+        shop.browse(800, {"v1": 0.2, "v2": 0.4})
+        shop.now += 6 * DAY
+
+    report = holdout_report(shop.deployments, "h")
+    assert (report.arms["holdout"].version, report.arms["others"].version) == ("v1", "v2")
+    weeks = [look.lifts["ctr"] for look in report.comparisons["others"].timeline]
+    assert all(lift.low < truth < lift.high for lift, truth in zip(weeks, (0, 1 / 2, 2 / 3), strict=True))
+    assert report.decision == "better"
+
+
+def test_a_kept_report_is_dropped_when_the_deployment_changes(local_settings):
+    deployments = with_experiment(local_settings).deployments
+    reports = RecentReports(deployments)
+    assert reports.get("e").running
+    deployments.stop_experiment("e")
+    assert not reports.get("e").running

@@ -1,0 +1,116 @@
+"""Deployments without models, and shoppers whose events go into the real log."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from afterclick.clock import DAY, SECOND
+from afterclick.config.deploy import DeployConfig
+from afterclick.experiments.assignment import assign
+from afterclick.features.spec import FeatureSpec
+from afterclick.settings import Settings
+from afterclick.store.clock import SharedClock
+from afterclick.store.database import open_database
+from afterclick.store.deployment import Deployments
+from afterclick.store.deployment_state import Outcome, Version
+from afterclick.store.events import EventLog, Incoming
+from afterclick.store.request_ids import RequestSigner, Served
+from afterclick.store.requests import RequestRecorder
+
+START = 20_000 * DAY
+
+
+def record(deployments: Deployments, recipe: str, *, passed: bool = True) -> str:
+    version = Version(
+        name=deployments.reserve_version(),
+        recipe=recipe,
+        label=recipe,
+        spec=FeatureSpec(),
+        trained_until=START,
+        passed=passed,
+        compared_with=deployments.state().incumbent(recipe),
+        reasons=[] if passed else ["AUC is too low."],
+        metrics={"auc": 0.71 if passed else 0.5},
+    )
+    deployments.record(version)
+    return version.name
+
+
+def ship(deployments: Deployments, recipe: str, **config: object) -> Outcome:
+    """What the pipeline does with a model that passes the gate."""
+    return deployments.deploy(record(deployments, recipe), DeployConfig.model_validate(config))
+
+
+@dataclass
+class Visit:
+    shop: "LoggedShop"
+    user_id: str
+    request_id: str
+    version: str
+    arm: str
+
+    def send(self, event: str, item_id: str, **fields: object) -> None:
+        self.shop.send(Incoming(event, self.user_id, item_id, request_id=self.request_id, **fields))
+
+
+@dataclass
+class LoggedShop:
+    """Routes and logs as a replica does, on a clock that the test moves. An id's first letter is its category."""
+
+    settings: Settings
+    now: int = START
+    sent: dict[str, Counter[str]] = field(
+        default_factory=lambda: defaultdict(Counter)
+    )  # by `browse`, per arm
+
+    def __post_init__(self) -> None:
+        engine = open_database(self.settings)
+        clock = SharedClock(engine, lambda: self.now)
+        self.deployments = Deployments(engine, clock)
+        self._log = EventLog(engine, clock, lambda item_ids: [item_id[0] for item_id in item_ids])
+        self._signer, self._recorder = RequestSigner(engine), RequestRecorder(engine)
+        self._events: list[Incoming] = []
+        self._random = np.random.default_rng(0)
+        self.follow()
+
+    def follow(self) -> None:
+        self.state = self.deployments.state()
+
+    def visit(self, user_id: str, trigger_id: str | None = "a0", scenario: str | None = None) -> Visit:
+        version, arm, experiment, holdout, period = assign(self.state, user_id)
+        served = Served(
+            user_id, self.now, version, arm, experiment, holdout, period, trigger_id, True, scenario
+        )
+        request_id = self._signer.sign(served)
+        self._recorder.add(request_id, served, [])
+        return Visit(self, user_id, request_id, version, arm)
+
+    def send(self, event: Incoming) -> None:
+        self._events.append(event)
+
+    def flush(self) -> None:
+        self._recorder.flush()
+        self._log.append(self._events)
+        self._events.clear()
+        self.now += SECOND
+
+    def browse(self, users: int, ctr: dict[str, float], days: int = 1) -> None:
+        """Every user comes once a day, and clicks at the rate of the version that serves them."""
+        self.follow()
+        for _ in range(days):
+            for user in range(users):
+                visit = self.visit(f"u{user}", scenario=("product", "cart")[user % 3 == 0])
+                sent = self.sent[visit.arm]
+                for item_id in ("a1", "a2", "b1", "c1"):
+                    visit.send("impression", item_id)
+                    sent.update(impressions=1)
+                    if self._random.random() < ctr[visit.version]:
+                        visit.send("click", item_id, revenue=0.25)
+                        sent.update(clicks=1, revenue=0.25)
+                        if self._random.random() < 0.3:
+                            value = int(self._random.integers(5, 50))
+                            self.send(Incoming("purchase", visit.user_id, item_id, value=value))
+                            sent.update(purchases=1, gmv=value)
+            self.flush()
+            self.now += DAY
