@@ -14,6 +14,7 @@ from sqlalchemy import Connection, Double, Engine, Select, case, cast, func, sel
 from afterclick.clock import DAY
 from afterclick.experiments.statistics import Column, Sample
 from afterclick.store.attribution import WINDOW
+from afterclick.store.clock import MAX_SKEW
 from afterclick.store.database import reading
 from afterclick.store.deployment_state import HOLDOUT, Experiment, Holdout
 from afterclick.store.tables import AMOUNTS, COUNTS, orders, user_days
@@ -84,8 +85,9 @@ def read_activity(engine: Engine, study: Experiment | Holdout) -> Activity:
     user_ids = pc.unique(rows["user_id"])
     users = len(user_ids)
     user = _index(rows["user_id"], user_ids)
-    arm = np.zeros(users, np.int32)
-    arm[user] = _index(rows["arm"], pa.array(arms))
+    # A member stays in the holdout even if the champion once stood in for its model.
+    arm = np.full(users, len(arms) - 1)
+    np.minimum.at(arm, user, _index(rows["arm"], pa.array(arms)))
     enrolled_at = np.full(users, np.iinfo(np.int64).max)
     np.minimum.at(enrolled_at, user, rows["first_request_at"].to_numpy())
 
@@ -93,10 +95,10 @@ def read_activity(engine: Engine, study: Experiment | Holdout) -> Activity:
     earlier_user, buyer = _index(earlier["user_id"], user_ids), _index(bought["user_id"], user_ids)
     bought_at, value = bought["timestamp"].to_numpy(), bought["value"].to_numpy()
     before = {name: _sum_by(earlier_user, column, users) for name, column in _columns(earlier).items()}
-    before["total_gmv"] = _sum_by(buyer, value * (bought_at < start), users)
+    before["total_gmv"] = _sum_by(buyer, value * (bought_at < start - MAX_SKEW), users)
 
     # Each order since its buyer enrolled becomes a row of its own, with nothing in it but total GMV.
-    counted = bought_at >= enrolled_at[buyer]
+    counted = bought_at >= enrolled_at[buyer] - MAX_SKEW  # a client's clock may be behind
     extra = (0, int(counted.sum()))
     sums = {name: np.pad(column, extra) for name, column in _columns(rows).items()}
     sums["total_gmv"] = np.pad(value[counted], (len(rows), 0))

@@ -25,6 +25,7 @@ TUNED_FOR_USERS = 2_000
 # The normal approximation needs about this many users with a click, an order and so on in each arm.
 MIN_CONTRIBUTORS = 30
 
+_FLOOR = 1e-9
 _ONE_SIGMA = math.erf(1 / math.sqrt(2))
 
 Column = NDArray[np.float64]
@@ -100,5 +101,7 @@ def _aggregate(columns: Mapping[str, Column]) -> Aggregates:
     def covariance(left: str, right: str) -> float:
         return float(centred[left] @ centred[right]) / (size - 1)
 
-    variances = {name: covariance(name, name) for name in columns}
+    # A ratio can be the same for everyone, as ROI is under a flat commission. Without a floor, rounding
+    # errors would then make its variance negative, or pass for an effect.
+    variances = {name: covariance(name, name) * (1 + _FLOOR) + _FLOOR * means[name] ** 2 for name in columns}
     return Aggregates(size, means, variances, {pair: covariance(*pair) for pair in combinations(columns, 2)})

@@ -75,6 +75,7 @@ def test_total_gmv_counts_any_order_from_enrolment_until_attribution_ends(local_
         shop.flush()
 
     buy(user_id, 1)
+    shop.now += HOUR
     shop.visit(user_id)
     buy(user_id, 20)
     buy(stranger, 300)

@@ -71,9 +71,18 @@ def test_a_treatment_without_any_click_is_a_clear_loss():
 
 
 def test_a_handful_of_buyers_gives_no_interval():
-    arms = samples(Design(users=400))
+    arms = samples(Design(users=400, days=3))
     assert estimate_lift(METRICS["ctr"], *arms)
-    assert estimate_lift(METRICS["gmv"], *samples(Design(users=400, days=3))) is None
+    assert estimate_lift(METRICS["gmv"], *arms) is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_flat_commission_shows_no_change_in_roi(seed):
+    arms = samples(Design(lift=0.2), seed)
+    for sums in (*arms[0], *arms[1]):
+        sums["revenue"] = 0.07 * sums["gmv"]
+    lift = estimate_lift(METRICS["roi"], *arms)
+    assert -1e-4 < lift.low < 0 < lift.high < 1e-4
 
 
 def test_several_treatments_widen_each_interval():

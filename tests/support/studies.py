@@ -56,7 +56,7 @@ class Visit:
 
 @dataclass
 class LoggedShop:
-    """Routes and logs as a replica does, on a clock that the test moves. An id's first letter is its category."""
+    """Routes and logs as a replica does, on a clock that we move. An id's first letter is its category."""
 
     settings: Settings
     now: int = START
