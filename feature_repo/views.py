@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from feast import Entity, FeatureService, FeatureView, Field, FileSource, PushSource, ValueType
+from feast import Entity, FeatureService, FeatureView, Field, FileSource, ValueType
 from feast.types import Array, Bool, Int32, Int64, String
 
 from afterclick.feature_repo import layout
@@ -59,7 +59,6 @@ def user_history() -> FeatureView:
         description="The latest of user_events as paired sequences, and the user's totals. Serving reads it",
         entities=[user],
         schema=[Field(name=name, dtype=dtype) for name, dtype in {layout.USER: String, **columns}.items()],
-        source=PushSource(name="event_log"),
     )
 
 

@@ -1,23 +1,28 @@
 """Build a data set of point-in-time features from a validated log."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from dataclasses import replace
+from itertools import chain
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from afterclick.data.log import Log
 from afterclick.data.schema import PARTS
 from afterclick.feature_repo.layout import CROWD_VIEWS
+from afterclick.features.catalogue import Catalogue
 from afterclick.features.counts import count_table, running_totals
 from afterclick.features.crowd import Crowd
-from afterclick.features.dataset import Dataset, Layout, Shard
+from afterclick.features.dataset import Dataset, Layout
 from afterclick.features.partition import PartitionJob
+from afterclick.features.reuse import Reuse, fingerprints
 from afterclick.features.sources import read_crowd_view, write_crowd_view
 from afterclick.features.spec import FeatureSpec
 from afterclick.progress import Progress, silent
 from afterclick.storage import Location
 
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+Result = TypeVar("Result")
 
 
 def build_dataset(
@@ -26,37 +31,47 @@ def build_dataset(
     out: Location,
     *,
     parts: Sequence[str] = PARTS,
+    previous: Dataset | None = None,
     mapper: Mapper = map,
     progress: Progress = silent,
 ) -> Dataset:
-    """`mapper` applies a function to each partition, here or on a cluster."""
+    """`mapper` applies a function to each partition, here or on a cluster.
+
+    Days that are the same as in the `previous` data set are copied from it, not counted and computed again.
+    """
     layout, partitions = Layout(out), log.partitions()
+
+    def each_partition(what: str, function: Callable[[Location], Result]) -> list[Result]:
+        results = []
+        for result in mapper(function, partitions):
+            results.append(result)
+            progress(what, len(results), len(partitions))
+        return results
+
     job = PartitionJob(log, spec, layout, tuple(parts))
+    lasts, hashes = zip(*each_partition("Finding triggers", job.prepare), strict=True)
+    days = fingerprints(chain(*hashes)) if job.parts == PARTS else {}
+    job = replace(job, reuse=Reuse.of(previous, spec, days, Catalogue(log.items())) if days else None)
 
-    until = log.summary.received_before or 0
-    for done, last in enumerate(mapper(job.count, partitions), 1):
-        until = max(until, last + 1) if log.summary.received_before is None else until
-        progress("Counting events", done, len(partitions))
-    _merge_crowd(layout, until, progress).save(layout.crowd_history)
-
-    shards: list[Shard] = []
-    for done, computed in enumerate(mapper(job.compute, partitions), 1):
-        shards += computed
-        progress("Computing features", done, len(partitions))
+    each_partition("Counting events", job.count)
+    until = log.summary.received_before or max(log.summary.last, *lasts) + 1
+    _merge_counts(layout, job.reuse, until, progress).save(layout.crowd_history)
+    shards = sorted(chain(*each_partition("Computing features", job.compute)), key=lambda s: s.location.url)
 
     layout.scratch.delete()
     layout.items.write_parquet(log.items())
     layout.users.write_parquet(log.users())
-    dataset = Dataset(out, spec, log.summary, tuple(sorted(shards, key=lambda shard: shard.location.url)))
+    dataset = Dataset(out, spec, log.summary, tuple(shards), days, job.reuse.until if job.reuse else None)
     dataset.save()
     return dataset
 
 
-def _merge_crowd(layout: Layout, until: int, progress: Progress) -> Crowd:
+def _merge_counts(layout: Layout, reuse: Reuse | None, until: int, progress: Progress) -> Crowd:
     tables = {}
-    for done, view in enumerate(CROWD_VIEWS, 1):
-        deltas = pa.concat_tables(file.read_arrow() for file in (layout.scratch / view.name).children())
-        write_crowd_view(layout.sources, view.name, running_totals(deltas))
+    for view in CROWD_VIEWS:
+        deltas = [file.read_arrow() for file in (layout.scratch / view.name).children()]
+        deltas += [reuse.deltas(view)] if reuse else []
+        write_crowd_view(layout.sources, view.name, running_totals(pa.concat_tables(deltas)))
         tables[view.name] = count_table(read_crowd_view(layout.sources, view.name))
-        progress("Merging counts", done, len(CROWD_VIEWS))
+        progress("Merging counts", len(tables), len(CROWD_VIEWS))
     return Crowd(tables, until)

@@ -61,13 +61,18 @@ def count_table(totals: pa.Table) -> CountTable:
     )
 
 
-def as_deltas(table: CountTable, columns: tuple[str, ...], *, horizon: int, keep_first: bool) -> pa.Table:
-    """The table as deltas, with each pair's entries up to the horizon merged into the last of them."""
-    pair = np.repeat(np.arange(len(table.targets)), np.diff(table.target_starts))
-    keep = np.ones(len(pair), bool)
-    keep[:-1] = (table.times[1:] > horizon) | (pair[1:] != pair[:-1])
-    keep[table.target_starts[:-1]] |= keep_first
-    pair, totals = pair[keep], table.totals[keep]
+def needed_from(table: CountTable, horizon: int) -> Array:
+    """Which entries a read at the horizon or later can reach."""
+    needed = np.ones(len(table.times), bool)
+    needed[:-1] = table.times[1:] > horizon
+    needed[table.target_starts[1:] - 1] = True
+    return needed
+
+
+def as_deltas(table: CountTable, columns: tuple[str, ...], keep: Array) -> pa.Table:
+    """The kept entries as deltas. An entry that is left out goes into the next kept one of its pair."""
+    pair = np.repeat(np.arange(len(table.targets)), np.diff(table.target_starts))[keep]
+    totals = table.totals[keep]
     deltas = np.diff(totals, axis=0, prepend=0)
     firsts = _run_starts(pair)[:-1]
     deltas[firsts] = totals[firsts]

@@ -11,7 +11,7 @@ from afterclick.feature_repo.layout import CROWD_VIEWS
 from afterclick.features.arrays import read_arrays, write_arrays
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.compiled import frozen
-from afterclick.features.counts import CountTable, as_deltas, count_table, running_totals
+from afterclick.features.counts import CountTable, as_deltas, count_table, needed_from, running_totals
 from afterclick.features.deltas import crowd_deltas
 from afterclick.features.history import History
 from afterclick.features.names import WINDOWS
@@ -96,8 +96,12 @@ class Crowd:
         oldest_request = spec.counts_as_of(until) - spec.refresh
         tables = {}
         for name, columns, _ in CROWD_VIEWS:
-            is_windowed = name == "item_stats"  # which also gives an item's age, from its first entry
-            horizon = oldest_request - (max(WINDOWS.values()) if is_windowed else 0)
-            old = as_deltas(self.tables[name], columns, horizon=horizon, keep_first=is_windowed)
+            table = self.tables[name]
+            if name == "item_stats":  # which is read in windows, and whose first entry gives an item's age
+                keep = needed_from(table, oldest_request - max(WINDOWS.values()))
+                keep[table.target_starts[:-1]] = True
+            else:
+                keep = needed_from(table, oldest_request)
+            old = as_deltas(table, columns, keep)
             tables[name] = count_table(running_totals(pa.concat_tables([old, added.get(name, old[:0])])))
         return Crowd(tables, until)

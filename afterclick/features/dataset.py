@@ -65,6 +65,8 @@ class Dataset:
     spec: FeatureSpec
     summary: LogSummary
     all_shards: tuple[Shard, ...]
+    days: dict[int, str]  # a fingerprint of all that went into the features, by day
+    computed_from: int | None = None  # earlier features and counts came from an earlier data set
 
     @classmethod
     def open(cls, location: Location) -> Self:
@@ -77,11 +79,17 @@ class Dataset:
         shards = tuple(
             Shard(layout.shard(part, name), part, *sizes) for part, name, *sizes in manifest["shards"]
         )
-        return cls(location, FeatureSpec(**manifest["spec"]), LogSummary(**manifest["summary"]), shards)
+        spec, summary = FeatureSpec(**manifest["spec"]), LogSummary(**manifest["summary"])
+        return cls(location, spec, summary, shards, dict(manifest["days"]), manifest["computed_from"])
 
     def save(self) -> None:
         shards = [(s.part, s.location.name, s.requests, s.impressions) for s in self.all_shards]
-        manifest = {"spec": asdict(self.spec), "summary": asdict(self.summary), "shards": shards}
+        manifest: dict[str, object] = {
+            "spec": asdict(self.spec),
+            "summary": asdict(self.summary),
+            "shards": shards,
+        }
+        manifest |= {"days": list(self.days.items()), "computed_from": self.computed_from}
         Layout(self.location).manifest.write_json({"format": FORMAT_VERSION, **manifest})
 
     def shards(self, part: str) -> list[Shard]:

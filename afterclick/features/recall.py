@@ -72,7 +72,9 @@ def recall_rows(
         for attribute, share in [(attributes[trigger], 0.5), *zip(related, shares, strict=True)]:
             rows = _rows_by_attribute(catalogue, spec.attribute).get(attribute, trends.rows[:0])
             rows = rows[_top(trends.heat[rows], wanted)]
-            sources.append((rows, share * trends.heat[rows] / trends.heat[rows].sum()))
+            # Half is spread evenly, or an item that nobody has clicked yet would never get its turn.
+            heat = trends.heat[rows] / trends.heat[rows].sum()
+            sources.append((rows, share * (heat + 1 / max(len(rows), 1)) / 2))
 
     rows, numbers = np.unique(np.concatenate([rows for rows, _ in sources]), return_inverse=True)
     scores = np.bincount(numbers, np.concatenate([shares for _, shares in sources]), len(rows))

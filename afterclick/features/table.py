@@ -1,6 +1,7 @@
 """The features of some requests, before any model's encoding."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from afterclick.features.names import COUNTS, REQUEST_COUNTS
 from afterclick.storage import Location
 
 _PER_CANDIDATE = ("items", "relations", "counts", "clicked", "purchased")
+_ROWS = ("trigger", "history", "history_triggers", "carts", "purchases", "items")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -65,6 +67,30 @@ class Features:
         """Without the other candidates, and without the requests that have none left."""
         offsets = np.concatenate([[0], np.cumsum(mask)])[self.offsets]
         return self._select(np.flatnonzero(np.diff(offsets)), np.unique(offsets), np.flatnonzero(mask))
+
+    def with_rows(self, new_rows: Array) -> Self:
+        """The same features, against a catalogue in which row r has become new_rows[r]."""
+        return replace(self, **{name: new_rows[getattr(self, name)].astype(np.int32) for name in _ROWS})
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        joined = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()
+        }
+        lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
+        return cls(**joined | {"offsets": np.cumsum(lengths)})
+
+    def span(self, start: int, stop: int) -> Self:
+        """Consecutive requests, without copying."""
+        offsets = self.offsets[start : stop + 1]
+        candidates = slice(offsets[0], offsets[-1])
+        chosen = {
+            name: array[candidates if name in _PER_CANDIDATE else slice(start, stop)]
+            for name, array in self._arrays().items()
+        }
+        return type(self)(**chosen | {"offsets": offsets - offsets[0]})
 
     def _select(self, requests: Array, offsets: Array, candidates: Array) -> Self:
         chosen = {

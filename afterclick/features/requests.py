@@ -1,0 +1,76 @@
+"""A partition's events as requests, their candidates and a timeline, with triggers resolved."""
+
+from typing import NamedTuple
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from afterclick.features.activity import CLICK, latest_clicks
+from afterclick.features.compiled import frozen
+from afterclick.features.keys import column_keys
+from afterclick.features.spec import FeatureSpec
+from afterclick.features.timeline import KIND, KNOWN_AT, ORDER, Runs
+
+
+class Tables(NamedTuple):
+    requests: pa.Table  # in time order; `request` is the row number
+    candidates: pa.Table  # in the order of their requests
+    timeline: pa.Table  # the events that really happened
+
+
+def take_apart(events: pa.Table, spec: FeatureSpec) -> Tables:
+    return _with_triggers(_split(events, spec), spec)
+
+
+def _split(events: pa.Table, spec: FeatureSpec) -> Tables:
+    for i, column in enumerate(spec.context):  # renamed, so that no name from a config reaches SQL
+        values = events[column] if column in events.column_names else pa.nulls(len(events), pa.string())
+        events = events.append_column(f"context_{i}", values)
+    context = ", ".join(f"min(context_{i}) AS context_{i}" for i in range(len(spec.context)))
+    with duckdb.connect() as connection:
+        connection.register("events", events)
+        connection.sql(f"""
+            CREATE TABLE requests AS
+            SELECT row_number() OVER (ORDER BY time, request_id) - 1 AS request, * FROM (
+                SELECT request_id, min(user_id) AS user_id, min(trigger_id) AS trigger_id,
+                       epoch_us(coalesce(min(requested_at), min(timestamp))) AS time,
+                       bool_or(sampled) AS is_sampled, count(*) AS size, {context}
+                FROM events WHERE event = 'impression' AND part >= 0 GROUP BY request_id
+            )
+        """)
+        requests = connection.sql("FROM requests ORDER BY request").to_arrow_table()
+        candidates = connection.sql("""
+            SELECT request, item_id, clicked, purchased FROM events JOIN requests USING (request_id)
+            WHERE event = 'impression' AND events.part >= 0 ORDER BY ALL
+        """).to_arrow_table()
+        # An event cannot be known before its own request, even where a file's clocks say so.
+        timeline = connection.sql(f"""
+            FROM (
+                SELECT events.user_id, {KIND} AS kind, item_id, events.trigger_id, request,
+                       epoch_us(timestamp) AS time, greatest({KNOWN_AT}, requests.time) AS known_at,
+                       events.request_id IS NOT NULL AND is_sampled IS NOT true AS answered
+                FROM events LEFT JOIN requests USING (request_id)
+                WHERE NOT (sampled AND event = 'impression')
+            ) ORDER BY {ORDER}, request
+        """).to_arrow_table()
+    return Tables(requests, candidates, timeline)
+
+
+def _with_triggers(tables: Tables, spec: FeatureSpec) -> Tables:
+    """Derive the triggers that were not logged, and give each request's to its impressions and clicks."""
+    requests, candidates, timeline = tables
+    runs = Runs.of(timeline)
+    time, known_at = frozen(timeline["time"].to_numpy()), frozen(timeline["known_at"].to_numpy())
+    users, instants = runs.users(column_keys(requests["user_id"])), frozen(requests["time"].to_numpy())
+    clicks = latest_clicks(runs.starts, time, known_at, users, instants, spec.trigger_window)
+    triggers = pc.coalesce(
+        requests["trigger_id"], timeline["item_id"].take(pa.array(clicks, mask=clicks < 0))
+    )
+    inherited = pc.coalesce(triggers.take(timeline["request"]), timeline["trigger_id"])
+    inherited = pc.if_else(pc.less_equal(timeline["kind"], CLICK), inherited, None)
+    return Tables(
+        requests.drop_columns("trigger_id").append_column("trigger_id", triggers),
+        candidates,
+        timeline.drop_columns(["trigger_id", "request"]).append_column("trigger_id", inherited),
+    )

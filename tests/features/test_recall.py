@@ -1,0 +1,60 @@
+import pytest
+
+from afterclick.clock import DAY, HOUR, MINUTE
+from afterclick.features.history import Event, History
+from afterclick.features.recall import intent_kinds, recall
+from tests.support.logs import SPEC, START, build, event
+
+NOW = START + DAY + HOUR
+ITEMS = {
+    "keyboard": "keyboards", "other keyboard": "keyboards", "sold out": "keyboards", "mouse": "mice",
+    "novel": "books", "atlas": "books", "kettle": "kitchen", "pan": "kitchen",
+}  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    paths = [["keyboard", "mouse"]] * 20 + [["keyboard", "sold out"]] * 30 + [["novel", "atlas"]] * 9
+    paths += [["kettle", "atlas"]] * 9 + [["keyboard", "atlas"]]
+    events = [
+        event("click", f"u{n}", item, step) for n, path in enumerate(paths) for step, item in enumerate(path)
+    ]
+    events += [event("click", f"v{n}", "kettle", DAY + 30 * MINUTE) for n in range(5)]
+    test = {"request_id": "r", "trigger_id": "keyboard", "clicked": True}
+    events += [event("impression", "w", item, DAY + HOUR, **test) for item in ("mouse", "pan")]
+    catalogue = [{"item_id": i, "category": c, "available": i != "sold out"} for i, c in ITEMS.items()]
+    return build(
+        tmp_path_factory.mktemp("recall"), events, catalogue=catalogue, validation_from=NOW, test_from=NOW
+    )
+
+
+def recalled(dataset, trigger_id, limit, history=None):
+    shop = SPEC, dataset.catalogue(), dataset.crowd(), history or History()
+    return recall(*shop, now=NOW, trigger_id=trigger_id, limit=limit)
+
+
+def test_recall_draws_on_the_graph_the_category_and_trends(dataset):
+    assert recalled(dataset, "keyboard", 1) == ["mouse"]
+    assert set(recalled(dataset, "keyboard", 4)) == {"mouse", "kettle", "atlas", "other keyboard"}
+    assert recalled(dataset, "never heard of", 1) == recalled(dataset, None, 1) == ["kettle"]
+
+
+def test_recall_never_gives_the_trigger_or_an_unavailable_item(dataset):
+    assert set(recalled(dataset, "keyboard", 100)) == ITEMS.keys() - {"keyboard", "sold out"}
+
+
+def test_the_last_click_stands_in_for_a_trigger(dataset):
+    history = History().adding([Event("click", "novel", NOW - MINUTE, NOW - MINUTE)], 0)
+    assert recalled(dataset, None, 1, history) == ["atlas"]
+
+
+def test_recall_at_m_is_the_share_of_test_clicks_found(dataset):
+    assert dataset.recall_at((1, 100)) == {1: 0.5, 100: 1.0}
+
+
+def test_each_item_is_similar_complementary_or_trending(dataset):
+    candidates = ["other keyboard", "mouse", "atlas", "unknown"]
+    kinds = intent_kinds(
+        SPEC, dataset.catalogue(), dataset.crowd(), now=NOW, trigger_id="keyboard", candidates=candidates
+    )
+    assert kinds == ["similar", "complementary", "trending", "trending"]
