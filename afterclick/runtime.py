@@ -38,12 +38,15 @@ def is_loopback(host: str) -> bool:
 
 
 @contextmanager
-def ray_session(settings: Settings, *, cpus: int = 0, show_output: bool = False) -> Iterator[str]:
+def ray_session(
+    settings: Settings, *, cpus: int = 0, show_output: bool = False, worker_setup: str | None = None
+) -> Iterator[str]:
     """Join the cluster at `settings.ray_address`, or else run a private one on loopback. Yields its address.
 
     A private cluster offers at least `cpus` CPUs and ends with the block, also on Ctrl-C or SIGTERM. A child
     process joins it when given the address as RAY_ADDRESS; the token is already in the environment.
-    `show_output` prints what workers print. Inside another session, this one simply shares it.
+    `show_output` prints what workers print, and `worker_setup` is the import path of a function that each
+    worker calls first. Inside another session, this one simply shares it.
     """
     keep_local()
     os.environ.setdefault("RAY_AUTH_MODE", "token")
@@ -57,7 +60,9 @@ def ray_session(settings: Settings, *, cpus: int = 0, show_output: bool = False)
 
     import ray
 
-    options = {"log_to_driver": show_output, "logging_level": logging.ERROR}
+    options: dict[str, Any] = {"log_to_driver": show_output, "logging_level": logging.ERROR}
+    if worker_setup:
+        options["runtime_env"] = {"worker_process_setup_hook": worker_setup}
     with ExitStack() as stack:
         if not ray.is_initialized():
             stack.enter_context(

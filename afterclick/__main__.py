@@ -1,0 +1,5 @@
+"""`python -m afterclick`."""
+
+from afterclick.cli.main import main
+
+main()

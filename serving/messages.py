@@ -1,0 +1,174 @@
+"""What clients send and get back. The docstring under each field becomes its entry in /docs."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal, NotRequired, Self
+
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    with_config,
+)
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
+
+from afterclick.clock import micros
+from afterclick.errors import InputError
+from afterclick.serving import limits
+from afterclick.store.events import Incoming
+
+_NO_NUL = r"^[^\x00]*$"  # PostgreSQL cannot store that character
+
+Text = Annotated[str, StringConstraints(max_length=limits.ID_LENGTH, pattern=_NO_NUL)]
+Id = Annotated[Text, StringConstraints(min_length=1)]
+Ids = Annotated[list[Id], Field(max_length=limits.CANDIDATES, fail_fast=True)]
+RequestId = Annotated[
+    str, StringConstraints(min_length=1, max_length=limits.REQUEST_ID_LENGTH, pattern=_NO_NUL)
+]
+Scenario = Annotated[str, StringConstraints(min_length=1, max_length=limits.SCENARIO_LENGTH, pattern=_NO_NUL)]
+Amount = Annotated[float, Field(ge=0, le=limits.AMOUNT, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1, le=limits.CANDIDATES)]
+Timestamp = Annotated[AwareDatetime, Field(strict=False, ge=datetime(1970, 1, 1, tzinfo=UTC))]
+
+_FAULTS_SHOWN = 5
+_DOCUMENTED = ConfigDict(use_attribute_docstrings=True)
+
+
+class Message(BaseModel):
+    # A misspelt field would otherwise change the answer without a word.
+    model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+    @classmethod
+    def from_json(cls, body: bytes | bytearray) -> Self:
+        try:
+            return cls.model_validate_json(body)
+        except ValidationError as error:
+            faults = error.errors(include_url=False, include_input=False, include_context=False)
+            described = [f"{_path(fault['loc'])}: {fault['msg']}" for fault in faults[:_FAULTS_SHOWN]]
+            raise InputError("; ".join(described)) from None
+
+
+def _path(location: tuple[int | str, ...]) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step[:64]}" for step in location)
+    return "".join(steps).removeprefix(".") or "body"
+
+
+class RankRequest(Message):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"user_id": "u1", "trigger_id": "A13", "candidates": ["B4", "C7"]}]}
+    )
+
+    user_id: Id
+    """Any stable visitor id."""
+    trigger_id: Id | None = None
+    """The item just clicked. Default: the user's last click, if it is recent."""
+    candidates: Ids | None = None
+    """The items to order. Default: recall supplies them."""
+    k: Count | None = None
+    """How many items to return. Default: all the candidates given, or 20 of those recalled."""
+    exclude: Ids | None = None
+    """Items never to return."""
+    max_per_category: Count | None = None
+    """The most items to return from one category."""
+    bids: Annotated[dict[Id, Amount], Field(max_length=limits.CANDIDATES, fail_fast=True)] | None = None
+    """Order by score × bid. An item that is not listed bids 1."""
+    context: Annotated[dict[Id, Text], Field(max_length=limits.CONTEXT_KEYS, fail_fast=True)] | None = None
+    """Values for the columns that `features.context_columns` names."""
+    scenario: Scenario | None = None
+    """Where the list will be shown. Reports split by it."""
+    explain: bool = False
+    """Add the intent intensity, and each item's kind of intent."""
+    timestamp: Timestamp | None = None
+    """The time of the request, on the replay clock. The wall clock ignores it."""
+
+    @property
+    def instant(self) -> int | None:
+        return micros(self.timestamp) if self.timestamp else None
+
+
+@with_config(_DOCUMENTED)
+class RankedItem(TypedDict):
+    item_id: str
+    score: float
+    """The probability of a click, if the reply is `calibrated`."""
+    purchase_score: NotRequired[float]
+    """The probability of a purchase, from models that predict it."""
+    intent: NotRequired[str]
+    """With `explain`: similar, complementary or trending."""
+
+
+@with_config(_DOCUMENTED)
+class RankReply(TypedDict):
+    request_id: str
+    """Send it back with each event on these items."""
+    model: str
+    arm: str
+    """champion, control, treatment (then treatment-2, ...) or holdout."""
+    trigger_id: str | None
+    """As given, or as derived from the user's clicks."""
+    items: list[RankedItem]
+    calibrated: bool
+    """False for `passthrough`, whose scores are 0, and for a model that learnt from sampled negatives."""
+    degraded: bool
+    """A store was down or slow, so the user's latest events may be missing from the features."""
+    intensity: NotRequired[float | None]
+    """With `explain`: how strongly the trigger drives this user, from 0 to 1, if the model estimates it."""
+
+
+class Event(Message):
+    event: Literal["impression", "click", "cart", "purchase"]
+    user_id: Id
+    item_id: Id
+    request_id: RequestId | None = None
+    """From the rank reply that showed the item."""
+    event_id: Id | None = None
+    """An event with an id that was seen before is dropped, which makes retries safe."""
+    timestamp: Timestamp | None = None
+    """ISO 8601 with an offset, or epoch seconds or milliseconds. Default: when the server got it."""
+    value: Amount | None = None
+    """The order's value, which sums to GMV."""
+    revenue: Amount | None = None
+    """What the platform charged."""
+    position: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
+    scenario: Scenario | None = None
+    """Used only where there is no request id, which has its own."""
+    trigger_id: Text | None = None
+    """Ignored, as are `model` and `arm`: the server takes all three from the request id."""
+    model: Text | None = None
+    arm: Text | None = None
+
+    def incoming(self) -> Incoming:
+        return Incoming(
+            event=self.event,
+            user_id=self.user_id,
+            item_id=self.item_id,
+            timestamp=micros(self.timestamp) if self.timestamp else None,
+            request_id=self.request_id,
+            event_id=self.event_id,
+            value=self.value,
+            revenue=self.revenue,
+            position=self.position,
+            scenario=self.scenario,
+        )
+
+
+class EventBatch(Message):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"events": [{"event": "click", "user_id": "u1", "item_id": "C7"}]}]}
+    )
+
+    events: Annotated[list[Event], Field(max_length=limits.EVENTS, fail_fast=True)]
+
+
+@with_config(_DOCUMENTED)
+class EventReply(TypedDict):
+    accepted: int
+    duplicates: int
+    unknown_requests: NotRequired[int]
+    """Only if there are any: accepted events whose request id this server did not give to that user."""
+
+
+class Refusal(TypedDict):
+    detail: str

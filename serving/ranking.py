@@ -1,0 +1,143 @@
+"""One request through one model: recall, features, scores, then the caller's rules."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from afterclick.errors import InputError
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.crowd import Crowd
+from afterclick.features.history import History
+from afterclick.features.live import request_features
+from afterclick.features.recall import intent_kinds, recall
+from afterclick.features.spec import FeatureSpec
+from afterclick.ranker import Indices, Scorer, Scores
+from afterclick.serving.messages import RankedItem, RankRequest
+
+RECALLED = 2000
+DEFAULT_K = 20
+
+
+@dataclass(frozen=True)
+class Model:
+    """A version, ready to answer. Without a scorer it is `passthrough`, which keeps the order it is given."""
+
+    version: str
+    spec: FeatureSpec
+    catalogue: Catalogue
+    scorer: Scorer | None
+
+    @property
+    def calibrated(self) -> bool:
+        return self.scorer is not None and self.scorer.ranker.calibrated
+
+
+@dataclass(frozen=True)
+class Ranking:
+    trigger_id: str | None
+    items: list[RankedItem]
+    intensity: float | None
+    scored: int  # how many candidates the model saw
+    unknown_share: float  # of those
+
+
+class Stopwatch:
+    """Reports the seconds from one lap to the next."""
+
+    def __init__(self, report: Callable[[str, float], None] = lambda stage, seconds: None) -> None:
+        self._report = report
+        self._since = time.perf_counter()
+
+    def lap(self, stage: str) -> None:
+        now = time.perf_counter()
+        self._report(stage, now - self._since)
+        self._since = now
+
+
+def rank(
+    request: RankRequest, model: Model, crowd: Crowd | None, history: History, now: int, stopwatch: Stopwatch
+) -> Ranking:
+    """`crowd` is None only for `passthrough`, when no other model is live."""
+    spec, catalogue, scorer = model.spec, model.catalogue, model.scorer
+    if request.bids and scorer and not model.calibrated:
+        raise InputError(
+            f"bids: {model.version} learnt from sampled negatives, so it gives no probabilities."
+        )
+    trigger_id = request.trigger_id or history.trigger_at(now, spec)
+
+    offered = request.candidates
+    if offered is None:
+        if crowd is None:
+            raise InputError("candidates: required while passthrough is the only live version.")
+        offered = recall(spec, catalogue, crowd, history, now=now, trigger_id=trigger_id, limit=RECALLED)
+        stopwatch.lap("recall")
+    candidates = _distinct(offered, request.exclude or [])
+
+    if scorer and crowd is not None and candidates:
+        features = request_features(
+            spec,
+            catalogue,
+            crowd,
+            history,
+            user_id=request.user_id,
+            now=now,
+            trigger_id=request.trigger_id,
+            candidates=candidates,
+            context={**(request.context or {}), "scenario": request.scenario},
+        )
+        rows, unknown_share = features.items, scorer.encoder.unknown_share(features)
+        stopwatch.lap("features")
+        scores = scorer.score(features)
+        stopwatch.lap("score")
+    else:
+        rows, unknown_share = catalogue.rows(candidates), 0.0
+        scores = Scores(np.zeros(len(candidates), np.float32), None, None)
+
+    order = np.argsort(-scores.click * _bids(request, candidates), kind="stable")
+    order = order[catalogue.available[rows[order]]]
+    k = request.k or (DEFAULT_K if request.candidates is None else len(candidates))
+    if request.max_per_category:
+        order = _capped(order, catalogue.values("category", rows[order]), request.max_per_category)
+    items = _items(candidates, scores, order[:k])
+    if request.explain and crowd is not None and items:
+        shown = [item["item_id"] for item in items]
+        kinds = intent_kinds(spec, catalogue, crowd, now=now, trigger_id=trigger_id, candidates=shown)
+        for item, kind in zip(items, kinds, strict=True):
+            item["intent"] = kind
+    intensity = None if scores.intensity is None else float(scores.intensity[0])
+    return Ranking(trigger_id, items, intensity, len(candidates) if scorer else 0, unknown_share)
+
+
+def _distinct(offered: list[str], exclude: list[str]) -> list[str]:
+    candidates = dict.fromkeys(offered)
+    for item_id in exclude:
+        candidates.pop(item_id, None)
+    return list(candidates)
+
+
+def _bids(request: RankRequest, candidates: list[str]) -> NDArray[np.float64] | float:
+    bids = request.bids
+    return np.array([bids.get(item_id, 1.0) for item_id in candidates]) if bids else 1.0
+
+
+def _capped(order: Indices, categories: list[str | None], cap: int) -> Indices:
+    """The first `cap` of each category, and every item that has none."""
+    seen: Counter[str | None] = Counter()
+    kept = []
+    for category in categories:
+        seen[category] += 1
+        kept.append(category is None or seen[category] <= cap)
+    return order[np.array(kept, bool)]
+
+
+def _items(candidates: list[str], scores: Scores, top: Indices) -> list[RankedItem]:
+    pairs = zip(top.tolist(), scores.click[top].tolist(), strict=True)
+    items: list[RankedItem] = [{"item_id": candidates[index], "score": score} for index, score in pairs]
+    if scores.purchase is not None:
+        for item, purchase in zip(items, scores.purchase[top].tolist(), strict=True):
+            item["purchase_score"] = purchase
+    return items

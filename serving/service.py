@@ -1,0 +1,208 @@
+"""What one replica does, apart from HTTP and Ray: rank, take events, and keep up with the stores."""
+
+import asyncio
+import os
+import socket
+import uuid
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+
+import orjson
+from afterclick.online.snapshots import Snapshots
+from afterclick.online.upkeep import Upkeep
+from sqlalchemy.exc import OperationalError
+
+from afterclick.experiments.guardrail import stop_if_harmful
+from afterclick.features.crowd import Crowd
+from afterclick.features.history import History
+from afterclick.features.online import OnlineHistories
+from afterclick.online.ingest import Ingest
+from afterclick.serving.chores import Chores
+from afterclick.serving.histories import Histories
+from afterclick.serving.lineup import Lineup, Loader
+from afterclick.serving.messages import EventBatch, EventReply, RankReply, RankRequest
+from afterclick.serving.metrics import ReplicaMetrics
+from afterclick.serving.ranking import Model, Stopwatch, rank
+from afterclick.settings import Settings
+from afterclick.store.clock import SharedClock
+from afterclick.store.database import open_database
+from afterclick.store.deployment import Deployments
+from afterclick.store.request_ids import RequestSigner, Served
+from afterclick.store.requests import RequestRecorder
+
+_EVENT_WRITERS = 4
+_PREVIEWED_ITEMS = 10
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.replica = f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:4]}"
+        self.engine = engine = open_database(settings)
+        self.clock = SharedClock(engine)
+        self.deployments = Deployments(engine, self.clock)
+        self.lineup = Lineup()
+        self.metrics = ReplicaMetrics(self.replica)
+        self.metrics.watch(feature_age=self._feature_age, failed_versions=lambda: len(self.lineup.errors))
+
+        self._snapshots = Snapshots(engine, settings)
+        self._loader = Loader(settings, self._snapshots, self.clock)
+        self._histories = Histories(OnlineHistories(settings))
+        self._signer = RequestSigner(engine)
+        self._recorder = RequestRecorder(engine)
+        self._ingest = Ingest(engine, settings, self.clock, self._snapshots)
+        self._upkeep = Upkeep(engine, settings)
+        self._in_step = True  # with the database and the snapshots that it names
+
+        # A replica is one core: a second scoring thread would only fight the first for the interpreter.
+        self._scorer = ThreadPoolExecutor(1, "scorer")
+        self._writers = ThreadPoolExecutor(_EVENT_WRITERS, "events")
+        self._chores = Chores()
+
+    def start(self) -> None:
+        """Load what is live, then keep it so in the background."""
+        self.follow()
+        with suppress(Exception):  # the chore below says why, and ranking must start without Redis too
+            self._upkeep.catch_up()
+        every = self._chores.every
+        every(0.25, "follow the deployment state", self.follow)
+        every(0.2, "record rank requests", self._recorder.flush)
+        every(0.25, "read the online store", self._histories.probe)
+        every(0.5, "refresh crowd counts", lambda: self._upkeep.refresh(self.lineup.specs, self.clock()))
+        every(2, "bring histories up to date", self._upkeep.catch_up)
+        every(5, "report to the database", self._report)
+        every(120, "check the guardrail", lambda: stop_if_harmful(self.deployments))
+        every(3600, "archive old events", lambda: self._upkeep.retain(self.clock()))
+
+    def stop(self) -> None:
+        self._scorer.shutdown()
+        self._writers.shutdown()
+        self._chores.stop()
+        self._histories.close()
+        with suppress(OperationalError):
+            self._recorder.flush()
+            self.deployments.remove_replica(self.replica)
+
+    def follow(self) -> None:
+        """Switch to what the stores now say is live."""
+        before = self.lineup
+        try:
+            self.clock.sync()
+            changed = self.deployments.revision() != before.state.revision
+            state = self.deployments.state() if changed else before.state
+            self._snapshots.poll(Lineup(state, before.models).specs)
+        except Exception:
+            self._in_step = False
+            raise
+        self._in_step = True
+        self.lineup = self._loader.lineup(state, before)
+        if changed or self.lineup.errors != before.errors:
+            self._report()
+
+    async def rank(self, request: RankRequest) -> RankReply:
+        # The time is taken before the row is read: training will count whatever was received before it.
+        if self.clock.replay:
+            now = await asyncio.to_thread(self._replay_arrival, request.instant)
+        else:
+            now = self.clock()
+        fetch = self._histories.fetch(request.user_id)
+        stopwatch = Stopwatch(self.metrics.observe_stage)
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._scorer, self._rank, request, now, fetch, stopwatch)
+
+    async def add_events(self, batch: EventBatch) -> EventReply:
+        """Returns once the events are durable."""
+        events = [event.incoming() for event in batch.events]
+        receipt = await asyncio.get_running_loop().run_in_executor(self._writers, self._ingest.add, events)
+        reply = EventReply(accepted=receipt.accepted, duplicates=receipt.duplicates)
+        if receipt.unknown_requests:
+            reply["unknown_requests"] = receipt.unknown_requests
+        return reply
+
+    def preview(
+        self, user_id: str, trigger_id: str | None, candidates: list[str] | None
+    ) -> dict[str, list[tuple[str, float | None, str | None]]]:
+        """Each live model's top items, with their scores and categories. Nothing is logged or counted."""
+        fields = {
+            "user_id": user_id,
+            "trigger_id": trigger_id,
+            "candidates": candidates,
+            "k": _PREVIEWED_ITEMS,
+        }
+        request = RankRequest.from_json(orjson.dumps(fields))
+        now, fetch = self.clock(), self._histories.fetch(user_id)
+        history, _ = self._scorer.submit(self._histories.collect, user_id, fetch).result()
+
+        def top(model: Model) -> list[tuple[str, float | None, str | None]]:
+            items = rank(request, model, self._crowd(model, now), history, now, Stopwatch()).items
+            item_ids = [item["item_id"] for item in items]
+            scores = [item["score"] if model.scorer else None for item in items]
+            categories = model.catalogue.values("category", model.catalogue.rows(item_ids))
+            return list(zip(item_ids, scores, categories, strict=True))
+
+        return {model.version: top(model) for model in self.lineup.models.values()}
+
+    def _rank(
+        self, request: RankRequest, now: int, fetch: Future[list[History]] | None, stopwatch: Stopwatch
+    ) -> RankReply:
+        stopwatch.lap("queue")
+        assignment, model = self.lineup.route(request.user_id)
+        history, fresh = self._histories.collect(request.user_id, fetch)
+        stopwatch.lap("history")
+        ranking = rank(request, model, self._crowd(model, now), history, now, stopwatch)
+
+        served = Served(
+            user_id=request.user_id,
+            requested_at=now,
+            model=model.version,
+            arm=assignment.arm,
+            experiment=assignment.experiment,
+            holdout=assignment.holdout,
+            period=assignment.period,
+            trigger_id=ranking.trigger_id,
+            trigger_given=request.trigger_id is not None,
+            scenario=request.scenario,
+        )
+        reply = RankReply(
+            request_id=self._signer.sign(served),
+            model=model.version,
+            arm=assignment.arm,
+            trigger_id=ranking.trigger_id,
+            items=ranking.items,
+            calibrated=model.calibrated,
+            degraded=not (fresh and self._in_step),
+        )
+        if request.explain:
+            reply["intensity"] = ranking.intensity
+
+        item_ids = [item["item_id"] for item in ranking.items]
+        scores = [item["score"] for item in ranking.items] if model.calibrated else None
+        self._recorder.add(reply["request_id"], served, item_ids, scores, request.context)
+        if model.scorer:
+            self.metrics.count_candidates(model.version, ranking.scored, ranking.unknown_share)
+        if reply["degraded"]:
+            self.metrics.count_degraded()
+        stopwatch.lap("reply")
+        return reply
+
+    def _crowd(self, model: Model, now: int) -> Crowd | None:
+        has_counts = model.scorer is not None or self.lineup.state.live_specs
+        return self._snapshots.crowd(model.spec, now) if has_counts else None
+
+    def _replay_arrival(self, timestamp: int | None) -> int:
+        """A replay can jump past a refresh, and then the request waits for the counts that it is due."""
+        now, specs = self.clock.arrival(timestamp), self.lineup.specs
+        if any(self._snapshots.crowd(spec, now).until < spec.counts_as_of(now) for spec in specs):
+            with suppress(OperationalError):
+                self._upkeep.refresh(specs, now)
+                self._snapshots.poll(specs)
+        return now
+
+    def _report(self) -> None:
+        lineup = self.lineup
+        versions = dict.fromkeys(model.version for model in lineup.models.values())
+        self.deployments.report_replica(self.replica, lineup.state.revision, versions, lineup.errors)
+
+    def _feature_age(self) -> int | None:
+        now, models = self.clock(), self.lineup.models.values()
+        return max((now - self._snapshots.crowd(m.spec, now).until for m in models if m.scorer), default=None)
