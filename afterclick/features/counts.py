@@ -29,7 +29,7 @@ def summed(deltas: pa.Table, *, ordered: bool = False) -> pa.Table:
     """One row for each source, target and time."""
     sums = ", ".join(f"sum({name})::BIGINT AS {name}" for name in _count_columns(deltas))
     place = ", ".join(_PLACE)
-    with duckdb.connect() as connection:
+    with duckdb.cursor() as connection:
         query = f"SELECT {place}, {sums} FROM deltas GROUP BY ALL {f'ORDER BY {place}' if ordered else ''}"
         return connection.register("deltas", deltas).sql(query).to_arrow_table()
 

@@ -7,7 +7,7 @@ from typing import Self
 import duckdb
 import pyarrow as pa
 
-from afterclick.feature_repo.layout import CROWD_VIEWS
+from afterclick.feature_repo.layout import CROWD_VIEWS, SOURCE, TARGET, TIME
 from afterclick.features.arrays import read_arrays, write_arrays
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.compiled import frozen
@@ -28,6 +28,15 @@ _EARLIER = pa.schema(
 class Crowd:
     tables: Mapping[str, CountTable]  # by view
     until: int  # covers the events known before this instant
+
+    @classmethod
+    def empty(cls, until: int) -> Self:
+        nothing = pa.array([], pa.int64())
+        tables = {
+            name: count_table(pa.table(dict.fromkeys((SOURCE, TARGET, TIME, *columns), nothing)))
+            for name, columns, _ in CROWD_VIEWS
+        }
+        return cls(tables, until)
 
     def counts_as_of(self, instant: int, spec: FeatureSpec) -> int:
         """As the spec says, unless the refresh is behind: then recent windows end where the counts do."""
@@ -71,7 +80,7 @@ class Crowd:
             for click in history.events("click")
             if click.known_at < self.until
         ]
-        with duckdb.connect() as connection:
+        with duckdb.cursor() as connection:
             connection.register("events", events).register("clicks", pa.Table.from_pylist(clicks, _EARLIER))
             timeline = connection.sql(f"""
                 SELECT user_id, {KIND} AS kind, item_id, trigger_id, epoch_us(timestamp) AS time,

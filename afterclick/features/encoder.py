@@ -15,7 +15,7 @@ from afterclick.features.catalogue import PADDING_ROW, UNKNOWN_ROW, Catalogue
 from afterclick.features.compiled import Array, frozen
 from afterclick.features.keys import NO_KEY, column_keys, look_up
 from afterclick.features.names import COUNTS, REQUEST_COUNTS
-from afterclick.features.scaling import fit_knots, scale_into, scaling_table
+from afterclick.features.scaling import fit_knots, scaled, scaling_table
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 from afterclick.models.batch import Batch
@@ -215,10 +215,10 @@ class BoundEncoder:
             "candidates": items(padded(features.items)),
             "trigger_relations": features.trigger_relations[:, used].copy(),
             "relations": padded(features.relations[:, used].copy()),
-            "request_counts": _scaled(self._request_scaling, features.request_counts, np.arange(size + 1), 1)[
+            "request_counts": scaled(self._request_scaling, features.request_counts, np.arange(size + 1), 1)[
                 :, 0
             ],
-            "counts": _scaled(self._scaling, features.counts, features.offsets, width),
+            "counts": scaled(self._scaling, features.counts, features.offsets, width),
             "clicked": padded(features.clicked.astype(np.float32)),
             "purchased": padded(features.purchased.astype(np.float32)),
         }
@@ -227,9 +227,3 @@ class BoundEncoder:
     def unknown_share(self, features: Features) -> float:
         """The share of candidates that the catalogue has never heard of."""
         return np.count_nonzero(features.items == UNKNOWN_ROW) / max(len(features.items), 1)
-
-
-def _scaled(table: Array, values: Array, offsets: Array, width: int) -> Array:
-    out = np.zeros((len(offsets) - 1, width, values.shape[1]), np.float32)
-    scale_into(table, frozen(values.view(np.uint32), np.uint32), frozen(offsets), out)
-    return out

@@ -20,7 +20,7 @@ from afterclick.features.table import Features
 
 def day_hashes(tables: Tables, partition: str) -> list[tuple[int, int]]:
     """Sums that change with any of a day's events or requests. No feature reads the labels."""
-    with duckdb.connect() as connection:
+    with duckdb.cursor() as connection:
         for name, table in tables._asdict().items():
             connection.register(name, table)
         query = f"""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from afterclick.features.compiled import Array, compiled
+from afterclick.features.compiled import Array, compiled, frozen
 
 _QUANTILES = np.linspace(0, 1, 33)
 _TOP = 0.85  # where values end when NaN, which goes to 1, needs room above them
@@ -42,9 +42,15 @@ def scaling_table(all_knots: Sequence[Array]) -> Array:
     return table
 
 
+def scaled(table: Array, values: Array, offsets: Array, width: int) -> Array:
+    """Ragged rows of float32, scaled and padded to requests × width × columns."""
+    out = np.zeros((len(offsets) - 1, width, values.shape[1]), np.float32)
+    _scale_into(table, frozen(values.view(np.uint32), np.uint32), frozen(offsets), out)
+    return out
+
+
 @compiled
-def scale_into(table: Array, bits: Array, offsets: Array, out: Array) -> None:
-    """Scale ragged rows of float32, given as their bits, into the padded out[request, candidate]."""
+def _scale_into(table: Array, bits: Array, offsets: Array, out: Array) -> None:
     for request in range(len(offsets) - 1):
         for candidate in range(offsets[request + 1] - offsets[request]):
             for column in range(bits.shape[1]):

@@ -45,7 +45,7 @@ def test_replaying_events_as_they_arrive_gives_trainings_features(tmp_path, user
     catalogue, expected = whole.catalogue(), requests_of(whole)
     resolved = {name: catalogue.ids(r.features.trigger)[0] or None for name, r in expected.items()}
     times = sorted(int(request.features.time[0]) for request in expected.values())
-    cut = next(b for a, b in pairwise(times[len(times) * 2 // 3 :]) if b - a > HOUR)
+    cut = next(b for a, b in pairwise(times[-100:]) if b - a > HOUR)
 
     start = build(tmp_path / "start", [e for e in events if known_at(e) < cut])
     crowd, rows = start.crowd(), {user: row for batch in start.histories(2) for user, row in batch.items()}

@@ -1,0 +1,35 @@
+"""Compile every kernel now, into Numba's cache, so that no run or request has to wait for it."""
+
+import numpy as np
+import pyarrow as pa
+
+from afterclick.data.schema import EVENTS, ITEMS
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.crowd import Crowd
+from afterclick.features.history import History
+from afterclick.features.live import request_features
+from afterclick.features.recall import recall
+from afterclick.features.scaling import scaled, scaling_table
+from afterclick.features.spec import FeatureSpec
+
+
+def compile_kernels() -> None:
+    spec, catalogue = FeatureSpec(), Catalogue(pa.Table.from_pylist([{"item_id": "item"}], ITEMS))
+    crowd = Crowd.empty(0).advanced(EVENTS.empty_table(), {}, catalogue, spec, spec.refresh)
+    candidates = recall(spec, catalogue, crowd, History(), now=0, trigger_id=None, limit=1)
+    features = request_features(
+        spec,
+        catalogue,
+        crowd,
+        History(),
+        user_id="user",
+        now=0,
+        trigger_id=None,
+        candidates=candidates,
+        context={},
+    )
+    scaled(scaling_table([np.zeros(1, np.float32)]), features.counts[:, :1], features.offsets, 1)
+
+
+if __name__ == "__main__":
+    compile_kernels()
