@@ -1,5 +1,102 @@
 """Commands that compare models offline."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from afterclick.cli.common import AsJson, ConfigFile, Home, Overrides, print_json
+from afterclick.errors import InputError
+from afterclick.settings import Settings
+
+if TYPE_CHECKING:
+    from afterclick.evaluation.comparison import Comparison
+
 app = typer.Typer()
+
+
+@app.command()
+def compare(
+    config: ConfigFile,
+    models: Annotated[
+        str,
+        typer.Option(
+            metavar="A,B", help="Models, such as din,din+trigger,duin+dpsa. Default: the config's own."
+        ),
+    ] = "",
+    seeds: Annotated[int, typer.Option(min=1, help="How many times to train each model.")] = 5,
+    ablations: Annotated[bool, typer.Option("--ablations", help="Add DUIN's five ablations.")] = False,
+    sweep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=A,B", help="Try each value of a config key, such as model.tau=0.05,0.1."),
+    ] = None,
+    references: Annotated[bool, typer.Option(help="Include popularity and LightGBM.")] = True,
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="What RelaImpr and p compare with. Default: dmin, or the first."),
+    ] = None,
+    jobs: Annotated[int, typer.Option(min=1, help="How many models to train at once.")] = 1,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Do not reuse features or finished runs.")
+    ] = False,
+    html: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="Default: reports/comparison.html in the home."),
+    ] = None,
+    overrides: Overrides = None,
+    home: Home = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train models on one log and print the papers' table. Run it again to resume."""
+    from afterclick.cli.progress import progress_bars
+    from afterclick.evaluation.compare import compare
+    from afterclick.evaluation.lineup import line_up
+    from afterclick.pages.comparison import render
+    from afterclick.storage import Location
+
+    settings = Settings.from_environment(home)
+    entrants = line_up(
+        config,
+        overrides or (),
+        models=[label for label in models.split(",") if label.strip()],
+        ablations=ablations,
+        sweeps=sweep or (),
+        references=references,
+    )
+    with progress_bars() as progress:
+        comparison = compare(
+            entrants,
+            Location(settings.storage_url) / "comparisons",
+            seeds=seeds,
+            baseline=baseline,
+            jobs=jobs,
+            restart=restart,
+            progress=progress,
+        )
+    page = (html or settings.home / "reports" / "comparison.html").absolute()
+    try:
+        Location(str(page)).write_bytes(render(comparison, str(config)).encode())
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {page}: {error}. The runs are kept; choose another --html."
+        ) from error
+    if as_json:
+        print_json(comparison.model_dump(mode="json") | {"html": str(page)})
+    else:
+        _print_table(comparison)
+        typer.echo(f"Page with plots: {page}")
+
+
+def _print_table(comparison: "Comparison") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from afterclick.pages.comparison import COLUMNS, cells, notes
+
+    table = Table(COLUMNS[0], *(Column(name, justify="right") for name in COLUMNS[1:]), box=box.MARKDOWN)
+    for name, row in comparison.models.items():
+        table.add_row(*cells(name, row))
+    # Wider than any terminal, because Rich would otherwise cut digits off.
+    Console(width=400, markup=False, highlight=False).print(table)
+    typer.echo(notes(comparison))

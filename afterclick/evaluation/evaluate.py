@@ -1,0 +1,171 @@
+"""Judge a challenger, beside the champion, on the test requests."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from afterclick import metrics
+from afterclick.data.log import Log
+from afterclick.errors import InputError
+from afterclick.evaluation.results import CalibrationBin, Champion, Drift, Estimate, Evaluation, Slice
+from afterclick.evaluation.scoring import OUTCOMES, SCORES, SLICES, Contender, ShardScoring, summarise
+from afterclick.evaluation.uncertainty import auc_difference, auc_estimate
+from afterclick.features.build import Mapper, build_dataset
+from afterclick.features.dataset import Dataset
+from afterclick.features.history import History
+from afterclick.features.live import request_features
+from afterclick.progress import Progress, silent
+from afterclick.ranker import Scorer
+from afterclick.storage import Location
+from afterclick.store.bundle import BundleError, BundleInfo, load_bundle, read_info
+from afterclick.training.profile import stability_indices
+from afterclick.training.validation import sample
+
+_PREDICTIONS = pa.schema([("request_id", pa.string()), ("item_id", pa.string()), ("score", pa.float32())])
+
+
+def evaluate(
+    log: Log,
+    dataset: Dataset,
+    challenger: Location,
+    champion: Location | None,
+    out: Location,
+    *,
+    mapper: Mapper = map,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Evaluate the bundle `challenger`, which learnt from `dataset`, and write out/predictions.parquet."""
+    scratch, info = out / "scratch", read_info(challenger)
+    rival = rival_info = no_champion = None
+    if champion:
+        try:
+            rival_info = load_bundle(champion).info
+        except BundleError as error:
+            # It cannot serve either, and only a new model can put that right.
+            no_champion = f"There is no comparison with the champion. {error}"
+        else:
+            own = dataset
+            if rival_info.spec != dataset.spec:
+                own = build_dataset(
+                    log, rival_info.spec, scratch / "features", parts=("test",), mapper=mapper
+                )
+            rival = Contender(champion, own.location)
+
+    scoring = ShardScoring(Contender(challenger, dataset.location), rival, scratch / "scores")
+    files = _score(scoring, mapper, progress)
+    table = _gather(files, out / "predictions.parquet")
+    scratch.delete()
+
+    clicked, scores, users = _columns(table, "clicked", "score", "user")
+    if not np.isfinite(scores).all():
+        raise InputError(f"The model {info.label} gives some test impressions a score that is not a number.")
+    # A champion is not judged on requests whose labels it has seen.
+    unseen = table.filter(pc.field("time") >= rival_info.trained_until) if rival_info else table.slice(0, 0)
+    return Evaluation(
+        label=info.label,
+        test=summarise(table, scores),
+        auc=auc_estimate(clicked, scores, users),
+        purchase_auc=None
+        if table["purchase_score"].null_count
+        else _auc(table, "purchased", "purchase_score"),
+        sampled=dataset.summary.sampled,
+        roc=metrics.roc_curve(clicked, scores),
+        calibration=[
+            CalibrationBin(impressions=n, predicted=predicted / n, observed=observed / n)
+            for n, predicted, observed in zip(*metrics.calibration_bins(clicked, scores), strict=True)
+        ],
+        calibration_error=metrics.calibration_error(clicked, scores),
+        slices=[_slice(name, table, unseen) for name in SLICES if pc.any(table[name]).as_py()],
+        recall_at=dataset.recall_at(),
+        champion=_champion(rival.bundle.name, unseen) if rival else None,
+        no_champion=no_champion,
+        drift=_drift(rival_info, dataset) if rival_info else [],
+        bundle_fault=_fault(scoring.challenger.scorer, info, dataset),
+        predictions=(out / "predictions.parquet").url,
+    )
+
+
+def _score(scoring: ShardScoring, mapper: Mapper, progress: Progress) -> list[Location]:
+    indices = [index for index, shard in enumerate(scoring.challenger.shards) if shard.impressions]
+    for done, _ in enumerate(mapper(scoring, indices), start=1):
+        progress("Scoring the test set", done, len(indices))
+    return [scoring.file(index) for index in indices]
+
+
+def _gather(files: list[Location], predictions: Location) -> pa.Table:
+    """Stream the ids into the predictions file, and return the rest, some 40 bytes an impression."""
+    kept = pa.unify_schemas([OUTCOMES, SCORES])
+    tables = [kept.empty_table()]
+    with predictions.writing() as stream, pq.ParquetWriter(stream, _PREDICTIONS) as writer:
+        for file in files:
+            table = file.read_parquet()
+            writer.write_table(table.select(_PREDICTIONS.names))
+            tables.append(table.select(kept.names))
+    return pa.concat_tables(tables)
+
+
+def _columns(table: pa.Table, *names: str) -> list[Any]:
+    return [table[name].to_numpy() for name in names]
+
+
+def _auc(table: pa.Table, label: str, score: str) -> float | None:
+    return metrics.auc(*_columns(table, label, score))
+
+
+def _difference(table: pa.Table) -> Estimate | None:
+    return auc_difference(*_columns(table, "clicked", "score", "champion_score", "user"))
+
+
+def _slice(name: str, table: pa.Table, unseen: pa.Table) -> Slice:
+    rows = table.filter(table[name])
+    return Slice(
+        name=name,
+        impressions=len(rows),
+        share=len(rows) / len(table),
+        auc=_auc(rows, "clicked", "score"),
+        difference=_difference(unseen.filter(unseen[name])),
+    )
+
+
+def _champion(version: str, unseen: pa.Table) -> Champion:
+    clicked, scores, champion_scores = _columns(unseen, "clicked", "score", "champion_score")
+    return Champion(
+        version=version,
+        impressions=len(unseen),
+        auc=metrics.auc(clicked, champion_scores),
+        challenger_auc=metrics.auc(clicked, scores),
+        difference=_difference(unseen),
+        roc=metrics.roc_curve(clicked, champion_scores),
+    )
+
+
+def _drift(champion: BundleInfo, dataset: Dataset) -> list[Drift]:
+    indices = stability_indices(champion.profile, sample(dataset, "test"))
+    return [Drift(feature=name, psi=psi) for name, psi in sorted(indices.items(), key=lambda item: -item[1])]
+
+
+def _fault(scorer: Scorer, info: BundleInfo, dataset: Dataset) -> str | None:
+    """What goes wrong, if anything, when the loaded bundle ranks for a stranger as a server would."""
+    catalogue, crowd = dataset.catalogue(), dataset.crowd()
+    for request in info.warm_up:
+        features = request_features(
+            info.spec,
+            catalogue,
+            crowd,
+            History(),
+            user_id="",
+            now=dataset.summary.last + 1,
+            trigger_id=request["trigger_id"],
+            candidates=[*request["candidates"], ""],
+            context={},
+        )
+        try:
+            scores = scorer.score(features).click
+        except Exception as error:  # a user's own model class can fail in any way
+            return f"{type(error).__name__}: {error}"
+        if not np.isfinite(scores).all():
+            return "it gives an unknown user or item a score that is not a number"
+    return None

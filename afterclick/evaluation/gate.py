@@ -1,0 +1,89 @@
+"""Decide from an evaluation whether a model may go live."""
+
+from afterclick.config.gate import GateConfig
+from afterclick.evaluation.results import Check, Decision, Evaluation
+
+# Whether a check passed (None if it does not apply), and a sentence that says why.
+_Outcome = tuple[bool | None, str]
+
+
+def decide(evaluation: Evaluation, config: GateConfig) -> Decision:
+    quality = {"auc": _auc, "champion": _champion, "calibration": _calibration, "slices": _slices}
+    outcomes = {
+        name: check(evaluation, config) if config.enabled else (None, "gate.enabled is false.")
+        for name, check in quality.items()
+    }
+    outcomes["bundle"] = _bundle(evaluation)
+    checks = [Check(name=name, passed=passed, detail=detail) for name, (passed, detail) in outcomes.items()]
+    if refusals := [check.detail for check in checks if check.passed is False]:
+        return Decision(passed=False, reasons=refusals, checks=checks)
+    reason = "It passed the gate." if config.enabled else "The gate's quality checks are turned off."
+    return Decision(passed=True, reasons=[reason], checks=checks)
+
+
+def _auc(evaluation: Evaluation, config: GateConfig) -> _Outcome:
+    auc = evaluation.auc
+    if auc is None:
+        return False, "Test AUC is undefined: the test window needs both clicked and unclicked impressions."
+    if auc.value < config.min_auc:
+        return False, f"Test AUC {auc.value:.4f} is below gate.min_auc ({config.min_auc})."
+    if auc.low <= 0.5 < config.min_auc:
+        return False, f"Test AUC {auc.value:.4f} could be chance: its lower bound is {auc.low:.4f}."
+    return True, f"Test AUC {auc.value:.4f} clears gate.min_auc ({config.min_auc})."
+
+
+def _champion(evaluation: Evaluation, config: GateConfig) -> _Outcome:
+    champion = evaluation.champion
+    if champion is None:
+        return None, evaluation.no_champion or "There is no trained champion to compare with."
+    if champion.difference is None:
+        return False, (
+            f"It cannot be compared with {champion.version}: the {champion.impressions:,} test impressions "
+            f"later than the data of {champion.version} do not include both clicked and unclicked ones. "
+            "Move the test window later."
+        )
+    difference = champion.difference
+    passed = difference.low > -config.margin
+    return passed, (
+        f"Its AUC differs from that of {champion.version} by {difference.value:+.4f} on "
+        f"{champion.impressions:,} impressions; the lower bound, {difference.low:+.4f}, is "
+        f"{'within' if passed else 'beyond'} gate.margin ({config.margin})."
+    )
+
+
+def _calibration(evaluation: Evaluation, config: GateConfig) -> _Outcome:
+    error, test = evaluation.calibration_error, evaluation.test
+    if evaluation.sampled:
+        return None, "The negatives are sampled, so scores are not click probabilities."
+    if error is None:
+        return None, "The test window has no clicks."
+    passed = error <= config.calibration_error
+    return passed, (
+        f"It predicts a CTR of {test.predicted_ctr:.2%} where {test.observed_ctr:.2%} was observed; its "
+        f"calibration error, {error:.3f}, is {'within' if passed else 'above'} gate.calibration_error "
+        f"({config.calibration_error})."
+    )
+
+
+def _slices(evaluation: Evaluation, config: GateConfig) -> _Outcome:
+    large = {
+        s.name: s.difference for s in evaluation.slices if s.difference and s.share >= config.slice_share
+    }
+    if not large:
+        return None, "No large slice can be compared with a champion."
+    regressed = [
+        f"{name} ({difference.value:+.4f})"
+        for name, difference in large.items()
+        if difference.value < -config.slice_margin and difference.high < 0
+    ]
+    if regressed:
+        return False, (
+            f"AUC falls by more than gate.slice_margin ({config.slice_margin}) on: {', '.join(regressed)}."
+        )
+    return True, f"No large slice regresses ({', '.join(large)})."
+
+
+def _bundle(evaluation: Evaluation) -> _Outcome:
+    if evaluation.bundle_fault:
+        return False, f"The bundle does not answer: {evaluation.bundle_fault}."
+    return True, "The bundle loads and answers."

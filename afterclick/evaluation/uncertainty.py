@@ -1,0 +1,33 @@
+"""Bounds on an AUC, and on the difference of two, from resampling users.
+
+AUC is close to linear in the weight of each impression (DeLong et al., 1988). So each user's influence on it
+is summed once, and a resample costs one dot product instead of a pass over the test set.
+"""
+
+import numpy as np
+
+from afterclick.evaluation.results import Estimate
+from afterclick.metrics import Floats, Keys, Labels, has_both_classes, placements
+
+_RESAMPLES = 1000
+_MOST_GROUPS = 2000  # more users than this are resampled in whole groups, which estimates the same spread
+
+
+def auc_estimate(clicked: Labels, scores: Floats, users: Keys) -> Estimate | None:
+    return _resampled(clicked, placements(clicked, scores), users) if has_both_classes(clicked) else None
+
+
+def auc_difference(clicked: Labels, scores: Floats, base_scores: Floats, users: Keys) -> Estimate | None:
+    """The AUC of `scores` less that of `base_scores`, paired on the same impressions."""
+    if not has_both_classes(clicked):
+        return None
+    return _resampled(clicked, placements(clicked, scores) - placements(clicked, base_scores), users)
+
+
+def _resampled(clicked: Labels, placement: Floats, users: Keys) -> Estimate:
+    value = float(placement[clicked].mean())
+    influence = (placement - value) / np.where(clicked, clicked.sum(), (~clicked).sum())
+    by_group = np.bincount(np.unique(users, return_inverse=True)[1] % _MOST_GROUPS, weights=influence)
+    draws = np.random.default_rng(0).integers(len(by_group), size=(_RESAMPLES, len(by_group)))
+    low, high = value + np.quantile(by_group[draws].sum(axis=1), [0.05, 0.95])
+    return Estimate(value=value, low=low, high=high)

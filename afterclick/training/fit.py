@@ -1,0 +1,76 @@
+"""From a data set to a bundle, in this process."""
+
+from dataclasses import asdict
+
+import numpy as np
+import torch
+
+from afterclick.errors import InputError
+from afterclick.features.catalogue import PADDING_ROW, UNKNOWN_ROW
+from afterclick.features.dataset import Dataset
+from afterclick.features.encoder import Encoder
+from afterclick.models.config import ModelConfig
+from afterclick.progress import Progress, silent
+from afterclick.ranker import Ranker
+from afterclick.store.bundle import Bundle, BundleInfo, CurvePoint, WarmUpRequest
+from afterclick.training.config import TrainConfig
+from afterclick.training.device import CPU, uses_gpu
+from afterclick.training.loop import train
+from afterclick.training.profile import profile
+from afterclick.training.validation import sample
+
+_WARM_UP_REQUESTS = 8
+
+
+def fit(
+    dataset: Dataset,
+    model: ModelConfig,
+    config: TrainConfig,
+    *,
+    recipe: str = "",
+    progress: Progress = silent,
+) -> Bundle:
+    """Train without Ray, and so with one worker whatever `config.workers` is."""
+    device = torch.device("cuda") if uses_gpu(config, torch.cuda.device_count()) else CPU
+    ranker, curve = train(
+        dataset, fit_encoder(dataset, config), model, config, device=device, progress=progress
+    )
+    return Bundle(ranker, describe(ranker, curve, dataset, config, recipe))
+
+
+def fit_encoder(dataset: Dataset, config: TrainConfig) -> Encoder:
+    if not any(shard.impressions for shard in dataset.shards("train")):
+        raise InputError("There are no impressions to train on. Move split.validation_from later.")
+    return Encoder.fit(dataset, min_count=config.min_count)
+
+
+def describe(
+    ranker: Ranker, curve: list[CurvePoint], dataset: Dataset, config: TrainConfig, recipe: str
+) -> BundleInfo:
+    aucs = [point["validation_auc"] for point in curve if point["validation_auc"] is not None]
+    return BundleInfo(
+        recipe=recipe,
+        label=ranker.network.config.label,
+        spec=ranker.spec,
+        model=asdict(ranker.network.config),
+        train=asdict(config),
+        calibrated=ranker.calibrated,
+        fingerprint=dataset.summary.fingerprint,
+        trained_until=dataset.summary.test_from,
+        metrics={"validation_auc": max(aucs, default=None)},
+        curve=curve,
+        warm_up=_warm_up_requests(dataset),
+        profile=profile(sample(dataset, "validation")),
+    )
+
+
+def _warm_up_requests(dataset: Dataset) -> list[WarmUpRequest]:
+    """The latest training requests of one shard."""
+    features, catalogue = next(sample(dataset, "train")), dataset.catalogue()
+    requests = []
+    for index in np.argsort(features.time, kind="stable")[-_WARM_UP_REQUESTS:]:
+        request = features.take(np.array([index]))
+        has_trigger = request.trigger[0] not in (PADDING_ROW, UNKNOWN_ROW)
+        trigger = catalogue.ids(request.trigger)[0] if has_trigger else None
+        requests.append(WarmUpRequest(trigger_id=trigger, candidates=list(catalogue.ids(request.items))))
+    return requests

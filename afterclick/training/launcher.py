@@ -1,0 +1,118 @@
+"""Train on Ray Train, which places the workers, connects them, and restarts them when one dies."""
+
+import os
+import tempfile
+import threading
+from concurrent.futures import Future, wait
+from contextlib import suppress
+
+import ray
+from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
+from ray.train.torch import TorchTrainer
+
+from afterclick.errors import AfterclickError, InputError
+from afterclick.features.dataset import Dataset
+from afterclick.models.config import ModelConfig
+from afterclick.models.registry import model_class
+from afterclick.progress import Progress, silent
+from afterclick.runtime import is_loopback, ray_session
+from afterclick.settings import Settings
+from afterclick.storage import Location
+from afterclick.store.bundle import BundleInfo, is_complete, read_info
+from afterclick.training.config import TrainConfig
+from afterclick.training.device import uses_gpu
+from afterclick.training.fit import fit_encoder
+from afterclick.training.loopback import LoopbackConfig
+from afterclick.training.worker import Job
+
+_RESTARTS = 3
+_MOST_THREADS = 4  # a step's matrices are too small to keep more busy
+
+_QUICK_START = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # each stage of starting and stopping waits for one
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one more process, for a machine that is never drained
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+}
+
+
+def train_on_ray(
+    dataset: Dataset,
+    model: ModelConfig,
+    config: TrainConfig,
+    out: Location,
+    settings: Settings,
+    progress: Progress = silent,
+    *,
+    recipe: str = "",
+) -> BundleInfo:
+    """Write a bundle to `out`, a folder of this run alone: a second call with it resumes the first."""
+    if is_complete(out):
+        return read_info(out)
+    model_class(model.name)  # a class that cannot be imported fails here, before any worker starts
+    job = Job(dataset=dataset.location, model=model, config=config, recipe=recipe, out=out)
+    job.refusal.delete()
+    job.encoder.write_bytes(fit_encoder(dataset, config).to_bytes())
+    with ray_session(settings), tempfile.TemporaryDirectory(prefix="afterclick-train-") as folder:
+        _run_watching(_trainer(job, folder), job, progress)
+    if job.refusal.exists():
+        raise InputError(job.refusal.read_json())
+    job.scratch.delete()
+    return read_info(out)
+
+
+def _trainer(job: Job, folder: str) -> TorchTrainer:
+    one_machine = all(is_loopback(node["NodeManagerAddress"]) for node in ray.nodes())
+    if one_machine:
+        os.environ.update(_QUICK_START | os.environ)
+    cpus, use_gpu = _share_of_machine(job.config) if one_machine else _share_of_cluster(job.config)
+    filesystem, path = job.scratch.resolve()
+    return TorchTrainer(
+        lambda: job.run(threads=max(1, cpus)),
+        torch_config=LoopbackConfig(folder=folder) if one_machine else None,
+        scaling_config=ScalingConfig(
+            num_workers=job.config.workers, use_gpu=use_gpu, resources_per_worker={"CPU": cpus}
+        ),
+        run_config=RunConfig(
+            name="ray",
+            storage_path=path,
+            storage_filesystem=filesystem,
+            failure_config=FailureConfig(max_failures=_RESTARTS),
+        ),
+    )
+
+
+def _share_of_machine(config: TrainConfig) -> tuple[int, bool]:
+    """Each worker's CPUs, and whether it gets a GPU. More workers than CPUs reserve none, and take turns."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    cores = [int(node.get("CPU", 0)) for node in nodes]
+    fitting = (n for n in range(1, _MOST_THREADS + 1) if sum(c // n for c in cores) >= config.workers)
+    gpus = sum(int(node.get("GPU", 0)) for node in nodes)
+    return max(fitting, default=0), uses_gpu(config, gpus, needed=config.workers)
+
+
+def _share_of_cluster(config: TrainConfig) -> tuple[int, bool]:
+    """The same on a cluster, whose autoscaler adds the GPUs that are insisted on."""
+    gpus = int(ray.cluster_resources().get("GPU", 0))
+    return 1, config.gpu is True or uses_gpu(config, gpus, needed=config.workers)
+
+
+def _run_watching(trainer: TorchTrainer, job: Job, progress: Progress) -> None:
+    finished: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            trainer.fit()
+            finished.set_result(None)
+        except Exception as error:
+            finished.set_exception(error)
+
+    # On the main thread, Ray would take over Ctrl-C and turn it into a successful exit.
+    threading.Thread(target=run, name="ray-train", daemon=True).start()
+    while not wait([finished], timeout=0.5).done:
+        with suppress(FileNotFoundError):
+            progress(*job.progress.read_json())
+    try:
+        finished.result()
+    except TrainingFailedError as error:
+        raise AfterclickError(f"Training failed after {_RESTARTS} restarts. {error}") from error
+    progress("Training", 1, 1)

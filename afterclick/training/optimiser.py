@@ -1,0 +1,83 @@
+"""Adam for a network with large embedding tables, on one worker or many."""
+
+import torch
+from torch import Tensor, nn
+
+from afterclick.training.config import TrainConfig
+from afterclick.training.team import ALONE, Team
+
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
+
+
+class Optimiser:
+    """AdamW on the dense weights, and Adam on just those rows of the sparse tables that a step touched.
+
+    The dense weights become views of one flat tensor, so they take a few operations and one all-reduce
+    however many there are. Unlike `torch.optim.SparseAdam`, nothing here makes the host wait for a GPU.
+    """
+
+    def __init__(self, network: nn.Module, config: TrainConfig, team: Team = ALONE) -> None:
+        self._config, self._team = config, team
+        embeddings = (m for m in network.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag))
+        sparse = {id(module.weight) for module in embeddings if module.sparse}
+        weights = [weight for weight in network.parameters() if weight.requires_grad]
+        self._tables = [weight for weight in weights if id(weight) in sparse]
+        self._dense = [weight for weight in weights if id(weight) not in sparse]
+
+        self._flat = nn.utils.parameters_to_vector(self._dense).detach()
+        nn.utils.vector_to_parameters(self._flat, self._dense)
+        decay = 1 - config.learning_rate * config.weight_decay
+        self._decay = torch.cat([w.new_full((w.numel(),), decay if w.dim() > 1 else 1) for w in self._dense])
+        # The running mean of each gradient, and of its square.
+        self.moments = [(torch.zeros_like(w), torch.zeros_like(w)) for w in (self._flat, *self._tables)]
+
+    @torch.no_grad()
+    def step(self, number: int) -> None:
+        """Apply and clear the gradients, summed over all workers. Steps are numbered from 1."""
+        dense = torch.cat(
+            [(torch.zeros_like(w) if w.grad is None else w.grad).flatten() for w in self._dense]
+        )
+        self._team.add_up(dense)
+        direction = _adam_direction(dense, *self.moments[0], number)
+        self._flat.mul_(self._decay).sub_(direction, alpha=self._config.learning_rate)
+
+        touched = self._team.concatenate([part for table in self._tables for part in _touched(table)])
+        for table, moments, rows, gradients in zip(
+            self._tables, self.moments[1:], touched[::2], touched[1::2], strict=True
+        ):
+            rows, gradients = _summed_by_row(rows, gradients, len(table))
+            mean, square = (moment.index_select(0, rows) for moment in moments)
+            direction = _adam_direction(gradients, mean, square, number)
+            moved = table.index_select(0, rows).sub_(direction, alpha=self._config.embedding_learning_rate)
+            for whole, part in zip((table, *moments), (moved, mean, square), strict=True):
+                whole.index_copy_(0, rows, part)
+
+        for weight in (*self._dense, *self._tables):
+            weight.grad = None
+
+
+def _adam_direction(gradient: Tensor, mean: Tensor, square: Tensor, step: int) -> Tensor:
+    """Update the moments in place, and return the step to take at a learning rate of 1."""
+    mean.lerp_(gradient, 1 - _BETA_1)
+    square.mul_(_BETA_2).addcmul_(gradient, gradient, value=1 - _BETA_2)
+    spread = square.div(1 - _BETA_2**step).sqrt_().add_(_EPSILON)
+    return mean.div(1 - _BETA_1**step).div_(spread)
+
+
+def _touched(table: Tensor) -> tuple[Tensor, Tensor]:
+    """The row of each lookup in this step, and its gradient."""
+    if table.grad is None:
+        return table.new_empty(0, dtype=torch.int64), table.new_empty(0, table.shape[1])
+    return table.grad._indices()[0], table.grad._values()
+
+
+def _summed_by_row(rows: Tensor, gradients: Tensor, table_size: int) -> tuple[Tensor, Tensor]:
+    """Each row with the sum of its gradients, found without a sort.
+
+    A GPU keeps the repeats, which then write equal values, as counting distinct rows would stall the host.
+    """
+    lookups = torch.arange(len(rows), device=rows.device)
+    spokesman = rows.new_empty(table_size).scatter_(0, rows, lookups).index_select(0, rows)
+    sums = torch.zeros_like(gradients).index_add_(0, spokesman, gradients)
+    kept = (spokesman == lookups).nonzero()[:, 0] if rows.is_cpu else spokesman
+    return rows.index_select(0, kept), sums.index_select(0, kept)

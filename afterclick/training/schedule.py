@@ -1,0 +1,80 @@
+"""Which requests each worker trains on at each step."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from afterclick.features.dataset import Shard
+from afterclick.features.table import Features
+from afterclick.ranker import Indices, chunks
+from afterclick.training.config import TrainConfig
+from afterclick.training.team import ALONE, Team
+
+_SORTED_STEPS = 16  # requests are sorted by length within this many steps: more pads less, and mixes less
+_MOST_PADDING = 4  # a step that padding would grow more than this is taken in several passes
+
+
+class Schedule:
+    """Each epoch shows every impression once, and holds one shard in memory at a time.
+
+    The steps follow from the shards' sizes alone. So all workers take equally many, however uneven the shards
+    are, and training can resume at any step without reading what came before.
+    """
+
+    def __init__(
+        self, shards: Sequence[Shard], config: TrainConfig, click_rate: float, team: Team = ALONE
+    ) -> None:
+        self._shards, self._config, self._team = shards, config, team
+        kept = click_rate + (1 - click_rate) * config.negative_rate
+        impressions = np.array([shard.impressions for shard in shards])
+        self._shard_steps = np.ceil(impressions * kept / config.batch_size).astype(int)
+        self.steps_per_epoch = -(-int(self._shard_steps.sum()) // team.size)
+        self.total_steps = self.steps_per_epoch * config.epochs
+
+    def steps(self, done: int = 0) -> Iterator[list[Features]]:
+        """The passes of each remaining step. A worker that has run out of data gets steps with none."""
+        for epoch in range(done // self.steps_per_epoch, self._config.epochs):
+            skipped = max(0, done - epoch * self.steps_per_epoch)
+            for shard, entries in groupby(self._share_of(epoch)[skipped:], key=lambda entry: entry[0]):
+                if shard < 0:
+                    yield from ([] for _ in entries)
+                else:
+                    yield from self._read(epoch, shard, [step for _, step in entries])
+
+    def _share_of(self, epoch: int) -> list[list[int]]:
+        """This worker's stretch of the epoch, as a shard (-1 for none) and a step within it."""
+        order = np.random.default_rng([self._config.seed, epoch]).permutation(len(self._shards))
+        counts = self._shard_steps[order]
+        plan = np.full((self._team.size * self.steps_per_epoch, 2), -1)
+        plan[: counts.sum(), 0] = np.repeat(order, counts)
+        plan[: counts.sum(), 1] = np.concatenate([np.arange(count) for count in counts])
+        share: list[list[int]] = np.split(plan, self._team.size)[self._team.rank].tolist()
+        return share
+
+    def _read(self, epoch: int, shard: int, steps: list[int]) -> Iterator[list[Features]]:
+        # Workers that share a shard draw the same numbers, and so cut it in the same places.
+        random = np.random.default_rng([self._config.seed, epoch, shard + 1])
+        features = self._shards[shard].features()
+        if self._config.negative_rate < 1:
+            lucky = random.random(len(features.clicked)) < self._config.negative_rate
+            features = features.keep_candidates(lucky | features.clicked | features.purchased)
+        lengths = np.diff(features.offsets)
+        requests = _deal(lengths, self._shard_steps[shard], random)
+        slots = _MOST_PADDING * self._config.batch_size
+        for step in steps:
+            yield [features.take(chunk) for chunk in chunks(requests[step], lengths, slots)]
+
+
+def _deal(lengths: Indices, steps: int, random: np.random.Generator) -> list[Indices]:
+    """Shuffle requests into steps of about equal impressions, with requests of like length together."""
+    order = random.permutation(np.flatnonzero(lengths))
+
+    def step_of(order: Indices) -> Indices:
+        return (np.cumsum(lengths[order]) - lengths[order]) * steps // max(1, lengths.sum())
+
+    pool = step_of(order) // _SORTED_STEPS
+    # Pools rise and fall in turn, so that a step which straddles two holds their alike ends.
+    order = order[np.lexsort((np.where(pool % 2, -1, 1) * lengths[order], pool))]
+    dealt = np.split(order, np.searchsorted(step_of(order), np.arange(1, steps)))
+    return [dealt[step] for step in random.permutation(steps)]

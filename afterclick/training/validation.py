@@ -1,0 +1,83 @@
+"""The validation sample, on which training chooses its best weights and calibrates them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from afterclick.errors import InputError
+from afterclick.features.dataset import Dataset
+from afterclick.features.encoder import BoundEncoder
+from afterclick.features.table import Features
+from afterclick.metrics import Floats, Labels, auc, log_loss
+from afterclick.models.base import RankingModel
+from afterclick.ranker import SCORING_SLOTS, chunks
+from afterclick.training.team import Team
+
+_OFFSET_SPREAD = 0.25  # how far, before seeing validation data, the offset is expected to lie from ln(rate)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    auc: float | None
+    loss: float | None
+    offset: float
+
+
+def sample(dataset: Dataset, part: str, enough: int = 250_000) -> Iterator[Features]:
+    """Whole shards of a part, and so a random sample of its users, until there are enough impressions."""
+    impressions = 0
+    for shard in dataset.shards(part):
+        if shard.impressions and impressions < enough:
+            impressions += shard.impressions
+            yield shard.features()
+
+
+class Validation:
+    """Each worker encodes and scores a share of the sample; all see the verdict on the whole of it."""
+
+    def __init__(self, dataset: Dataset, encoder: BoundEncoder, device: torch.device, team: Team) -> None:
+        self._team, self._device, self._batches = team, device, []
+        for features in sample(dataset, "validation"):
+            lengths = np.diff(features.offsets)
+            every_chunk = list(chunks(np.argsort(lengths, kind="stable"), lengths, SCORING_SLOTS))
+            mine = every_chunk[team.rank :: team.size]
+            self._batches += [encoder.batch(features.take(chunk)).to(device) for chunk in mine]
+        self._clicked = self._collect([batch.clicked for batch in self._batches]) > 0
+        self.click_rate = float(self._clicked.mean()) if len(self._clicked) else 0.0
+
+    @torch.no_grad()
+    def judge(self, network: RankingModel, negative_rate: float) -> Verdict:
+        logits = self._collect([network(batch).click for batch in self._batches])
+        if not np.isfinite(logits).all():
+            raise InputError("Training diverged: its scores are not finite. Lower train.learning_rate.")
+        offset = fit_offset(self._clicked, logits, math.log(negative_rate))
+        return Verdict(auc(self._clicked, logits), log_loss(self._clicked, _sigmoid(logits + offset)), offset)
+
+    def _collect(self, values: list[torch.Tensor]) -> Floats:
+        """The values of real candidates, from all workers."""
+        real = [v[batch.candidate_mask].float() for v, batch in zip(values, self._batches, strict=True)]
+        (joined,) = self._team.concatenate([torch.cat([torch.empty(0, device=self._device), *real])])
+        return joined.cpu().numpy().astype(np.float64)
+
+
+def fit_offset(clicked: Labels, logits: Floats, expected: float) -> float:
+    """The shift of the logits that makes predicted clicks match observed ones.
+
+    It is drawn towards `expected`, the exact correction for down-sampling, as far as the clicks are few.
+    """
+    offset, prior = expected, _OFFSET_SPREAD**-2
+    for _ in range(30):
+        predicted = _sigmoid(logits + offset)
+        slope = (clicked - predicted).sum() - prior * (offset - expected)
+        move = float(np.clip(slope / ((predicted * (1 - predicted)).sum() + prior), -1, 1))
+        offset += move
+        if abs(move) < 1e-6:
+            break
+    return offset
+
+
+def _sigmoid(logits: Floats) -> Floats:
+    return (1 + np.tanh(logits / 2)) / 2

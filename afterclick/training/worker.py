@@ -1,0 +1,81 @@
+"""What each Ray Train worker does. Workers and the launcher talk through files beside the bundle."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import ray.train.torch
+import torch
+
+from afterclick.errors import InputError
+from afterclick.features.dataset import Dataset
+from afterclick.features.encoder import Encoder
+from afterclick.models.config import ModelConfig
+from afterclick.progress import silent
+from afterclick.storage import Location
+from afterclick.store.bundle import save_bundle
+from afterclick.training.config import TrainConfig
+from afterclick.training.fit import describe
+from afterclick.training.loop import train
+from afterclick.training.team import ALONE, Team
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    dataset: Location
+    model: ModelConfig
+    config: TrainConfig
+    recipe: str
+    out: Location
+
+    @property
+    def scratch(self) -> Location:
+        return self.out / "scratch"
+
+    @property
+    def encoder(self) -> Location:
+        return self.scratch / "encoder.bin"
+
+    @property
+    def checkpoint(self) -> Location:
+        return self.scratch / "checkpoint.safetensors"
+
+    @property
+    def progress(self) -> Location:
+        return self.scratch / "progress.json"
+
+    @property
+    def refusal(self) -> Location:
+        return self.scratch / "refusal.json"
+
+    def run(self, threads: int) -> None:
+        torch.set_num_threads(threads)
+        team = Team.from_process_group() if self.config.workers > 1 else ALONE
+        dataset = Dataset.open(self.dataset)
+        try:
+            ranker, curve = train(
+                dataset,
+                Encoder.from_bytes(self.encoder.read_bytes()),
+                self.model,
+                self.config,
+                device=ray.train.torch.get_device(),
+                team=team,
+                checkpoint_at=self.checkpoint,
+                progress=_ProgressFile(self.progress) if team.leads else silent,
+            )
+        except InputError as error:
+            # Raising it would make Ray restart the workers, only to fail again.
+            self.refusal.write_json(str(error))
+            return
+        if team.leads:
+            save_bundle(ranker, describe(ranker, curve, dataset, self.config, self.recipe), self.out)
+
+
+class _ProgressFile:
+    def __init__(self, location: Location) -> None:
+        self._location, self._written = location, -math.inf
+
+    def __call__(self, what: str, done: int, total: int) -> None:
+        if time.monotonic() - self._written >= 1:
+            self._location.write_json([what, done, total])
+            self._written = time.monotonic()
