@@ -1,5 +1,59 @@
 """Commands that maintain the catalogue and the event log."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from afterclick.cli.common import AsJson, Home, print_json
+from afterclick.errors import InputError
+from afterclick.settings import Settings
+
 app = typer.Typer()
+catalogue = typer.Typer(help="Change the live catalogue.", no_args_is_help=True)
+app.add_typer(catalogue, name="catalogue")
+
+
+@catalogue.command()
+def update(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A table with item_id and the columns to change.")
+    ],
+    home: Home = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add items, and change price, availability or any other column, without retraining."""
+    from afterclick.online.catalogue import update_catalogue
+
+    change = update_catalogue(Settings.from_environment(home), file)
+    if as_json:
+        print_json(change._asdict())
+    else:
+        typer.echo(f"Added {change.added:,} items and changed {change.changed:,}.")
+        typer.echo(f"The catalogue has {change.items:,}, of which {change.unavailable:,} are unavailable.")
+
+
+@app.command()
+def forget(
+    user: Annotated[str, typer.Argument(metavar="USER", help="The user's id, exactly as it was sent.")],
+    home: Home = None,
+    as_json: AsJson = False,
+) -> None:
+    """Remove a user from the event log and the online store."""
+    from afterclick.online import forget as forgetting
+
+    settings = Settings.from_environment(home)
+    if not user or user != user.encode(errors="replace").decode():
+        raise InputError("USER must be text that is not empty.")
+    sqlite_file = settings.database_url.removeprefix("sqlite:///")
+    if sqlite_file != settings.database_url and not Path(sqlite_file).exists():
+        raise InputError(f"Nothing is kept in {settings.home}. Name the right folder with --home.")
+    removed = forgetting.forget(settings, user)
+    if as_json:
+        print_json({"user_id": user, "removed": removed, "remains": forgetting.REMAINS})
+        return
+    history = "their online history" if removed["histories"] else "no online history"
+    typer.echo(f"Removed {removed['events']:,} events, {removed['requests']:,} requests and {history}.")
+    typer.echo("What remains:")
+    for remainder in forgetting.REMAINS:
+        typer.echo(f"  - {remainder}")

@@ -48,7 +48,7 @@ def read_archived(settings: Settings, since: int, until: int) -> Iterator[pa.Tab
     if since >= until:
         return
     files = archive_location(settings, events.name).children()
-    starts = [int(file.name.removesuffix(".parquet")) for file in files]
+    starts = [_start(file) for file in files]
     for file, start, end in zip(files, starts, [*starts[1:], until], strict=False):
         if start < until and end > since:
             table = file.read_parquet()
@@ -65,7 +65,10 @@ def apply_retention(engine: Engine, settings: Settings, now: int) -> int:
         if not held:
             return 0
         with engine.connect() as connection:
-            cutoff = now - RETENTION.get(connection)
+            cutoff, archived = now - RETENTION.get(connection), ARCHIVED.get(connection)
+        for file in archive_location(settings, events.name).children():
+            if _start(file) >= archived:
+                file.delete()  # an attempt died after writing it, so its rows are still in the database
         moved = _archive(engine, settings, _EVENTS, events.c.received_at, seal(engine, cutoff))
         # Records stay a day longer, for the context of events that followed them.
         _archive(engine, settings, select(requests), requests.c.requested_at, cutoff - DAY)
@@ -81,7 +84,6 @@ def _archive(engine: Engine, settings: Settings, query: Select[Any], time: Colum
                 return moved
             end = _end_of_chunk(connection, time, first, cutoff)
             rows = connection.execute(query.where(time < end).order_by(time)).all()
-        # After a crash between these two steps, the next attempt writes the same file again.
         file = archive_location(settings, time.table.name) / f"{first:020d}.parquet"
         file.write_parquet(_to_arrow(query, rows))
         with writing(engine) as connection:
@@ -89,6 +91,10 @@ def _archive(engine: Engine, settings: Settings, query: Select[Any], time: Colum
             if time.table is events:
                 ARCHIVED.set(connection, rows[-1].received_at + 1)
         moved += len(rows)
+
+
+def _start(file: Location) -> int:
+    return int(file.name.removesuffix(".parquet"))
 
 
 def _end_of_chunk(connection: Connection, time: Column[int], first: int, cutoff: int) -> int:

@@ -36,13 +36,13 @@ def clock_state(connection: Connection) -> ClockState:
 
 
 def start_clock(engine: Engine, kind: str) -> None:
-    """Choose "wall" or "replay" for everyone. A replay that is already running goes on."""
+    """Choose "wall" or "replay" for everyone. A replay that has logged events goes on."""
     with writing(engine, lock=LOG_LOCK) as connection:
         hold_until_commit(connection, "clock")
         state, replay, end = clock_state(connection), kind == "replay", end_of_log(connection)
         if not replay and end > wall_clock() + MAX_SKEW:
             raise InputError(f"The event log runs until {iso(end)}, in the future. Use --clock replay.")
-        if replay != state.replay:
+        if replay != state.replay or (replay and not end):
             _set(connection, replay, (replay and max(end, _END_OF_DATA.get(connection))) or wall_clock())
 
 
@@ -50,9 +50,10 @@ def note_end_of_data(engine: Engine, end: int) -> None:
     """Record where the live data set ends, and bring a running replay there."""
     with writing(engine, lock=LOG_LOCK) as connection:
         hold_until_commit(connection, "clock")
-        _END_OF_DATA.set(connection, end)
         state = clock_state(connection)
-        if state.replay and (end > wall_clock() + state.offset or not end_of_log(connection)):
+        is_first = not _END_OF_DATA.get(connection) and not end_of_log(connection)
+        _END_OF_DATA.set(connection, end)
+        if state.replay and (is_first or end > wall_clock() + state.offset):
             _set(connection, True, end)
 
 

@@ -50,7 +50,9 @@ def test_the_export_has_what_training_needs(bench, tmp_path):
 
 
 def test_an_empty_log_exports_nothing(local_settings, tmp_path):
-    assert export_events(LogBench(local_settings).engine, local_settings, Location(str(tmp_path / "o"))) is None
+    assert (
+        export_events(LogBench(local_settings).engine, local_settings, Location(str(tmp_path / "o"))) is None
+    )
     assert not (tmp_path / "o").exists()
 
 
@@ -59,7 +61,9 @@ def test_retention_changes_neither_the_export_nor_the_reports(bench, tmp_path, d
     before = exported(bench, tmp_path / "before")
     assert apply_retention(bench.engine, bench.settings, START + days * DAY) == moved
     assert len(bench.rows(events)) == 30 - moved
-    archived = sum(file.read_parquet().num_rows for file in archive_location(bench.settings, "requests").children())
+    archived = sum(
+        file.read_parquet().num_rows for file in archive_location(bench.settings, "requests").children()
+    )
     assert (archived > 0, archived + len(bench.rows(requests))) == (moved > 0, 10)
     assert exported(bench, tmp_path / "after") == before
     assert (bench.by_arm("gmv"), len(bench.rows(orders))) == ({"champion": 20}, 10)

@@ -28,7 +28,9 @@ def test_the_wall_clock_is_the_default_and_ignores_clients(engine):
     assert (clock(), clock.arrival(DAY), clock.replay) == (5 * DAY, 5 * DAY, False)
 
 
-def test_a_replay_starts_at_the_end_of_the_data_even_after_serving_on_the_wall_clock(engine, database_settings):
+def test_a_replay_starts_at_the_end_of_the_data_even_after_serving_on_the_wall_clock(
+    engine, database_settings
+):
     seal(engine, wall_clock())
     start_clock(engine, "replay")
     EventLog(engine, SharedClock(engine), list).append([Incoming("click", "u", "a1")])

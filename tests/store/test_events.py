@@ -116,7 +116,9 @@ def test_other_items_users_and_unrecommended_clicks_earn_no_credit(bench):
 
 def test_untimed_actions_keep_their_order_and_no_timestamp_is_after_its_receipt(bench):
     bench.log.append([Incoming(kind, "u", "a1") for kind in ("impression", "impression", "click", "cart")])
-    bench.log.append([Incoming("click", "u", "a1", START + MINUTE), Incoming("click", "u", "a1", START - DAY)])
+    bench.log.append(
+        [Incoming("click", "u", "a1", START + MINUTE), Incoming("click", "u", "a1", START - DAY)]
+    )
     rows = bench.rows(events)
     assert [row.timestamp - START for row in rows] == [-2, -2, -1, 0, 0, -DAY]
     assert {row.received_at for row in rows} == {START}

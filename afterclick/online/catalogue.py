@@ -1,0 +1,76 @@
+"""The live catalogue: the data set's items, with the updates made since."""
+
+from functools import reduce
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from afterclick.data.tables import read_catalogue
+from afterclick.online.publishing import SnapshotFiles, publishing
+from afterclick.settings import Settings
+from afterclick.store.database import open_database
+
+
+class CatalogueChange(NamedTuple):
+    added: int
+    changed: int
+    items: int
+    unavailable: int
+
+
+def update_catalogue(settings: Settings, path: Path | str) -> CatalogueChange:
+    """Add a file's new items, and overwrite the others' values with those that it gives."""
+    files = SnapshotFiles(settings)
+    with publishing(open_database(settings), files) as published:
+        live = files.load_items(published["catalogue"])
+        updated = _overlaid(live, read_catalogue(path, extra_columns=live.column_names))
+        changed = pc.sum(_rows_differ(live, updated.slice(0, len(live))), min_count=0).as_py()
+        if changed or len(updated) > len(live):
+            published["catalogue"] = files.save_items(updated)
+    unavailable = pc.sum(pc.invert(updated["available"]), min_count=0).as_py()
+    return CatalogueChange(len(updated) - len(live), changed, len(updated), unavailable)
+
+
+def rebased(live: pa.Table, old: pa.Table, new: pa.Table) -> pa.Table:
+    """Apply to the live items whatever changed from the old data set's to the new one's.
+
+    So an update outlives a retrain on the same items file, and gives way once that file changes the value.
+    """
+    before = old.take(pc.index_in(new["item_id"], old["item_id"].combine_chunks()))
+    changes = {
+        name: pc.if_else(_differ(new[name], before[name]), new[name], None)
+        if name != "item_id" and name in before.column_names
+        else new[name]
+        for name in new.column_names
+    }
+    # An unavailable item is never dropped, since a caller may offer one that the catalogue does not know.
+    dropped = pc.and_(_has(old, live), pc.invert(_has(new, live)))
+    kept = live.filter(pc.invert(pc.and_(dropped, live["available"].fill_null(True))))
+    return _overlaid(kept, pa.table(changes))
+
+
+def _overlaid(items: pa.Table, changes: pa.Table) -> pa.Table:
+    """An empty cell changes nothing."""
+    added = changes.filter(pc.invert(_has(items, changes)))
+    items = pa.concat_tables([items, added], promote_options="permissive")
+    matching = changes.take(pc.index_in(items["item_id"], changes["item_id"].combine_chunks()))
+    return pa.table(
+        {
+            name: pc.coalesce(matching[name], items[name]) if name in changes.column_names else items[name]
+            for name in items.column_names
+        }
+    )
+
+
+def _has(table: pa.Table, items: pa.Table) -> pa.ChunkedArray:
+    return pc.is_in(items["item_id"], table["item_id"].combine_chunks())
+
+
+def _differ(one: pa.ChunkedArray, other: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.coalesce(pc.not_equal(one, other), pc.not_equal(one.is_null(), other.is_null()))
+
+
+def _rows_differ(one: pa.Table, other: pa.Table) -> pa.ChunkedArray:
+    return reduce(pc.or_, (_differ(one[name], other[name]) for name in one.column_names))

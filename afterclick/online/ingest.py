@@ -1,0 +1,42 @@
+"""What happens to a batch of events: first the log, then the users' online rows."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import Engine
+
+from afterclick.online.histories import HistoryWriter
+from afterclick.online.snapshots import Snapshots
+from afterclick.settings import Settings
+from afterclick.store.clock import SharedClock
+from afterclick.store.events import EventLog, Incoming, Receipt
+
+_REST_SECONDS = 1.0  # after the online store fails, so that batches do not queue behind its timeouts
+
+logger = logging.getLogger(__name__)
+
+
+class Ingest:
+    def __init__(self, engine: Engine, settings: Settings, clock: SharedClock, snapshots: Snapshots) -> None:
+        self._snapshots = snapshots
+        self._log = EventLog(engine, clock, self._categories)
+        self._histories = HistoryWriter(engine, settings)
+        self._resting_until = 0.0
+
+    def add(self, batch: Sequence[Incoming]) -> Receipt:
+        """On return the events are durable and, unless the online store is down, in their users' rows."""
+        receipt = self._log.append(batch)
+        if time.monotonic() >= self._resting_until:
+            try:
+                # Duplicates too: the first attempt may have died between the two steps.
+                self._histories.update({event.user_id for event in batch})
+            except Exception as error:
+                # Refusing now would make the client send again what is already stored.
+                self._resting_until = time.monotonic() + _REST_SECONDS
+                logger.warning("Events are stored, and histories will catch up later: %s", error)
+        return receipt
+
+    def _categories(self, item_ids: list[str]) -> Sequence[str | None]:
+        catalogue = self._snapshots.catalogue
+        return catalogue.values("category", catalogue.rows(item_ids))

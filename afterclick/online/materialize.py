@@ -1,0 +1,68 @@
+"""Putting a data set's histories, counts and catalogue online, together with the events logged since."""
+
+from sqlalchemy import Engine
+
+from afterclick.clock import micros
+from afterclick.config.attribution import AttributionConfig
+from afterclick.features.crowd import Crowd
+from afterclick.features.dataset import Dataset
+from afterclick.online.catalogue import rebased
+from afterclick.online.histories import HistoryWriter
+from afterclick.online.publishing import SnapshotFiles, publishing
+from afterclick.online.recovery import HISTORIES_LOCK, Recovery
+from afterclick.online.refresh import Refresher
+from afterclick.progress import Progress, silent
+from afterclick.settings import Settings
+from afterclick.store.archive import RETENTION
+from afterclick.store.attribution import WINDOW
+from afterclick.store.clock import note_end_of_data
+from afterclick.store.database import open_database, writing
+from afterclick.store.locks import holding
+from afterclick.store.published import CrowdVersions
+
+
+def materialize(
+    dataset: Dataset,
+    settings: Settings,
+    *,
+    attribution: AttributionConfig | None = None,
+    progress: Progress = silent,
+) -> dict[str, int]:
+    """Safe while serving: every model that is live can read what is there before, during and after."""
+    engine = open_database(settings)
+    histories, crowd, users = HistoryWriter(engine, settings), dataset.crowd(), dataset.summary.users
+    with holding(engine, HISTORIES_LOCK):
+        recovery = Recovery(engine, settings, histories)
+        written = recovery.replace_bases(dataset.histories(), crowd.until, progress, users)
+        items = _publish(
+            engine, SnapshotFiles(settings), Refresher(engine, settings, histories), dataset, crowd
+        )
+        note_end_of_data(engine, max(crowd.until, dataset.summary.last + 1))
+        if attribution:
+            with writing(engine) as connection:
+                WINDOW.set(connection, micros(attribution.window))
+                RETENTION.set(connection, micros(attribution.retention))
+    return {"users": users, "histories_written": written, "items": items}
+
+
+def _publish(
+    engine: Engine, files: SnapshotFiles, refresher: Refresher, dataset: Dataset, crowd: Crowd
+) -> int:
+    """Returns the size of the catalogue."""
+    spec, own_items = dataset.spec, dataset.catalogue().table
+    with publishing(engine, files) as published:
+        live, old = files.load_items(published["catalogue"]), files.load_items(published["base_catalogue"])
+        items = rebased(live, old, own_items)
+        if not published["catalogue"] or not items.equals(live):  # a new one makes every replica reload
+            published["catalogue"] = files.save_items(items)
+        published["base_catalogue"] = files.save_items(own_items)
+
+        base = files.save_crowd(crowd)
+        before = published["crowds"].get(spec.crowd_key, CrowdVersions(base=base, latest=base, clock_epoch=0))
+        # Counts that a server has refreshed are brought as far, so that the champion never sees staler ones.
+        was_refreshed = before["latest"] != before["base"]
+        latest = (
+            refresher.advanced(published, base, spec, before["latest"]["until"]) if was_refreshed else base
+        )
+        published["crowds"][spec.crowd_key] = {**before, "base": base, "latest": latest}
+    return len(items)

@@ -1,0 +1,68 @@
+"""Replacing the live catalogue and counts: write new files, then name them in one transaction."""
+
+import copy
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+from sqlalchemy import Engine
+
+from afterclick.data.schema import ITEMS
+from afterclick.errors import AfterclickError
+from afterclick.features.crowd import Crowd
+from afterclick.settings import Settings
+from afterclick.storage import Location
+from afterclick.store.database import writing
+from afterclick.store.locks import holding
+from afterclick.store.published import PUBLISHED, CrowdFile, Published
+
+
+class SnapshotFiles:
+    def __init__(self, settings: Settings) -> None:
+        self._folder = Location(settings.storage_url) / "online" / "snapshots"
+
+    def save_items(self, items: pa.Table) -> str:
+        name = f"catalogue-{uuid.uuid4().hex}.arrow"
+        (self._folder / name).write_arrow(items.combine_chunks())
+        return name
+
+    def load_items(self, name: str | None) -> pa.Table:
+        return (self._folder / name).read_arrow() if name else ITEMS.empty_table()
+
+    def save_crowd(self, crowd: Crowd) -> CrowdFile:
+        name = f"crowd-{uuid.uuid4().hex}.arrow"
+        crowd.save(self._folder / name)
+        return CrowdFile(name=name, until=crowd.until)
+
+    def load_crowd(self, file: CrowdFile) -> Crowd:
+        return Crowd(Crowd.load(self._folder / file["name"]).tables, file["until"])
+
+    def keep_only(self, names: set[str | None]) -> None:
+        for file in self._folder.children():
+            if file.name not in names:
+                file.delete()
+
+
+@contextmanager
+def publishing(engine: Engine, files: SnapshotFiles) -> Iterator[Published]:
+    """Yields the record to change, to one caller at a time. It goes live if the block succeeds."""
+    with holding(engine, "snapshots"):
+        with engine.connect() as connection:
+            before = PUBLISHED.get(connection)
+        after = copy.deepcopy(before)
+        yield after
+        if after == before:
+            return
+        with writing(engine, lock="published") as connection:
+            if PUBLISHED.get(connection) != before:  # the lock went with a lost connection
+                raise AfterclickError("Another process published features meanwhile; try again.")
+            PUBLISHED.set(connection, after)
+        files.keep_only(_names(before) | _names(after))  # a replica may still be loading the previous ones
+
+
+def _names(published: Published) -> set[str | None]:
+    crowds = [
+        file["name"] for each in published["crowds"].values() for file in (each["base"], each["latest"])
+    ]
+    return {published["catalogue"], published["base_catalogue"], *crowds}

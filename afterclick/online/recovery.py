@@ -1,0 +1,154 @@
+"""Keeping every online row whole, whatever was lost: a writer, some minutes of Redis, or all of it.
+
+A row is its base, from the live data set, plus the user's events since. A copy of the bases is kept in
+storage. The online store holds a marker of its own progress, so it loses the marker when it loses rows.
+"""
+
+import hashlib
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TypedDict
+
+import pyarrow as pa
+from sqlalchemy import Engine, func, select
+
+from afterclick.features.history import Event, History
+from afterclick.online.histories import HistoryWriter, in_batches
+from afterclick.progress import Progress, silent
+from afterclick.settings import Settings
+from afterclick.storage import Location
+from afterclick.store.archive import ARCHIVE_LOCK, read_archived
+from afterclick.store.database import writing
+from afterclick.store.locks import holding
+from afterclick.store.tables import events, forgotten
+from afterclick.store.variables import Variable
+from afterclick.store.watermark import ARCHIVED, last_settled_id
+
+HISTORIES_LOCK = "histories"
+
+Rows = dict[str, History]
+
+
+class Bases(TypedDict):
+    name: str
+    since: int  # they hold the events known before this instant
+
+
+_BASES = Variable("history_bases", Bases(name="none", since=0))
+
+
+def bases_location(settings: Settings) -> Location:
+    return Location(settings.storage_url) / "online" / "histories"
+
+
+def user_digest(user_id: str) -> str:
+    return hashlib.sha256(user_id.encode()).hexdigest()
+
+
+class Recovery:
+    def __init__(self, engine: Engine, settings: Settings, histories: HistoryWriter) -> None:
+        self._engine = engine
+        self._settings = settings
+        self._histories = histories
+        self._folder = bases_location(settings)
+
+    def catch_up(self) -> None:
+        """Bring every row up to date with the log, unless someone else is doing so."""
+        with holding(self._engine, HISTORIES_LOCK, wait=False) as held:
+            if not held:
+                return
+            bases = self._current()
+            if not self._next_id(bases):
+                self._reset(self._load(bases), bases)
+            self._add_logged(bases)
+
+    def replace_bases(self, batches: Iterable[Rows], since: int, progress: Progress, users: int) -> int:
+        """Derive the rows from a new data set, holding HISTORIES_LOCK. Returns how many changed.
+
+        Each row is whole before and after, so a kill halfway harms nothing.
+        """
+        old, bases = self._current(), Bases(name=uuid.uuid4().hex, since=since)
+        changed = self._reset(self._saving(batches, bases), bases, progress, users)
+        self._add_logged(bases)
+        with writing(self._engine) as connection:
+            _BASES.set(connection, bases)
+        self._histories.store.delete(_marker(old))
+        for folder in self._folder.children():
+            if folder.name != bases["name"]:
+                folder.delete()
+        return changed
+
+    def _current(self) -> Bases:
+        with self._engine.connect() as connection:
+            return _BASES.get(connection)
+
+    def _reset(
+        self, batches: Iterable[Rows], bases: Bases, progress: Progress = silent, users: int = 0
+    ) -> int:
+        changed, done = 0, set[str]()
+        with holding(self._engine, ARCHIVE_LOCK):
+            for rows in batches:
+                for user_ids in in_batches(list(rows)):
+                    changed += self._histories.reset({u: rows[u] for u in user_ids}, bases["since"])
+                done.update(rows)
+                progress("Writing histories", len(done), max(users, len(done)))
+            self._add_archived(bases["since"], done)
+        self._set_next_id(bases, 1)
+        return changed
+
+    def _add_archived(self, since: int, already_reset: set[str]) -> None:
+        """Usually nothing: only a data set older than the retention leaves such events."""
+        with self._engine.connect() as connection:
+            until = ARCHIVED.get(connection)
+        columns = ["user_id", "event", "item_id", "timestamp", "received_at", "trigger_id"]
+        for table in read_archived(self._settings, since, until):
+            by_user = defaultdict(list)
+            for user_id, *event in zip(*table.select(columns).to_pydict().values(), strict=True):
+                by_user[user_id].append(Event(*event))
+            for user_ids in in_batches(list(by_user)):
+                self._histories.reset({u: History() for u in user_ids if u not in already_reset}, since=0)
+                self._histories.add_archived({user_id: by_user[user_id] for user_id in user_ids})
+            already_reset.update(by_user)
+
+    def _add_logged(self, bases: Bases) -> None:
+        first = self._next_id(bases)
+        with self._engine.connect() as connection:
+            if (connection.scalar(select(func.max(events.c.id))) or 0) < first:
+                return
+        last = last_settled_id(self._engine)
+        with self._engine.connect() as connection:
+            users = select(events.c.user_id).where(events.c.id.between(first, last))
+            behind = list(set(connection.scalars(users.execution_options(yield_per=10_000))))
+        for user_ids in in_batches(behind):
+            self._histories.update(user_ids)
+        if first and self._next_id(bases) == first:  # or else the store lost rows meanwhile
+            self._set_next_id(bases, last + 1)
+
+    def _next_id(self, bases: Bases) -> int:
+        """The first event id that some row may lack; 0 if the store does not even hold the bases."""
+        return self._histories.store.read([_marker(bases)])[0].through
+
+    def _set_next_id(self, bases: Bases, next_id: int) -> None:
+        self._histories.store.write({_marker(bases): History(through=next_id)})
+
+    def _saving(self, batches: Iterable[Rows], bases: Bases) -> Iterator[Rows]:
+        with self._engine.connect() as connection:
+            digests = set(connection.scalars(select(forgotten.c.digest)))
+        for number, batch in enumerate(batches):
+            rows = {u: row for u, row in batch.items() if not digests or user_digest(u) not in digests}
+            table = pa.table(
+                {"user_id": list(rows), "history": [row.to_bytes() for row in rows.values()]},
+                pa.schema({"user_id": pa.string(), "history": pa.binary()}),
+            )
+            (self._folder / bases["name"] / f"{number:06d}.parquet").write_parquet(table)
+            yield rows
+
+    def _load(self, bases: Bases) -> Iterator[Rows]:
+        for file in (self._folder / bases["name"]).children():
+            user_ids, contents = file.read_parquet().to_pydict().values()
+            yield dict(zip(user_ids, map(History.from_bytes, contents), strict=True))
+
+
+def _marker(bases: Bases) -> str:
+    return f"\0progress {bases['name']}"  # no user's id can hold a NUL

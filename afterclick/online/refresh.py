@@ -1,0 +1,88 @@
+"""Adding newly logged events to the crowd counts, with the function that training uses."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlalchemy import Engine
+
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.spec import FeatureSpec
+from afterclick.online.histories import HistoryWriter, in_batches
+from afterclick.online.publishing import SnapshotFiles, publishing
+from afterclick.settings import Settings
+from afterclick.store.archive import read_events
+from afterclick.store.clock import clock_state
+from afterclick.store.export import as_log_events
+from afterclick.store.published import PUBLISHED, CrowdFile, Published, current_crowd
+from afterclick.store.watermark import seal
+
+STEP = 1_000_000  # a longer backlog is added about this many events at a time
+
+
+class Refresher:
+    def __init__(self, engine: Engine, settings: Settings, histories: HistoryWriter) -> None:
+        self._engine = engine
+        self._settings = settings
+        self._histories = histories
+        self._files = SnapshotFiles(settings)
+
+    def is_due(self, specs: Iterable[FeatureSpec], now: int) -> bool:
+        with self._engine.connect() as connection:
+            crowds, epoch = PUBLISHED.get(connection)["crowds"], clock_state(connection).epoch
+        return any(
+            versions["clock_epoch"] != epoch or versions["latest"]["until"] < _due(spec, now)
+            for spec in specs
+            if (versions := crowds.get(spec.crowd_key))
+        )
+
+    def refresh(self, specs: Iterable[FeatureSpec], now: int) -> None:
+        with publishing(self._engine, self._files) as published:
+            with self._engine.connect() as connection:
+                epoch = clock_state(connection).epoch
+            for spec in specs:
+                if versions := published["crowds"].get(spec.crowd_key):
+                    start = current_crowd(versions, epoch, now)
+                    versions["latest"] = self.advanced(published, start, spec, _due(spec, now))
+                    versions["clock_epoch"] = epoch
+
+    def advanced(self, published: Published, start: CrowdFile, spec: FeatureSpec, until: int) -> CrowdFile:
+        """The counts up to a later instant. Items seen for the first time join the catalogue."""
+        if until <= start["until"]:
+            return start
+        steps = _steps(read_events(self._engine, self._settings, start["until"], seal(self._engine, until)))
+        if (first := next(steps, None)) is None:
+            return CrowdFile(name=start["name"], until=until)
+        crowd = self._files.load_crowd(start)
+        catalogue = known = Catalogue(self._files.load_items(published["catalogue"]))
+        for stored in chain([first], steps):
+            catalogue = catalogue.including(stored["item_id"]).including(stored["trigger_id"])
+            clickers = pc.unique(stored.filter(pc.field("event") == "click")["user_id"]).to_pylist()
+            earlier = {
+                u: row for users in in_batches(clickers) for u, row in self._histories.update(users).items()
+            }
+            end = stored["received_at"][-1].as_py() + 1
+            crowd = crowd.advanced(as_log_events(stored), earlier, catalogue, spec, end)
+        if catalogue is not known:
+            published["catalogue"] = self._files.save_items(catalogue.table)
+        return CrowdFile(name=self._files.save_crowd(crowd)["name"], until=until)
+
+
+def _due(spec: FeatureSpec, now: int) -> int:
+    """Half of the grace allows for clocks that differ, and the other half is for the work."""
+    return spec.counts_as_of(now + spec.grace // 2)
+
+
+def _steps(chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Events in tables of about STEP rows, none empty, that never split the events of one instant."""
+    waiting = None
+    for chunk in chunks:
+        waiting = chunk if waiting is None else pa.concat_tables([waiting, chunk])
+        if len(waiting) > STEP:
+            times = waiting["received_at"]
+            if complete := pc.index(times, times[-1]).as_py():
+                yield waiting.slice(0, complete)
+                waiting = waiting.slice(complete)
+    if waiting:
+        yield waiting

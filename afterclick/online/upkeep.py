@@ -1,0 +1,35 @@
+"""The chores that keep online features in step with the log. Any replica may call them; locks pick one."""
+
+from collections.abc import Collection
+
+from sqlalchemy import Engine
+
+from afterclick.features.spec import FeatureSpec
+from afterclick.online.histories import HistoryWriter
+from afterclick.online.recovery import Recovery
+from afterclick.online.refresh import Refresher
+from afterclick.settings import Settings
+from afterclick.store.archive import apply_retention
+
+
+class Upkeep:
+    def __init__(self, engine: Engine, settings: Settings) -> None:
+        self._engine = engine
+        self._settings = settings
+        histories = HistoryWriter(engine, settings)
+        self._recovery = Recovery(engine, settings, histories)
+        self._refresher = Refresher(engine, settings, histories)
+
+    def refresh(self, specs: Collection[FeatureSpec], now: int) -> None:
+        """On return, the counts that a request at `now` is due are published."""
+        if self._refresher.is_due(specs, now):
+            self.catch_up()  # a new click is linked to the earlier ones in its user's row
+            self._refresher.refresh(specs, now)
+
+    def catch_up(self) -> None:
+        self._recovery.catch_up()
+
+    def retain(self, now: int) -> int:
+        """Archive the events that are past the retention, and return how many."""
+        self.catch_up()  # which finds events only in the database
+        return apply_retention(self._engine, self._settings, now)

@@ -1,0 +1,41 @@
+"""Which catalogue and crowd counts are live. The files never change; this record names them."""
+
+from typing import TypedDict
+
+from sqlalchemy import Engine
+
+from afterclick.features.spec import FeatureSpec
+from afterclick.store.variables import Variable
+
+
+class CrowdFile(TypedDict):
+    name: str
+    until: int  # later than the file's own, after intervals in which nothing happened
+
+
+class CrowdVersions(TypedDict):
+    base: CrowdFile  # as the data set left it; a clock that is set back starts again from here
+    latest: CrowdFile
+    clock_epoch: int
+
+
+class Published(TypedDict):
+    catalogue: str | None
+    base_catalogue: str | None  # the data set's own, without updates
+    crowds: dict[str, CrowdVersions]  # by FeatureSpec.crowd_key
+
+
+PUBLISHED = Variable("published", Published(catalogue=None, base_catalogue=None, crowds={}))
+
+
+def current_crowd(versions: CrowdVersions, clock_epoch: int, now: int) -> CrowdFile:
+    """The latest counts, unless the clock has since been set to before them."""
+    was_set_back = versions["clock_epoch"] != clock_epoch and versions["latest"]["until"] > now
+    return versions["base" if was_set_back else "latest"]
+
+
+def features_until(engine: Engine, spec: FeatureSpec) -> int | None:
+    """The instant up to which the live counts cover events, or None if there are none."""
+    with engine.connect() as connection:
+        versions = PUBLISHED.get(connection)["crowds"].get(spec.crowd_key)
+    return versions["latest"]["until"] if versions else None

@@ -1,0 +1,70 @@
+import json
+
+import pyarrow as pa
+import pytest
+from typer.testing import CliRunner
+
+from afterclick.cli.online import app
+from afterclick.data.schema import ITEMS
+from afterclick.errors import InputError
+from afterclick.online.catalogue import rebased, update_catalogue
+from afterclick.online.materialize import materialize
+
+
+def live_items(replica):
+    replica.snapshots.poll([])
+    return {item["item_id"]: item for item in replica.snapshots.catalogue.table.to_pylist()}
+
+
+@pytest.fixture
+def changes(tmp_path):
+    path = tmp_path / "changes.csv"
+    path.write_text("item_id,price,available\ni1,9.5,\ni2,,false\n007,3,true\n")
+    return path
+
+
+def test_an_update_changes_only_what_it_gives_and_outlives_a_retrain(replica, online_dataset, changes):
+    expected = live_items(replica)
+    expected["i1"]["price"], expected["i2"]["available"] = 9.5, False
+    expected["007"] = dict.fromkeys(expected["i1"]) | {"item_id": "007", "price": 3, "available": True}
+    assert update_catalogue(replica.settings, changes)[:3] == (1, 2, 61)
+    assert live_items(replica) == expected
+    assert update_catalogue(replica.settings, changes)[:2] == (0, 0)
+    materialize(online_dataset, replica.settings)
+    assert live_items(replica) == expected
+
+
+def test_the_command_works_before_any_run(local_settings, changes):
+    result = CliRunner().invoke(
+        app, ["catalogue", "update", str(changes), "--home", local_settings.home, "--json"]
+    )
+    assert json.loads(result.stdout) == {"added": 3, "changed": 0, "items": 3, "unavailable": 1}
+
+
+def test_a_bad_file_changes_nothing(local_replica, changes):
+    before = live_items(local_replica)
+    changes.write_text("item_id,price\ni1,1\ni2,cheap\n")
+    with pytest.raises(InputError, match="cheap"):
+        update_catalogue(local_replica.settings, changes)
+    assert live_items(local_replica) == before
+
+
+def items(**prices):
+    """A negative price stands for an unavailable item."""
+    rows = [
+        {"item_id": name, "price": price, "available": (price or 0) >= 0} for name, price in prices.items()
+    ]
+    return pa.Table.from_pylist(rows, ITEMS)
+
+
+def test_a_new_items_file_wins_only_where_it_changed():
+    old = items(updated=1, both=1, dropped=1, sold_out=1, blanked=1)
+    live = items(updated=2, both=2, dropped=1, sold_out=-1, blanked=1, added=2)
+    new = items(updated=1, both=3, blanked=None, fresh=3)
+    assert rebased(live, old, new) == items(updated=2, both=3, sold_out=-1, blanked=1, added=2, fresh=3)
+
+
+def test_columns_that_only_an_older_model_reads_stay():
+    old = items(a=1).append_column("colour", [["red"]])
+    merged = rebased(old, old, items(a=1).append_column("size", [["XL"]]))
+    assert merged.select(["colour", "size"]).to_pylist() == [{"colour": "red", "size": "XL"}]

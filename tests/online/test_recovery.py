@@ -1,0 +1,71 @@
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+import redis
+
+from afterclick.clock import DAY
+from afterclick.online.materialize import materialize
+from afterclick.store.events import Incoming
+from tests.support.online import Replica
+
+USERS = ["u1", "u2", "new"]
+
+
+@pytest.fixture
+def replica(online_settings, online_dataset):
+    materialize(online_dataset, online_settings)
+    return Replica(online_settings, online_dataset)
+
+
+def back_up(settings):
+    """Returns a function that puts the online store back as it is now."""
+    if not settings.redis_url:
+        copy = sqlite3.connect(":memory:")
+        with closing(sqlite3.connect(settings.home / "online.db")) as store:
+            store.backup(copy)
+        return lambda: copy.backup(sqlite3.connect(settings.home / "online.db"))
+    client = redis.Redis.from_url(settings.redis_url)
+    dumps = {key: client.dump(key) for key in client.scan_iter()}
+    return lambda: [client.flushdb(), *(client.restore(key, 0, dump) for key, dump in dumps.items())]
+
+
+def click(replica, item_id):
+    replica.now += DAY
+    replica.ingest.add([Incoming("click", user_id, item_id) for user_id in ("u1", "new")])
+    replica.upkeep.catch_up()
+
+
+def contents(replica):
+    return [replace(row, through=0) for row in replica.store.read(USERS)]
+
+
+@pytest.mark.parametrize("archived", [0, 2])
+def test_an_emptied_store_is_rebuilt_even_if_events_reach_it_first(online_settings, online_dataset, archived):
+    replica = Replica(online_settings, online_dataset)
+    empty_the_store = back_up(online_settings)
+    materialize(online_dataset, online_settings)
+    click(replica, "i1")
+    replica.now += 50 * archived * DAY
+    assert replica.upkeep.retain(replica.now) == archived
+    click(replica, "i2")
+    expected = contents(replica)
+
+    empty_the_store()
+    replica.ingest.add([Incoming("click", "u1", "i2", event_id="late")])
+    assert replica.clicked("u2") == []
+    replica.upkeep.catch_up()
+    assert contents(replica)[1:] == expected[1:]
+    assert replica.clicked("u1") == [event.item_id for event in expected[0].events("click")] + ["i2"]
+
+
+def test_a_store_restored_from_a_backup_gets_what_it_lacks(replica):
+    click(replica, "i1")
+    restore = back_up(replica.settings)
+    click(replica, "i2")
+    expected = contents(replica)
+    restore()
+    assert replica.clicked("new") == ["i1"]
+    replica.upkeep.catch_up()
+    assert contents(replica) == expected

@@ -1,0 +1,111 @@
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from afterclick.clock import DAY, HOUR, MINUTE, SECOND, wall_clock
+from afterclick.data.schema import PARTS
+from afterclick.features.live import request_features
+from afterclick.online import refresh
+from afterclick.online.materialize import materialize
+from afterclick.storage import Location
+from afterclick.store import archive
+from afterclick.store.clock import start_clock
+from afterclick.store.events import Incoming
+from afterclick.store.published import features_until
+from tests.support.online import Replica, build, latest_totals
+
+
+def shop_with_delays(replica, requests):
+    """Serve requests whose events come late and shuffled. Returns the features that each was scored on."""
+    chance, on_their_way, served = random.Random(0), [], {}
+    for _ in range(requests):
+        replica.now += chance.randrange(SECOND, MINUTE)
+        chance.shuffle(on_their_way)
+        replica.ingest.add([event for due, event in on_their_way if due <= replica.now])
+        on_their_way = [(due, event) for due, event in on_their_way if due > replica.now]
+        replica.now += SECOND
+
+        user = chance.choice(["u1", "u2", "u3", "new"])
+        given = chance.choice([None, f"i{chance.randrange(60)}"])
+        items = sorted(f"i{number}" for number in chance.sample(range(60), 4))
+        crowd, history = replica.refreshed(), replica.history(user)
+        trigger = given or history.trigger_at(replica.now, replica.spec)
+        request = replica.rank(user, trigger_id=trigger, trigger_given=bool(given))
+        served[request] = request_features(
+            *(replica.spec, replica.snapshots.catalogue, crowd, history),
+            user_id=user, now=replica.now, trigger_id=given, candidates=items, context={},
+        )
+        happened = [Incoming("impression", user, item, replica.now + 1, request) for item in items]
+        happened.append(Incoming("click", user, chance.choice(items), replica.now + 2, request))
+        happened.append(Incoming(chance.choice(["click", "cart", "purchase"]), user, "i5", replica.now + 3))
+        on_their_way += [(replica.now + chance.choice([0, 0, 2, 12]) * MINUTE, event) for event in happened]
+    replica.now += SECOND
+    replica.ingest.add([event for _, event in on_their_way])
+    return served
+
+
+def test_training_sees_what_serving_saw_when_events_are_delayed(replica, online_config, tmp_path):
+    served = shop_with_delays(replica, requests=40)
+    dataset = build(online_config, tmp_path / "retrain", server=replica)
+    compared = 0
+    for shard in (shard for part in PARTS for shard in dataset.shards(part)):
+        features, request_ids = shard.features(), shard.ids()["request_id"].to_pylist()
+        for index, start in enumerate(features.offsets[:-1]):
+            if live := served.get(request_ids[start]):
+                trained = features.take(np.array([index]))
+                for name in ("time", "trigger", "history", "items", "counts", "request_counts"):
+                    np.testing.assert_array_equal(getattr(live, name), getattr(trained, name), err_msg=name)
+                compared += 1
+    assert compared == 40
+    replica.now += HOUR
+    assert latest_totals(replica.refreshed()) == latest_totals(dataset.crowd())
+
+
+def test_a_long_backlog_gives_the_same_counts_in_steps(local_replica, online_config, tmp_path, monkeypatch):
+    monkeypatch.setattr(archive, "CHUNK", 4)
+    monkeypatch.setattr(refresh, "STEP", 6)
+    for number in range(6):
+        local_replica.now += MINUTE
+        local_replica.log.append([Incoming("click", "u1", f"i{number + n}") for n in range(3)])
+    local_replica.now += 100 * DAY
+    assert local_replica.upkeep.retain(local_replica.now - 10 * DAY - 2 * MINUTE) == 9
+    expected = build(online_config, tmp_path / "retrain", server=local_replica).crowd()
+    assert latest_totals(local_replica.refreshed()) == latest_totals(expected)
+
+
+def test_replicas_that_refresh_at_once_count_each_event_once(replica, online_dataset):
+    before = latest_totals(replica.refreshed())["item_stats"]
+    replica.ingest.add([Incoming("click", "u1", "brand new")])
+    replicas = [Replica(replica.settings, online_dataset) for _ in range(3)]
+    for other in replicas:
+        other.now += HOUR
+    with ThreadPoolExecutor(3) as pool:
+        crowds = list(pool.map(Replica.refreshed, replicas))
+    for other, crowd in zip(replicas, crowds, strict=True):
+        after = latest_totals(crowd)["item_stats"]
+        assert [row[1:] for row in after if row[0] not in {old[0] for old in before}] == [[0, 0, 1, 0]]
+        assert crowd.until >= other.spec.counts_as_of(other.now)
+        catalogue = other.snapshots.catalogue
+        assert catalogue.ids(catalogue.rows(["brand new"])) == ["brand new"]
+
+
+def test_old_snapshots_are_deleted(local_replica):
+    for _ in range(5):
+        local_replica.ingest.add([Incoming("click", "u1", "i1")])
+        local_replica.now += HOUR
+        local_replica.refreshed()
+    files = (Location(local_replica.settings.storage_url) / "online" / "snapshots").children()
+    assert (
+        sum(file.name.startswith("crowd") for file in files) == 3
+    )  # the base, the latest and the one before
+
+
+def test_a_replay_after_serving_on_the_wall_clock_starts_from_the_data_set(local_replica, online_dataset):
+    end, local_replica.now = local_replica.now, wall_clock()
+    assert local_replica.refreshed().until > end + DAY
+    materialize(online_dataset, local_replica.settings)
+    start_clock(local_replica.engine, "replay")
+    local_replica.now = end
+    assert local_replica.refreshed().until == online_dataset.crowd().until
+    assert features_until(local_replica.engine, local_replica.spec) == online_dataset.crowd().until
