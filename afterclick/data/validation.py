@@ -43,9 +43,10 @@ class InvalidLogError(InputError):
 
     def __init__(self, validation: Validation) -> None:
         failed = [check for check in validation.checks if check.status == "failed"]
-        super().__init__(
-            "\n".join(f"{c.name}: found {c.observed}, expected {c.expected}. {c.advice}" for c in failed)
-        )
+        lines = [f"{c.name}: found {c.observed}, expected {c.expected}. {c.advice}" for c in failed]
+        if validation.rejected_file:
+            lines.append(f"Every unusable row is in {validation.rejected_file}.")
+        super().__init__("\n".join(lines))
         self.validation = validation
 
     def __reduce__(self) -> tuple[type, tuple[Validation]]:

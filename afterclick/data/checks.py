@@ -1,0 +1,155 @@
+"""The checks on a log. DuckDB takes each measure over all rows, and Great Expectations judges them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from afterclick.clock import DAY, iso
+from afterclick.config.data import DataConfig
+from afterclick.data.files import without_secrets
+from afterclick.data.rejects import Rejects
+from afterclick.data.schema import PARTS
+from afterclick.data.split import Split
+from afterclick.data.validation import Check
+from afterclick.data.workspace import Workspace
+from afterclick.runtime import keep_local
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    value: float
+    advice: str
+    low: float | None = None
+    high: float | None = None
+    severity: Literal["warning", "failed"] = "failed"
+    style: str = ".2%"
+
+    @property
+    def expected(self) -> str:
+        bounds = {"at least": self.low, "at most": self.high}
+        return " and ".join(f"{word} {b:{self.style}}" for word, b in bounds.items() if b is not None)
+
+
+def judge(measures: Sequence[Measure]) -> list[Check]:
+    keep_local()
+    import great_expectations as gx  # late, because it takes seconds
+    import pandas as pd
+    from great_expectations.data_context.types.base import ProgressBarsConfig
+
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    asset = context.data_sources.add_pandas("afterclick").add_dataframe_asset("log")
+    profile = pd.DataFrame([{measure.name: float(measure.value) for measure in measures}])
+    batch = asset.add_batch_definition_whole_dataframe("profile").get_batch({"dataframe": profile})
+    expectations = [
+        gx.expectations.ExpectColumnMaxToBeBetween(column=m.name, min_value=m.low, max_value=m.high)
+        for m in measures
+    ]
+    results = batch.validate(gx.ExpectationSuite(name="log", expectations=expectations)).results
+    met = {result.expectation_config.kwargs["column"]: result.success for result in results}
+    return [
+        Check(
+            name=m.name,
+            status="passed" if met[m.name] else m.severity,
+            observed=f"{m.value:{m.style}}",
+            expected=m.expected,
+            advice="" if met[m.name] else m.advice,
+        )
+        for m in measures
+    ]
+
+
+def measure_rows(space: Workspace, data: DataConfig, rejects: Rejects, duplicates: int) -> Iterator[Measure]:
+    """What can be measured before the events are gathered into requests."""
+    for table in ("events", *(name for name in ("items", "users") if getattr(data, name))):
+        advice = "Fix these rows, or raise data.max_rejected." + rejects.examples(table)
+        yield Measure(f"Unusable rows of {table}", rejects.share(table), advice, high=data.max_rejected)
+    events, anonymous, first, last = space.row(
+        "SELECT count(*), count(*) - count(user_id), epoch_us(min(timestamp)), epoch_us(max(timestamp)) FROM events"
+    )
+    yield Measure("Usable events", events, f"There are none in {_files(data)}.", low=1, style=",.0f")
+    if not events:
+        return
+    advice = "event_id should name one event. If it names an order or a session, leave it out."
+    yield Measure(
+        "Repeated event ids", duplicates / (events + duplicates), advice, high=0.2, severity="warning"
+    )
+    advice = "They count in item statistics, but have no history. Any stable visitor id will do as user_id."
+    yield Measure("Events without a user", anonymous / events, advice, high=0.5, severity="warning")
+
+    user, own = space.row("SELECT user_id, count(user_id) FROM events GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 1")
+    advice = f"{user!r} may be a robot, or a placeholder that belongs in data.null_values."
+    yield Measure("Events of the busiest user", own / events, advice, high=0.25, severity="warning")
+
+    gap = space.value(f"""
+        SELECT coalesce(max(gap), 0) FROM (
+            SELECT day - lag(day) OVER (ORDER BY day) - 1 AS gap
+            FROM (SELECT DISTINCT epoch_us(timestamp) // {DAY} AS day FROM events))""")
+    advice = f"The log runs from {iso(first)} to {iso(last)}. Check for misread times and missing files."
+    yield Measure("Days in the longest silence", gap, advice, high=30, severity="warning", style=",.0f")
+
+    if data.items:
+        unknown = "events ANTI JOIN items USING (item_id)"
+        advice = f"Not in the catalogue: {_examples(space, 'item_id', unknown)}. They have no category."
+        coverage = 1 - space.value(f"SELECT count(*) FROM {unknown}") / events
+        if coverage == 0:
+            advice += f" Its own ids look like {_examples(space, 'item_id', 'items')}. Check data.columns."
+        severity: Literal["warning", "failed"] = "warning" if coverage else "failed"
+        yield Measure("Events on catalogued items", coverage, advice, low=0.9, severity=severity)
+
+
+def measure_labels(space: Workspace, data: DataConfig, split: Split) -> Iterator[Measure]:
+    """What can be measured of the view `assembled`."""
+    naming = "(FROM events WHERE event = 'click' AND request_id IS NOT NULL)"
+    orphans = f"{naming} ANTI JOIN (FROM events WHERE event = 'impression') USING (request_id, item_id)"
+    share = space.value(f"SELECT (SELECT count(*) FROM {orphans}) / greatest(1, count(*)) FROM {naming}")
+    shown = _examples(space, "request_id || ' and ' || item_id", orphans) if share else ""
+    advice = f"In {_files(data)}, no impression has the request_id and item_id {shown}."
+    yield Measure(
+        "Clicks on what was never shown",
+        share,
+        advice,
+        high=0.05,
+        severity="failed" if share > 0.5 else "warning",
+    )
+
+    totals = space.rows(
+        "SELECT part, count(*), count(*) FILTER (clicked) FROM assembled WHERE part >= 0 GROUP BY 1"
+    )
+    impressions, clicks = sum(row[1] for row in totals), sum(row[2] for row in totals)
+    advice = f"The event column of {_files(data)} must give impressions both with and without a click."
+    yield Measure("Clicked impressions", clicks, advice, low=1, style=",.0f")
+    yield Measure("Unclicked impressions", impressions - clicks, advice, low=1, style=",.0f")
+    if not 0 < clicks < impressions:
+        return
+    if not split.sampled:
+        advice = "Check that the log holds every impression and every click."
+        yield Measure(
+            "Click-through rate", clicks / impressions, advice, low=0.001, high=0.6, severity="warning"
+        )
+
+    by_part = {part: (shown, clicked) for part, shown, clicked in totals}
+    first, last = space.row("SELECT min(time), max(time) FROM requests")
+    advice = (
+        f"Requests run from {iso(first)} to {iso(last)}; validation starts at {iso(split.validation_from)} "
+        f"and the test at {iso(split.test_from)}. Change `split`, or bring a longer log."
+    )
+    for index, part in enumerate(PARTS):
+        shown, clicked = by_part.get(index, (0, 0))
+        # A window with one outcome can be scored, and the gate then refuses the model.
+        severity: Literal["warning", "failed"] = "warning" if shown and part != "train" else "failed"
+        outcomes = (clicked > 0) + (clicked < shown)
+        yield Measure(
+            f"Outcomes (click, no click) in {part}", outcomes, advice, low=2, severity=severity, style=".0f"
+        )
+
+
+def _examples(space: Workspace, value: str, rows: str) -> str:
+    return ", ".join(
+        repr(text) for (text,) in space.rows(f"SELECT DISTINCT {value} FROM {rows} ORDER BY 1 LIMIT 3")
+    )
+
+
+def _files(data: DataConfig) -> str:
+    return ", ".join(without_secrets(source.path) if source.path else "the query" for source in data.events)

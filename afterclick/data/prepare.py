@@ -1,0 +1,193 @@
+"""From the files that a config names to a validated, labelled and split Log."""
+
+from dataclasses import dataclass
+
+from afterclick.clock import iso, micros
+from afterclick.config.root import Config
+from afterclick.data.checks import judge, measure_labels, measure_rows
+from afterclick.data.log import Log, LogSummary
+from afterclick.data.negatives import sample_impressions, stand_in_for_clicks
+from afterclick.data.origins import add_server_events, needing_negatives, survey
+from afterclick.data.rejects import Rejects
+from afterclick.data.requests import (
+    MAX_REQUEST_SIZE,
+    SERVER,
+    drop_repeats,
+    find_surplus,
+    gather_requests,
+    label,
+)
+from afterclick.data.schema import EVENT_KINDS, PARTS
+from afterclick.data.split import Split, split_requests
+from afterclick.data.tables import context_columns, read_events, read_items, read_users
+from afterclick.data.validation import InvalidLogError, Validation
+from afterclick.data.workspace import Workspace, open_workspace
+from afterclick.data.writer import write_tables
+from afterclick.progress import Progress, silent
+from afterclick.storage import Location
+
+
+@dataclass(frozen=True)
+class _Totals:
+    """Of the events that really happened."""
+
+    events: dict[str, int]
+    users: int
+    items: int
+    first: int | None
+    last: int | None
+
+
+def prepare_log(
+    config: Config,
+    out: Location | None,
+    *,
+    server_events: Location | None = None,
+    received_before: int | None = None,
+    rejects: Location | None = None,
+    progress: Progress = silent,
+) -> Validation:
+    """Check the data and, unless `out` is None, store it there as a Log.
+
+    Unusable rows go to the CSV file `rejects`. A failed check raises InvalidLogError, and stores no Log.
+    """
+    with open_workspace(config.data.time_zone) as space:
+        progress("Reading the log", 0, 3)
+        rejected = _read(space, config, server_events, received_before)
+        duplicates, totals = drop_repeats(space), _count(space)
+        measures = list(measure_rows(space, config.data, rejected, duplicates))
+        notes = [f"{rejected.ignored:,} events are of kinds that data.event_names ignores."] * bool(
+            rejected.ignored
+        )
+
+        progress("Reading the log", 1, 3)
+        split = None
+        if totals.first is not None and rejected.share("events") <= config.data.max_rejected:
+            notes += _assemble(space, config)
+            split = split_requests(space, config)
+            _define_assembled(space)
+            measures += measure_labels(space, config.data, split)
+            notes += split.notes
+            if split.sampled:
+                notes.append(
+                    "Scores will rank items but will not be click probabilities, so bids are refused."
+                )
+
+        progress("Reading the log", 2, 3)
+        checks, reasons = judge(measures), rejected.by_reason()
+        if reasons and rejects:
+            rejected.save(rejects)
+        requests = dict(space.rows("SELECT part, count(*) FROM requests GROUP BY 1")) if split else {}
+        validation = Validation(
+            ok=all(check.status != "failed" for check in checks),
+            events=totals.events,
+            users=totals.users,
+            items=totals.items,
+            first=_iso(totals.first),
+            last=_iso(totals.last),
+            rejected=sum(reasons.values()),
+            rejected_by_reason=reasons,
+            rejected_file=rejects.url if reasons and rejects else None,
+            duplicates=duplicates,
+            requests={part: requests.get(index, 0) for index, part in enumerate(PARTS)},
+            validation_from=_iso(split.validation_from if split else None),
+            test_from=_iso(split.test_from if split else None),
+            sampled=bool(split and split.sampled),
+            checks=checks,
+            notes=notes,
+        )
+        progress("Reading the log", 3, 3)
+        if split is None or not validation.ok:
+            raise InvalidLogError(validation)
+        if out is not None:
+            (out / "summary.json").delete()  # it is written last, and marks a whole Log
+            fingerprint = write_tables(space, out, context_columns(config), progress)
+            Log(out, _summary(totals, split, fingerprint, received_before)).save_summary()
+        return validation
+
+
+def _read(
+    space: Workspace, config: Config, server_events: Location | None, received_before: int | None
+) -> Rejects:
+    rejected = Rejects(space)
+    read_events(space, config, rejected)
+    read_items(space, config, rejected)
+    read_users(space, config, rejected)
+    space.run("""
+        ALTER TABLE events ADD received_at TIMESTAMPTZ; ALTER TABLE events ADD requested_at TIMESTAMPTZ;
+        ALTER TABLE events ADD sampled BOOLEAN DEFAULT false""")
+    if server_events is not None:
+        add_server_events(space, server_events, received_before)
+    return rejected
+
+
+def _count(space: Workspace) -> _Totals:
+    kinds = dict(space.rows("SELECT event, count(*) FROM events GROUP BY 1"))
+    others = space.row("""
+        SELECT count(DISTINCT user_id), count(DISTINCT item_id), epoch_us(min(timestamp)), epoch_us(max(timestamp))
+        FROM events""")
+    return _Totals({kind: kinds[kind] for kind in EVENT_KINDS if kind in kinds}, *others)
+
+
+def _assemble(space: Workspace, config: Config) -> list[str]:
+    """Make requests and labels. Returns notes on each choice that the data forced."""
+    notes, origins = [], survey(space)
+    if any(origin.index == SERVER for origin in origins):
+        served = space.value(f"SELECT count(*) FROM events WHERE _source = {SERVER}")
+        notes.append(f"{served:,} of the events come from the server's own log.")
+    if unshown := needing_negatives(origins):
+        if kind := stand_in_for_clicks(space, unshown):
+            notes.append(f"There are no clicks, so each {kind} also counts as one.")
+        sample_impressions(space, unshown, config.data.negatives)
+        notes.append(
+            f"A source has no impressions, so {config.data.negatives} negatives were sampled for each of its clicks."
+        )
+    loose = [
+        o.index for o in origins if "click" in o.kinds and not o.clicks_name_requests and o not in unshown
+    ]
+    if loose:
+        notes.append(
+            "A source's clicks have no request id, so each labels the user's latest impression of its item."
+        )
+    if shared := gather_requests(space):
+        notes.append(f"{shared:,} request ids belong to several users, and became request_id/user_id.")
+    label(space, loose, micros(config.attribution.window))
+    repeated, excess = find_surplus(space)
+    if repeated:
+        notes.append(f"{repeated:,} impressions repeat an item of their request, and are only history.")
+    if excess:
+        notes.append(
+            f"{excess:,} impressions lie past a request's first {MAX_REQUEST_SIZE:,}, and are only history."
+        )
+    return notes
+
+
+def _define_assembled(space: Workspace) -> None:
+    space.run("""
+        CREATE VIEW assembled AS
+        SELECT events.*, coalesce(labels.clicked AND event = 'impression', false) AS clicked,
+            coalesce(labels.purchased AND event = 'impression', false) AS purchased,
+            CASE WHEN event = 'impression' AND surplus.row IS NULL THEN part ELSE -1 END AS part
+        FROM events
+        LEFT JOIN requests ON requests.request_id = events.request_id
+        LEFT JOIN labels ON labels.request_id = events.request_id AND labels.item_id = events.item_id
+        LEFT JOIN surplus ON surplus.row = events.rowid""")
+
+
+def _summary(totals: _Totals, split: Split, fingerprint: str, received_before: int | None) -> LogSummary:
+    return LogSummary(
+        events=totals.events,
+        users=totals.users,
+        items=totals.items,
+        first=totals.first or 0,
+        last=totals.last or 0,
+        validation_from=split.validation_from,
+        test_from=split.test_from,
+        sampled=split.sampled,
+        fingerprint=fingerprint,
+        received_before=received_before,
+    )
+
+
+def _iso(instant: int | None) -> str | None:
+    return None if instant is None else iso(instant)

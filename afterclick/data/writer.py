@@ -1,0 +1,65 @@
+"""Store the assembled events as a Log, the same bytes whatever order the rows came in."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from afterclick.data.schema import ASSEMBLED_EVENTS, ITEMS, USERS
+from afterclick.data.workspace import Workspace, identifier, literal
+from afterclick.progress import Progress
+from afterclick.storage import Location
+
+EVENTS_PER_PARTITION = 1_000_000
+
+
+def write_tables(space: Workspace, out: Location, context: Sequence[str], progress: Progress) -> str:
+    """Write the view `assembled`, the items and the users. Returns a fingerprint of their content."""
+    space.run("""
+        INSERT INTO items (item_id)
+        FROM (SELECT item_id FROM events UNION SELECT trigger_id FROM events WHERE trigger_id IS NOT NULL)
+        ANTI JOIN items USING (item_id);
+        UPDATE items SET available = true WHERE available IS NULL""")
+    content = _write_events(space, out / "events", context, progress)
+    hashes = [content]
+    for table, schema in (("items", ITEMS), ("users", USERS)):
+        rows = space.db.execute(f"FROM {table} ORDER BY 1").to_arrow_table()
+        (out / f"{table}.parquet").write_parquet(_cast(rows, schema))
+        hashes.append(_content_hash(space, table))
+    return hashlib.sha256(repr(hashes).encode()).hexdigest()[:16]
+
+
+def _write_events(space: Workspace, out: Location, context: Sequence[str], progress: Progress) -> int:
+    # A power of two, so that users stay in their partitions until the log has doubled.
+    events = space.value("SELECT count(*) FROM events")
+    count = 2 ** math.ceil(math.log2(max(1, events / EVENTS_PER_PARTITION)))
+    columns = ", ".join(map(identifier, [*ASSEMBLED_EVENTS.names, *context]))
+    scratch = space.folder / "partitions"
+    space.run(f"""
+        SET preserve_insertion_order = false;
+        COPY (SELECT {columns}, hash(coalesce(user_id, request_id, item_id)) % {count} AS _partition FROM assembled)
+        TO {literal(str(scratch))} (FORMAT parquet, PARTITION_BY _partition);
+        SET preserve_insertion_order = true;
+        DROP VIEW assembled; DROP TABLE events""")
+    out.delete()
+    content, folders = 0, sorted(scratch.iterdir())
+    for done, folder in enumerate(folders):
+        progress("Storing the log", done, len(folders))
+        rows = f"read_parquet({literal(f'{folder}/*.parquet')}, hive_partitioning = false)"
+        table = space.db.execute(f"FROM {rows} AS _row ORDER BY timestamp, hash(_row)").to_arrow_table()
+        number = int(folder.name.rpartition("=")[2])
+        (out / f"{number:05d}.parquet").write_parquet(_cast(table, ASSEMBLED_EVENTS))
+        content += _content_hash(space, rows)
+    progress("Storing the log", len(folders), len(folders))
+    return content
+
+
+def _content_hash(space: Workspace, rows: str) -> int:
+    return int(space.value(f"SELECT coalesce(sum(hash(_row)), 0) FROM {rows} AS _row"))
+
+
+def _cast(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The config's own columns follow the schema's, as text."""
+    extras = [(name, pa.string()) for name in table.column_names[len(schema) :]]
+    return table.cast(pa.schema([*schema, *extras]))
