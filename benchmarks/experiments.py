@@ -114,7 +114,7 @@ def watch_daily(design: Design, seed: int) -> dict[str, bool]:
     for day in range(design.days):
         samples = activity.samples(analysis.sums_behind(GUARDRAILS), through_day=day)
         lifts = analysis.lifts(samples, GUARDRAILS)["treatment"]
-        comparison = analysis.compare(lifts, "ctr", [])
+        comparison = analysis.compare(lifts, "ctr")
         decisions.add(judge_experiment({"treatment": comparison}, "ctr", day + 1, True).decision)
         harmful |= comparison.clearly_harmful
         missed |= {name for name, lift in lifts.items() if lift and not lift.low <= design.lift <= lift.high}

@@ -40,12 +40,11 @@ def lifts(samples: Samples, metrics: Collection[str]) -> dict[str, dict[str, Lif
     }
 
 
-def compare(by_metric: dict[str, Lift | None], metric: str, timeline: list[Look]) -> Comparison:
+def compare(by_metric: dict[str, Lift | None], metric: str) -> Comparison:
     return Comparison(
         lifts=by_metric,
         guardrails=check_guardrails(by_metric),
         clearly_harmful=clear_harm(by_metric, metric) is not None,
-        timeline=timeline,
     )
 
 

@@ -31,12 +31,10 @@ def holdout_report(deployments: Deployments, name: str) -> Report:
 def build_report(state: State, study: Experiment | Holdout, activity: Activity, now: int) -> Report:
     samples = activity.samples(SUMS)
     users = dict(zip(activity.arms, np.bincount(activity.arm, minlength=len(samples)).tolist(), strict=True))
-    is_experiment = isinstance(study, Experiment)
-    timelines = (analysis.daily_looks if is_experiment else analysis.weekly_looks)(activity, study.metric)
-    comparisons = {
-        arm: analysis.compare(lifts, study.metric, timelines[arm])
-        for arm, lifts in analysis.lifts(samples, METRICS).items()
-    }
+    lifts = analysis.lifts(samples, METRICS)
+    comparisons = {arm: analysis.compare(by_metric, study.metric) for arm, by_metric in lifts.items()}
+    for arm, looks in analysis.daily_looks(activity, study.metric).items():
+        comparisons[arm].timeline = looks
     versions: dict[str, str | None]
     if isinstance(study, Experiment):
         versions, shares = dict(study.arms), [study.share] * len(study.arms)
@@ -44,6 +42,7 @@ def build_report(state: State, study: Experiment | Holdout, activity: Activity, 
     else:
         versions = {HOLDOUT: study.version, OTHERS: state.champion if study.running else None}
         shares = [study.share, 1 - study.share]
+        comparisons[OTHERS].weeks = analysis.weekly_looks(activity, study.metric)[OTHERS]
         verdict = judge_holdout(comparisons[OTHERS], study.metric, activity.days, study.running)
     sample_ratio = check_sample_ratio(list(users.values()), shares)
     if sample_ratio.mismatch:
@@ -52,7 +51,7 @@ def build_report(state: State, study: Experiment | Holdout, activity: Activity, 
             comparison.clearly_harmful = False
     return Report(
         **dict(verdict),
-        kind="experiment" if is_experiment else "holdout",
+        kind="experiment" if isinstance(study, Experiment) else "holdout",
         name=study.name,
         metric=study.metric,
         share=study.share,

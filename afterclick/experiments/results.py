@@ -69,7 +69,8 @@ class Comparison(BaseModel):
     lifts: dict[str, Lift | None]
     guardrails: dict[str, Guardrail]
     clearly_harmful: bool
-    timeline: list[Look]
+    timeline: list[Look] = []  # of the primary metric
+    weeks: list[Look] = []  # of a holdout, with the guardrails too
 
 
 class Scenario(BaseModel):

@@ -47,9 +47,10 @@ def lift_over_time(report: Report) -> Markup | None:
             axes.vlines(days[-1], lows[-1], highs[-1], color=line.get_color(), alpha=0.6)
         axes.axhline(0, color=GREY, linewidth=1)
         axes.set_xlim(0, max(points[-1][0] for points in series.values()) + 0.5)
-        axes.set_xlabel("days since the first request")
+        axes.set_xlabel("day")
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         if len(series) > 1:
             axes.legend()
 

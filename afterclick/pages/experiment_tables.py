@@ -75,7 +75,7 @@ class Table(NamedTuple):
 
 def summary(report: Report) -> str:
     stage = f"ended: {report.outcome}" if report.outcome else "running"
-    share = f"{report.share * 100:g}% of users{' per arm' if report.kind == 'experiment' else ''}"
+    share = f"{report.share * 100:g}% {'per arm' if report.kind == 'experiment' else 'of users'}"
     traffic = f"{duration(report.days * DAY)} of traffic"
     return f"{stage} · {share} · {traffic} · judged on {METRICS[report.metric].title}"
 
@@ -144,7 +144,7 @@ def _weeks(report: Report) -> Table:
             Cell(number(look.users)),
             *(_lift(name, look.lifts[name]) for name in shown),
         ]
-        for week, look in enumerate(comparison.timeline, start=1)
+        for week, look in enumerate(comparison.weeks, start=1)
     ]
     return Table("Cumulative lift", ["", "until", "users", *(METRICS[name].title for name in shown)], rows)
 

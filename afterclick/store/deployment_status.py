@@ -2,11 +2,16 @@
 
 from typing import Any
 
-from afterclick.clock import iso
+from afterclick.clock import DAY, iso
+from afterclick.store.database import reading
 from afterclick.store.deployment import Deployments, Replica
 from afterclick.store.deployment_state import State, Study
+from afterclick.store.published import PUBLISHED
+from afterclick.store.watermark import end_of_log
 
 RECENT_CHANGES = 20
+QUIET_FOR = 2 * DAY  # longer than the gap between nightly exports
+MISSED_REFRESHES = 3
 
 
 def read_status(deployments: Deployments) -> dict[str, Any]:
@@ -41,7 +46,26 @@ def read_status(deployments: Deployments) -> dict[str, Any]:
 
 def _warnings(deployments: Deployments, state: State, replicas: list[Replica]) -> list[str]:
     failures = {version: error for replica in replicas for version, error in replica.errors.items()}
-    return [f"A replica cannot load {version}. {error}" for version, error in failures.items()]
+    warnings = [f"A replica cannot load {version}. {error}" for version, error in failures.items()]
+    stale = _staleness(deployments, state, is_serving=bool(replicas))
+    return [*warnings, f"Features are stale: {stale}"] if stale else warnings
+
+
+def _staleness(deployments: Deployments, state: State, *, is_serving: bool) -> str | None:
+    now = deployments.clock()
+    with reading(deployments.engine) as connection:
+        crowds, last_received = PUBLISHED.get(connection)["crowds"], end_of_log(connection)
+    for spec in state.live_specs:
+        if counts := crowds.get(spec.crowd_key):
+            last_event, refreshed = max(counts["base"]["until"], last_received), counts["latest"]["until"]
+            if now - last_event > QUIET_FOR:
+                return (
+                    f"the latest event is from {iso(last_event)}. For old data, use `serve --clock replay`."
+                )
+            if now - refreshed > MISSED_REFRESHES * spec.refresh:
+                advice = "See the server's log." if is_serving else "A running server refreshes them."
+                return f"crowd counts end at {iso(refreshed)}. {advice}"
+    return None
 
 
 def _describe(study: Study) -> dict[str, Any]:

@@ -4,7 +4,12 @@ import pytest
 from typer.testing import CliRunner
 
 from afterclick.cli.main import app
+from afterclick.clock import HOUR, wall_clock
 from afterclick.errors import InputError
+from afterclick.store.clock import SharedClock, start_clock
+from afterclick.store.database import open_database
+from afterclick.store.deployment import Deployments
+from afterclick.store.deployment_status import read_status
 from tests.support.studies import LoggedShop, record, ship
 
 
@@ -66,6 +71,19 @@ def test_status_names_a_bundle_that_a_replica_refused(shop, run):
     ship(shop.deployments, "din")
     shop.deployments.report_replica("r1", 1, [], {"v1": "Its checksum is wrong."})
     assert "cannot load v1. Its checksum is wrong." in run("status")
+
+
+def test_status_says_when_features_are_stale(trained_home):
+    engine = open_database(trained_home)
+
+    def warnings(clock):
+        return " ".join(read_status(Deployments(engine, clock))["warnings"])
+
+    assert "serve --clock replay" in warnings(wall_clock)
+    start_clock(engine, "replay")
+    replay = SharedClock(engine)
+    assert warnings(replay) == ""
+    assert "crowd counts end at" in warnings(lambda: replay() + HOUR)
 
 
 def test_an_unknown_study_is_bad_input(run):

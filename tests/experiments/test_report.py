@@ -157,7 +157,7 @@ def test_holdout_shows_the_cumulative_effect_week_by_week(local_settings):
 
     report = holdout_report(shop.deployments, "h")
     assert (report.arms["holdout"].version, report.arms["others"].version) == ("v1", "v2")
-    weeks = [look.lifts["ctr"] for look in report.comparisons["others"].timeline]
+    weeks = [look.lifts["ctr"] for look in report.comparisons["others"].weeks]
     assert all(lift.low < truth < lift.high for lift, truth in zip(weeks, (0, 1 / 2, 2 / 3), strict=True))
     assert report.decision == "better"
 

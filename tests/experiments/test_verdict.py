@@ -13,7 +13,7 @@ def result(**lifts):
         name: span and Lift(lift=span[0], low=span[0] - span[1], high=span[0] + span[1])
         for name, span in spans.items()
     }
-    return compare(by_metric, "ctr", [])
+    return compare(by_metric, "ctr")
 
 
 @pytest.mark.parametrize(
