@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -65,6 +65,9 @@ class Prediction:
 
 class RankingModel(nn.Module, ABC):
     """Holds the embeddings that all models have. A subclass adds its layers and writes `predict`."""
+
+    # Whether `predict` runs the same operations whatever the batch holds and however large it is.
+    traceable: ClassVar[bool] = False
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__()

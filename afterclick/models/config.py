@@ -150,6 +150,8 @@ class ModelConfig:
         if self.name in TRIGGER_MODELS:  # they read it anyway, so asking for it makes no other recipe
             object.__setattr__(self, "trigger", False)
         _check_name(self.name)
+        if self.dpsa not in (True, False, "phase1", "phase2"):
+            raise InputError(f"model.dpsa must be true, false, phase1 or phase2, not {self.dpsa!r}.")
         if self.name in MODELS and self.name != "duin" and (used := self._variants(_ABLATIONS)):
             raise InputError(f"model.{VARIANTS[used[0]][0]} is a setting of duin, not of {self.name}.")
         _check_ranges(self.hyperparameters)
@@ -166,7 +168,10 @@ class ModelConfig:
         base = base or cls()
         kept = ("counts", "preset", *asdict(base.hyperparameters))
         settings: dict[str, Any] = {key: getattr(base, key) for key in kept}
-        return cls(name=name, **settings | dict(VARIANTS[variant] for variant in variants))
+        settings.update(VARIANTS[variant] for variant in variants)
+        if "+dpsa" in variants or {"+phase1", "+phase2"} <= set(variants):
+            settings["dpsa"] = True
+        return cls(name=name, **settings)
 
     @property
     def label(self) -> str:

@@ -19,6 +19,8 @@ def pairwise_term(request_fields: Tensor, candidate_fields: Tensor) -> Tensor:
 
 
 class DeepFM(RankingModel):
+    traceable = True
+
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
         self.first_order = FirstOrder(sizes, self.hyperparameters.id_dropout)
@@ -33,4 +35,4 @@ class DeepFM(RankingModel):
         return Prediction(click=self.first_order(x.batch) + pairs + self.head(x, per_request=[history]))
 
     def fields(self, vectors: Tensor) -> Tensor:
-        return vectors.unflatten(-1, (-1, self.width // 2))
+        return torch.unflatten(vectors, -1, (-1, self.width // 2))

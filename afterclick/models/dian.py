@@ -43,6 +43,8 @@ class Interests(nn.Module):
 
 
 class DIAN(RankingModel):
+    traceable = True
+
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
         width = self.width

@@ -16,6 +16,8 @@ from afterclick.models.losses.intent import intent_loss
 
 
 class DIHN(RankingModel):
+    traceable = True
+
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
         given, width = self.hyperparameters, self.width

@@ -8,6 +8,8 @@ from afterclick.models.layers.attention import LocalActivation
 
 
 class DIN(RankingModel):
+    traceable = True
+
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
         width, layers = self.width, self.hyperparameters.attention_layers

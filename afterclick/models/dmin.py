@@ -29,6 +29,8 @@ class InterestPools(nn.Module):
 
 
 class DMIN(RankingModel):
+    traceable = True
+
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
         given, width = self.hyperparameters, self.width

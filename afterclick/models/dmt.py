@@ -46,6 +46,8 @@ class DisplayBias(nn.Module):
 
 
 class DMT(RankingModel):
+    traceable = True
+
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
         given, width = self.hyperparameters, BEHAVIOURS * self.width

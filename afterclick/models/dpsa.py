@@ -24,7 +24,7 @@ class RelevanceSignal(nn.Module):
 
     def forward(self, clicks: Tensor, click_triggers: Tensor, mask: Tensor) -> Tensor:
         relevance = self.relevance(clicks, click_triggers) * mask.unsqueeze(-1)
-        relevance = pad(relevance, (0, 0, self.length - relevance.shape[1], 0))
+        relevance = pad(relevance, (0, 0, self.length - relevance.shape[1], 0))  # or crop the oldest
         signal: Tensor = self.condense(relevance.flatten(1))
         return signal * mask.any(1, keepdim=True)
 
@@ -43,7 +43,10 @@ class EnhancedAttention(nn.Module):
     ) -> Tensor:
         emphasis = 2 * self.emphasis(self.relevance(trigger.unsqueeze(1), click_triggers)).sigmoid()
         enhanced: Tensor = clicks * emphasis
-        return masked_softmax(candidates @ (enhanced.mT * self.scale), mask.unsqueeze(1)) @ enhanced
+        return (
+            masked_softmax(candidates @ (enhanced.transpose(-1, -2) * self.scale), mask.unsqueeze(1))
+            @ enhanced
+        )
 
 
 class DPSAOutput(NamedTuple):
@@ -54,13 +57,12 @@ class DPSAOutput(NamedTuple):
 
 
 class DPSA(nn.Module):
-    """Both phases, for embeddings of `width` D and the newest `length` clicks."""
+    """Both phases, for embeddings of `width` D. Phase 1 reads the newest `length` clicks."""
 
     def __init__(
         self, width: int, length: int, signal_width: int = 32, *, phase1: bool = True, phase2: bool = True
     ) -> None:
         super().__init__()
-        self.length = length
         self.phase1 = RelevanceSignal(width, length, signal_width) if phase1 else None
         self.phase2 = EnhancedAttention(width) if phase2 else None
         self.signal_width = signal_width if phase1 else 0
@@ -78,10 +80,6 @@ class DPSA(nn.Module):
             mask: R×L, true where there is a click and it had a trigger.
             candidates: R×N×D, the items to score.
         """
-        if clicks.shape[1] > self.length:
-            clicks, click_triggers, mask = (
-                each[:, -self.length :] for each in (clicks, click_triggers, mask)
-            )
         return DPSAOutput(
             self.phase1(clicks, click_triggers, mask) if self.phase1 else trigger[:, :0],
             self.phase2(trigger, clicks, click_triggers, mask, candidates)

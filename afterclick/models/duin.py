@@ -118,6 +118,8 @@ class IntentUncertainty(nn.Module):
 
 
 class DUIN(RankingModel):
+    traceable = True
+
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
         given, width = self.hyperparameters, self.width

@@ -8,6 +8,8 @@ from afterclick.models.layers.masking import masked_mean
 
 
 class MMoE(RankingModel):
+    traceable = True
+
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
         self.head = MixtureOfExperts(self, request_width=self.width)

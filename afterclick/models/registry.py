@@ -1,5 +1,6 @@
 """From a config to a network."""
 
+from inspect import isabstract
 from pkgutil import resolve_name
 
 from afterclick.errors import InputError
@@ -18,6 +19,8 @@ def model_class(name: str) -> type[RankingModel]:
         ) from error
     if not (isinstance(found, type) and issubclass(found, RankingModel)):
         raise InputError(f"The model {name} is not a subclass of afterclick.models.base.RankingModel.")
+    if isabstract(found):
+        raise InputError(f"The model {name} has no predict method.")
     return found
 
 

@@ -12,6 +12,8 @@ MAX_CROSSES = 1_000_003  # a prime; pairs share weights only above a thousand at
 
 
 class WDL(RankingModel):
+    traceable = True
+
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
         self.first_order = FirstOrder(sizes, self.hyperparameters.id_dropout)

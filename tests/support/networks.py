@@ -11,7 +11,7 @@ from tests.support.batches import SIZES
 
 
 def lively_model(label: str, **settings: object) -> RankingModel:
-    """A model in evaluation mode, with large embeddings: at their initial size, a wrong mask would go unseen."""
+    """In evaluation mode, with large embeddings: at their initial size, a wrong mask would go unseen."""
     torch.manual_seed(0)
     model = build_model(replace(ModelConfig.named(label), **settings), SIZES)
     for module in model.modules():

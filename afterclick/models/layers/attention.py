@@ -30,7 +30,9 @@ class Attention(nn.Module):
         keys, values = (
             self.key_value(sequence).unflatten(-1, (2 * self.heads, -1)).transpose(1, 2).chunk(2, 1)
         )
-        scores = self.query(queries).unflatten(-1, (self.heads, -1)).transpose(1, 2) @ (keys.mT * self.scale)
+        scores = self.query(queries).unflatten(-1, (self.heads, -1)).transpose(1, 2) @ (
+            keys.transpose(-1, -2) * self.scale
+        )
         if gate is None:
             weights = masked_softmax(scores, mask.unsqueeze(1))
         else:
@@ -77,8 +79,9 @@ class Positions(nn.Module):
 
     def __init__(self, length: int, width: int) -> None:
         super().__init__()
+        self.length = length
         self.table = nn.Parameter(torch.randn(length, width) * 0.02)
 
     def forward(self, sequence: Tensor) -> Tensor:
         distance = torch.arange(sequence.shape[1] - 1, -1, -1, device=sequence.device)
-        return sequence + self.table.index_select(0, distance.clamp(max=len(self.table) - 1))
+        return sequence + self.table.index_select(0, distance.clamp(max=self.length - 1))

@@ -30,4 +30,4 @@ def average(values: Tensor, mask: Tensor) -> Tensor:
 
 def later_count(mask: Tensor) -> Tensor:
     """For each position of an R×L mask, how many of the positions after it are set."""
-    return mask.sum(1, keepdim=True) - mask.cumsum(1)
+    return mask.sum(1, keepdim=True) - mask.long().cumsum(1)

@@ -13,7 +13,7 @@ class Precomputed(nn.Module, ABC):
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("saved", None, persistent=False)
-        self.register_load_state_dict_post_hook(_forget)
+        self.register_load_state_dict_post_hook(_forget)  # type: ignore[no-untyped-call]
 
     @abstractmethod
     def compute(self) -> Tensor: ...
