@@ -59,7 +59,7 @@ def recent_events(starts: Array, time: Array, known_at: Array, user: int, kind: 
     start, stop = known_before(starts, known_at, user, kind, instant)
     order = np.empty(stop - start, np.int64)
     for count in range(stop - start):
-        insert_by_time(order, np.int64(0), count, start + count, time)
+        insert_by_time(order, 0, count, start + count, time)
     return order
 
 
@@ -81,7 +81,7 @@ def latest_clicks(
     """For each user and instant, the index of their last click if it lies within the window, else -1."""
     result = np.full(len(users), -1, np.int64)
     for i in range(len(users)):
-        clicks = recent_events(starts, time, known_at, users[i], np.int64(CLICK), instants[i])
+        clicks = recent_events(starts, time, known_at, users[i], CLICK, instants[i])
         if len(clicks) and instants[i] - time[clicks[-1]] <= window:
             result[i] = clicks[-1]
     return result

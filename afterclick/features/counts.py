@@ -95,7 +95,7 @@ def _run_starts(*columns: Array) -> Array:
 @compiled
 def pairs_of(table: CountTable, source: int) -> tuple[int, int]:
     """The range of pairs that have this source."""
-    at = find(table.sources, np.int64(0), len(table.sources), source)
+    at = find(table.sources, 0, len(table.sources), source)
     return (table.source_starts[at], table.source_starts[at + 1]) if at >= 0 else (0, 0)
 
 
@@ -126,4 +126,4 @@ def entry_of(table: CountTable, pairs: tuple[int, int], target: int, instant: in
 
 @compiled
 def total(totals: Array, entry: int, column: int) -> int:
-    return totals[entry, column] if entry >= 0 else 0  # type: ignore[no-any-return]
+    return totals[entry, column] if entry >= 0 else 0

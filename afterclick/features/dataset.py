@@ -126,7 +126,7 @@ class Dataset:
             answered = np.flatnonzero(np.add.reduceat(features.clicked, features.offsets[:-1]))
             for request in np.sort(random.permutation(answered)[: -(-requests // len(shards))]):
                 as_of = self.spec.counts_as_of(int(features.time[request]))
-                trigger, history = features.trigger[request], features.history[request]
+                trigger, history = int(features.trigger[request]), features.history[request]
                 recalled = recall_rows(self.spec, catalogue, crowd, as_of, trigger, history, max(sizes))
                 shown = slice(*features.offsets[request : request + 2])
                 for row in features.items[shown][features.clicked[shown]]:

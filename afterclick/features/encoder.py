@@ -188,7 +188,7 @@ class BoundEncoder:
         width = int(lengths.max())
         is_real = None if size * width == len(features.items) else np.arange(width) < lengths[:, None]
         # Leading positions that are padding in every request would only cost time.
-        used = slice(-max(1, np.count_nonzero(features.history.any(axis=0))), None)
+        used = slice(-max(1, int(features.history.any(axis=0).sum())), None)
 
         def padded(values: Array) -> Array:
             if is_real is None:

@@ -61,7 +61,7 @@ def _attribute_relations(
     links = np.zeros(len(attributes[1]), np.int64)
     for number, entry in _related(complementary, source, attributes, as_of):
         links[number] = complementary.totals[entry, LINKS]
-    everything = entry_of(complementary, pairs_of(complementary, source), np.int64(ANY), as_of)
+    everything = entry_of(complementary, pairs_of(complementary, source), ANY, as_of)
     outgoing = total(complementary.totals, everything, LINKS) + PRIOR_LINKS
     codes, shares = np.empty(len(attribute_of), np.int16), np.zeros((2, len(attribute_of)))
     for item, attribute in enumerate(attribute_of):
@@ -78,7 +78,7 @@ def _attribute_relations(
 @compiled
 def _outgoing(transition: CountTable, source: int, as_of: int) -> tuple[float, float, float]:
     entry, totals = (
-        entry_of(transition, pairs_of(transition, source), np.int64(ANY), as_of),
+        entry_of(transition, pairs_of(transition, source), ANY, as_of),
         transition.totals,
     )
     links, adjacent = total(totals, entry, LINKS), total(totals, entry, ADJACENT)

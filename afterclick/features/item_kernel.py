@@ -64,10 +64,10 @@ def fill_item_features(
     """
     _, _, targets, entry_starts, times, totals = item_stats
     keys, _, attributes, brands, prices = requests.candidates
-    first_pair, last_pair = pairs_of(item_stats, np.int64(ANY))
+    first_pair, last_pair = pairs_of(item_stats, ANY)
     shop, own = np.zeros((EVER + 1, CONVERSIONS + 1)), np.zeros((EVER + 1, CONVERSIONS + 1))
     priors, shop_rates = np.empty(EVER + 1), np.empty(len(per_request))
-    shop_pair = find(targets, first_pair, last_pair, np.int64(ANY))
+    shop_pair = find(targets, first_pair, last_pair, ANY)
 
     for request in range(len(per_request)):
         as_of, first, last = (
@@ -83,8 +83,8 @@ def fill_item_features(
         per_request[request].crowd_impressions = shop[1, IMPRESSIONS]
         per_request[request].crowd_click_rate = priors[2] / prior
 
-        attribute_rates = _group_rates(attribute_stats, np.int64(ANY), attributes[first:last], as_of, prior)
-        brand_rates = _group_rates(brand_stats, np.int64(ANY), brands[first:last], as_of, prior)
+        attribute_rates = _group_rates(attribute_stats, ANY, attributes[first:last], as_of, prior)
+        brand_rates = _group_rates(brand_stats, ANY, brands[first:last], as_of, prior)
         source = requests.triggers.attribute[request]
         pair_rates = _group_rates(trigger_attribute_stats, source, attributes[first:last], as_of, prior)
         trigger_price = requests.triggers.price[request]

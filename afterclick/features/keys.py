@@ -56,7 +56,7 @@ def look_up(sorted_keys: Array, values: Array, keys: Array, missing: int, unknow
     """The value of each key: `missing` for NO_KEY, and `unknown` for one that is not there."""
     result = np.empty(len(keys), np.int64)
     for i, key in enumerate(keys):
-        at = find(sorted_keys, np.int64(0), len(sorted_keys), key)
+        at = find(sorted_keys, 0, len(sorted_keys), key)
         result[i] = missing if key == NO_KEY else values[at] if at >= 0 else unknown
     return result
 

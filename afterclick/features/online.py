@@ -79,8 +79,10 @@ def _entity(user_id: str) -> Any:
 
 
 def _values(history: History) -> dict[str, Any]:
-    lists = {name: Value(**{kind: {"val": getattr(history, name)}}) for name, kind in _LISTS.items()}
-    return lists | {"through": Value(int64_val=history.through)}
+    values = {name: Value() for name in _LISTS}
+    for name, kind in _LISTS.items():
+        getattr(values[name], kind).val.extend(getattr(history, name))
+    return values | {"through": Value(int64_val=history.through)}
 
 
 def _history(values: Mapping[str, Any] | None) -> History:

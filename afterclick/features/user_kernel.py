@@ -48,10 +48,10 @@ def fill_user_features(
     starts, forgotten, time, known_at, items, _ = activity
     for request in range(len(per_request)):
         user, now, trigger = requests.user[request], requests.time[request], requests.triggers.key[request]
-        shown = recent_events(starts, time, known_at, user, np.int64(IMPRESSION), now)
-        carts = recent_events(starts, time, known_at, user, np.int64(CART), now)
-        purchases = recent_events(starts, time, known_at, user, np.int64(PURCHASE), now)
-        all_clicks = recent_events(starts, time, known_at, user, np.int64(CLICK), now)
+        shown = recent_events(starts, time, known_at, user, IMPRESSION, now)
+        carts = recent_events(starts, time, known_at, user, CART, now)
+        purchases = recent_events(starts, time, known_at, user, PURCHASE, now)
+        all_clicks = recent_events(starts, time, known_at, user, CLICK, now)
 
         # The click on the trigger races the request, so it is left out whether or not it has arrived.
         end = len(all_clicks)
@@ -132,8 +132,8 @@ def _describe_user(
             out.trigger_shown_age = (now - time[shown[-back]]) / SECOND
             out.shown_since_trigger = _count_since(time, shown, time[shown[-back]] + 1)
             break
-    out.rate_last_5 = _recent_rate(time, shown, clicks, np.int64(5), out.shown_since_trigger)
-    out.rate_last_25 = _recent_rate(time, shown, clicks, np.int64(25), out.shown_since_trigger)
+    out.rate_last_5 = _recent_rate(time, shown, clicks, 5, out.shown_since_trigger)
+    out.rate_last_25 = _recent_rate(time, shown, clicks, 25, out.shown_since_trigger)
 
     paired = similar = 0
     for click in clicks:
