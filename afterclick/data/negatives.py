@@ -7,58 +7,56 @@ from afterclick.data.requests import DERIVED_REQUEST_ID, sources
 from afterclick.data.workspace import Workspace
 
 
-def stand_in_for_clicks(space: Workspace, origins: Sequence[Origin]) -> str | None:
-    """Where there are no clicks, repeat the carts, or else the purchases, as clicks. Returns which it was."""
+def sample_impressions(space: Workspace, origins: Sequence[Origin], negatives: int) -> str:
+    """Give each click a request that shows its item among others. Clicks at one instant share a request.
+
+    Without clicks, the carts or else the purchases are repeated as clicks. Returns the kind that served.
+    """
     kinds = {kind for origin in origins for kind in origin.kinds}
-    if not kinds or "click" in kinds:
-        return None
-    kind = "cart" if "cart" in kinds else "purchase"
+    kind = next(kind for kind in ("click", "cart", "purchase") if kind in kinds)
+    chosen = sources([origin.index for origin in origins])
     space.run(f"""
-        INSERT INTO events SELECT * REPLACE ('click' AS event, NULL AS value, NULL AS revenue)
-        FROM events WHERE event = '{kind}' AND {sources([origin.index for origin in origins])}""")
+        UPDATE events SET request_id = CASE WHEN event = '{kind}' THEN 'sampled/' || {DERIVED_REQUEST_ID} END
+        WHERE {chosen}""")
+    if kind != "click":
+        space.run(f"""
+            INSERT INTO events SELECT * REPLACE ('click' AS event, NULL AS value, NULL AS revenue)
+            FROM events WHERE event = '{kind}' AND {chosen}""")
+    space.run(f"""
+        CREATE TABLE positives AS
+        SELECT *, row_number() OVER (ORDER BY timestamp, request_id, item_id) - 1 AS _number,
+            count(*) OVER (ORDER BY timestamp)::UBIGINT AS _so_far
+        FROM (
+            SELECT DISTINCT ON (request_id, item_id) * FROM events WHERE event = 'click' AND {chosen}
+            ORDER BY request_id, item_id, hash(events)
+        )""")
+    _show_among_others(space, negatives)
+    space.run("DROP TABLE positives")
     return kind
 
 
-def sample_impressions(space: Workspace, origins: Sequence[Origin], negatives: int) -> None:
-    """Give each click a request that shows its item among others. Clicks at one instant share a request.
+def _show_among_others(space: Workspace, negatives: int) -> None:
+    """Half of the others are drawn by their clicks so far, which makes them hard.
 
-    Half of the others are drawn by their clicks so far, which makes them hard. The rest are drawn evenly
-    from all items: otherwise popularity would predict nothing, and an item never clicked would always be
-    the positive. Draws are hashes of the content, so they do not depend on the order of the rows.
+    The rest are drawn evenly from all items. Without those, popularity would predict nothing, and an item
+    never clicked before would always be the positive. Draws are hashes, so row order changes none.
     """
-    chosen = sources([origin.index for origin in origins])
     space.run(f"""
-        UPDATE events SET request_id = CASE WHEN event = 'click' THEN 'sampled/' || {DERIVED_REQUEST_ID} END
-        WHERE {chosen};
-
-        CREATE TABLE positives AS
-        SELECT *, row_number() OVER (ORDER BY timestamp, request_id, item_id) - 1 AS _number,
-            count(*) OVER (ORDER BY timestamp) AS _so_far
-        FROM (
-            SELECT DISTINCT ON (request_id, item_id) * FROM events WHERE event = 'click' AND {chosen}
-            ORDER BY request_id, item_id, events
-        );
-
-        CREATE TABLE pool AS
-        SELECT item_id, row_number() OVER (ORDER BY item_id) - 1 AS number
-        FROM (SELECT item_id FROM items UNION SELECT item_id FROM positives);
-
         INSERT INTO events BY NAME
-        WITH draws AS (
-            SELECT request_id, _so_far, hash(concat_ws(' ', request_id, item_id, turn)) AS chance,
-                (_number + turn) % 2 = 0 AS by_clicks
-            FROM positives, range({negatives}) AS turns(turn)
+        WITH pool AS (
+            SELECT item_id, row_number() OVER (ORDER BY item_id) - 1 AS _number
+            FROM (SELECT item_id FROM items UNION SELECT item_id FROM positives)
+        ), draws AS (
+            SELECT request_id, (_number + _turn) % 2 = 0 AS by_clicks,
+                (hash(concat_ws(' ', request_id, item_id, _turn))
+                    % if(by_clicks, _so_far, (SELECT count(*) FROM pool)::UBIGINT))::BIGINT AS _number
+            FROM (SELECT request_id, item_id, _number, _so_far FROM positives), range({negatives}) AS _(_turn)
         ), shown AS (
             SELECT request_id, item_id FROM positives
-            UNION SELECT draws.request_id, item_id FROM draws
-                JOIN positives ON _number = (chance % draws._so_far::UBIGINT)::BIGINT WHERE by_clicks
-            UNION SELECT request_id, item_id FROM draws
-                JOIN pool ON number = (chance % (SELECT count(*) FROM pool)::UBIGINT)::BIGINT WHERE NOT by_clicks
+            UNION SELECT draws.request_id, item_id FROM draws JOIN positives USING (_number) WHERE by_clicks
+            UNION SELECT request_id, item_id FROM draws JOIN pool USING (_number) WHERE NOT by_clicks
         ), heads AS (
-            SELECT DISTINCT ON (request_id) * EXCLUDE (item_id, _number, _so_far) FROM positives
-            ORDER BY request_id, _number
+            SELECT DISTINCT ON (request_id) * EXCLUDE (item_id, value, revenue, position, _number, _so_far)
+            FROM positives ORDER BY request_id, _number
         )
-        SELECT * REPLACE ('impression' AS event, true AS sampled, NULL AS value, NULL AS revenue, NULL AS position)
-        FROM heads JOIN shown USING (request_id);
-
-        DROP TABLE positives; DROP TABLE pool""")
+        SELECT * REPLACE ('impression' AS event, true AS sampled) FROM heads JOIN shown USING (request_id)""")

@@ -1,12 +1,15 @@
 """From the files that a config names to a validated, labelled and split Log."""
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from afterclick.clock import iso, micros
 from afterclick.config.root import Config
 from afterclick.data.checks import judge, measure_labels, measure_rows
 from afterclick.data.log import Log, LogSummary
-from afterclick.data.negatives import sample_impressions, stand_in_for_clicks
+from afterclick.data.negatives import sample_impressions
 from afterclick.data.origins import add_server_events, needing_negatives, survey
 from afterclick.data.rejects import Rejects
 from afterclick.data.requests import (
@@ -106,6 +109,15 @@ def prepare_log(
         return validation
 
 
+@contextmanager
+def temporary_log(config: Config) -> Iterator[tuple[Log, Location]]:
+    """The config's files as a Log, and a scratch folder beside it, for a command that keeps neither."""
+    with tempfile.TemporaryDirectory(prefix="afterclick-") as folder:
+        scratch = Location(folder)
+        prepare_log(config, scratch / "log")
+        yield Log.open(scratch / "log"), scratch
+
+
 def _read(
     space: Workspace, config: Config, server_events: Location | None, received_before: int | None
 ) -> Rejects:
@@ -136,12 +148,8 @@ def _assemble(space: Workspace, config: Config) -> list[str]:
         served = space.value(f"SELECT count(*) FROM events WHERE _source = {SERVER}")
         notes.append(f"{served:,} of the events come from the server's own log.")
     if unshown := needing_negatives(origins):
-        if kind := stand_in_for_clicks(space, unshown):
-            notes.append(f"There are no clicks, so each {kind} also counts as one.")
-        sample_impressions(space, unshown, config.data.negatives)
-        notes.append(
-            f"A source has no impressions, so {config.data.negatives} negatives were sampled for each of its clicks."
-        )
+        kind = sample_impressions(space, unshown, config.data.negatives)
+        notes.append(f"A source has no impressions, so negatives were sampled for each {kind}.")
     loose = [
         o.index for o in origins if "click" in o.kinds and not o.clicks_name_requests and o not in unshown
     ]

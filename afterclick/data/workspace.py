@@ -20,7 +20,7 @@ def literal(text: str) -> str:
 
 
 def literals(texts: Iterable[str]) -> str:
-    return f"[{', '.join(map(literal, texts))}]::VARCHAR[]"
+    return f"[{', '.join(map(literal, texts))}]"
 
 
 def identifier(name: str) -> str:
