@@ -34,7 +34,7 @@ def demo(
     """Run the whole loop on a simulated shop: train two models, serve them, and read the A/B test."""
     from rich.console import Console
 
-    from afterclick.demo import run_demo
+    from afterclick.cli.demo_story import run_demo
 
     usual = Settings.from_environment(home)
     folder = _unused_folder(usual.home, inside=not (home or os.environ.get("AFTERCLICK_HOME")))
@@ -118,9 +118,8 @@ def _drive(
     folder: Path, url: str, token: str | None, requests: int, days: float, recall: bool
 ) -> dict[str, dict[str, float]]:
     import httpx
-    from rich.console import Console
 
-    from afterclick.demo import showing_progress
+    from afterclick.cli.progress import progress_bars
     from afterclick.simulation.live import send_shoppers
     from afterclick.simulation.log import read_shop
 
@@ -131,7 +130,7 @@ def _drive(
         raise InputError(f"--url is not a URL: {error}") from None
     if client.base_url.scheme not in ("http", "https"):
         raise InputError("--url must start with http:// or https://.")
-    with client, showing_progress(Console(stderr=True)) as progress:
+    with client, progress_bars() as progress:
         arms = send_shoppers(shop, client, requests=requests, days=days, recall=recall, progress=progress)
     return {arm: tally.to_json() for arm, tally in arms.items()}
 

@@ -1,29 +1,25 @@
 """The whole loop on a simulated shop: two models, a holdout, and an A/B test over HTTP."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
 from pydantic import BaseModel
 from rich.console import Console
 
+from afterclick.cli.progress import progress_bars
 from afterclick.config.load import load_config
 from afterclick.errors import AfterclickError
 from afterclick.experiments.report import experiment_report, holdout_report
 from afterclick.experiments.results import Report
 from afterclick.pages.experiment_text import print_report
 from afterclick.pipelines.local import RunResult, run_pipeline
-from afterclick.pipelines.watcher import progress_bar
-from afterclick.progress import Progress
-from afterclick.serving.launch import running_server
+from afterclick.serving.process import background_server
 from afterclick.settings import Settings
 from afterclick.simulation.live import send_shoppers
 from afterclick.simulation.log import write_log
 from afterclick.simulation.shop import Shop
-from afterclick.store.clock import SharedClock, start_clock
+from afterclick.store.clock import start_clock
 from afterclick.store.database import open_database
-from afterclick.store.deployment import Deployments
+from afterclick.store.deployment import open_deployments
 
 SHOP = Shop(users=3_000, items=400, categories=10)
 LOGGED_REQUESTS = 15_000
@@ -60,9 +56,8 @@ def run_demo(settings: Settings, console: Console) -> Story:
         raise AfterclickError(f"The demo needs a champion. The run's report is {champion.report}")
 
     announce(3, "Start a holdout")
-    engine = open_database(settings)
-    start_clock(engine, "replay")
-    deployments = Deployments(engine, SharedClock(engine))
+    start_clock(open_database(settings), "replay")
+    deployments = open_deployments(settings)
     deployments.start_holdout(HOLDOUT, HOLDOUT_SHARE, reason="To measure all that follows against DIN.")
     console.print(f"{HOLDOUT_SHARE:.0%} of users stay on DIN, whatever ships later.")
 
@@ -70,16 +65,12 @@ def run_demo(settings: Settings, console: Console) -> Story:
     challenger = _train(config, settings, console, "model.name=duin", "model.dpsa=true")
 
     announce(5, f"Serve {LIVE_DAYS} days of simulated shoppers over HTTP")
-    with (
-        running_server(settings, host="127.0.0.1", port=0, replicas=1, clock="replay") as url,
-        httpx.Client(base_url=url, timeout=60, trust_env=False) as client,
-        showing_progress(console) as progress,
-    ):
+    with background_server(settings) as server, server.client() as client, progress_bars() as progress:
         arms = send_shoppers(SHOP, client, requests=LIVE_REQUESTS, days=LIVE_DAYS, progress=progress)
     console.print(f"{LIVE_REQUESTS:,} requests led to {sum(arm.clicks for arm in arms.values()):,} clicks.")
 
     announce(6, "Read the result")
-    deployments = Deployments(engine, SharedClock(engine))  # the server has moved the clock on
+    deployments = open_deployments(settings)  # the server has moved the clock on
     running = deployments.state().experiment
     story = Story(
         runs=[champion, challenger],
@@ -92,13 +83,6 @@ def run_demo(settings: Settings, console: Console) -> Story:
         console.print("There was no A/B test, because the gate refused the challenger.")
     console.print(f"\nHoldout: {story.holdout.verdict}", markup=False)
     return story
-
-
-@contextmanager
-def showing_progress(console: Console) -> Iterator[Progress]:
-    with progress_bar(console) as bar:
-        task = bar.add_task("shopping", total=None, what="")
-        yield lambda what, done, total: bar.update(task, completed=done, total=total, what=what)
 
 
 def _train(config: Path, settings: Settings, console: Console, *overrides: str) -> RunResult:
