@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+COMPILED := .venv/compiled
 # `make test MARKERS=` runs the long system tests too.
 MARKERS ?= not system
 
 .PHONY: install demo test lint format bench constraints
 
-install: $(INSTALLED)
+install: $(COMPILED)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -15,10 +16,16 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-demo: $(INSTALLED)
+# Numba's cache does not notice a change in a function that a kernel calls from another file.
+$(COMPILED): $(INSTALLED) $(wildcard afterclick/features/*.py)
+	find afterclick/features -name '*.nb[ic]' -delete
+	$(BIN)/python -m afterclick.features.warm
+	touch $@
+
+demo: $(COMPILED)
 	$(BIN)/afterclick demo
 
-test: $(INSTALLED)
+test: $(COMPILED)
 	$(BIN)/pytest -m '$(MARKERS)'
 
 lint: $(INSTALLED)
@@ -31,7 +38,7 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix .
 
 # The peer's own dependencies are not needed for its DIN.
-bench: $(INSTALLED)
+bench: $(COMPILED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps torch-rechub
 	$(BIN)/python -m benchmarks
 

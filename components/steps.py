@@ -6,7 +6,7 @@ Each step is a process of its own, so each imports only what it uses: the librar
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from afterclick.components.run import Run
 from afterclick.config.root import Config
@@ -14,15 +14,13 @@ from afterclick.errors import AfterclickError
 from afterclick.progress import Progress
 from afterclick.runtime import ray_session
 from afterclick.settings import Settings
-
-if TYPE_CHECKING:
-    from afterclick.store.deployment import Deployments
+from afterclick.store.deployment import Deployments, open_deployments
 
 
 def validate(run: Run, config: Config, progress: Progress) -> None:
     from afterclick.data.prepare import prepare_log
-    from afterclick.store.archive import export_events
     from afterclick.store.database import open_database
+    from afterclick.store.export import export_events
 
     received_before = None
     if config.data.server_log:
@@ -84,7 +82,7 @@ def evaluate(run: Run, progress: Progress) -> None:
     from afterclick.store.bundle import bundle_location
     from afterclick.store.deployment_state import PASSTHROUGH
 
-    incumbent = _deployments(run.settings).state().incumbent(run.config.recipe)
+    incumbent = open_deployments(run.settings).state().incumbent(run.config.recipe)
     rival = (
         None if incumbent is None or incumbent == PASSTHROUGH else bundle_location(run.settings, incumbent)
     )
@@ -111,7 +109,7 @@ def gate(run: Run) -> bool:
     if run.has("outcome"):
         return decision.passed
 
-    deployments = _deployments(run.settings)
+    deployments = open_deployments(run.settings)
     if not run.has("version"):
         run.write("version", {"name": deployments.reserve_version()})
     name = run.read("version")["name"]
@@ -147,7 +145,7 @@ def materialize(run: Run, progress: Progress) -> dict[str, Any]:
 
 
 def deploy(run: Run, *, wait_seconds: float, needs_server: bool) -> str:
-    deployments, name = _deployments(run.settings), run.read("version")["name"]
+    deployments, name = open_deployments(run.settings), run.read("version")["name"]
     outcome = deployments.deploy(name, run.config.deploy)
     if outcome.status == "live":
         wait_until_served(deployments, name, wait_seconds, needs_server=needs_server)
@@ -163,9 +161,7 @@ HEAVY: dict[str, Callable[[Run, Progress], None]] = {
 }
 
 
-def wait_until_served(
-    deployments: "Deployments", version: str, seconds: float, *, needs_server: bool
-) -> None:
+def wait_until_served(deployments: Deployments, version: str, seconds: float, *, needs_server: bool) -> None:
     """Return once every running replica has loaded the version, or something else has replaced it."""
     deadline = time.monotonic() + seconds
     while version in deployments.state().live_versions:
@@ -182,21 +178,12 @@ def wait_until_served(
         time.sleep(0.2)
 
 
-def _finish(run: Run, deployments: "Deployments", status: str, reason: str) -> None:
+def _finish(run: Run, deployments: Deployments, status: str, reason: str) -> None:
     from afterclick.store.bundle import bundle_location
 
     for version in deployments.release_bundles():
         bundle_location(run.settings, version).delete()
     run.finish(status, reason)
-
-
-def _deployments(settings: Settings) -> "Deployments":
-    from afterclick.store.clock import SharedClock
-    from afterclick.store.database import open_database
-    from afterclick.store.deployment import Deployments
-
-    engine = open_database(settings)
-    return Deployments(engine, SharedClock(engine))
 
 
 @contextmanager

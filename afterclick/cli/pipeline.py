@@ -52,7 +52,7 @@ def compile_(
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write the pipeline for Kubeflow. Local data files are uploaded to AFTERCLICK_STORAGE_URL, if it is set."""
+    """Write the pipeline for Kubeflow. Local data files are uploaded to AFTERCLICK_STORAGE_URL, if set."""
     from afterclick.config.load import load_config
     from afterclick.pipelines.kubeflow import Cluster, compile_pipeline
 
@@ -82,7 +82,7 @@ def submit(
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
-    """Upload the pipeline and its local data files, and start it. KUBEFLOW_TOKEN is sent as a bearer token."""
+    """Upload the pipeline and its local data files, and start it. KUBEFLOW_TOKEN is the bearer token."""
     from afterclick.config.load import load_config
     from afterclick.pipelines.kubeflow import Cluster, Kubeflow
 
