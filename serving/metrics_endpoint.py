@@ -28,6 +28,7 @@ def scrape_serve_replicas(method: str) -> ReplicaScrape:
 
     here = serve.get_replica_context()
     handle = serve.get_deployment_handle(here.deployment, here.app_name, _check_exists=False)
+    handle._init(_run_router_in_separate_loop=True)  # /metrics runs in a thread, which has no event loop
     return lambda: list(handle.broadcast(method).results(timeout_s=_PATIENCE_SECONDS, return_exceptions=True))
 
 
