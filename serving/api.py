@@ -14,6 +14,7 @@ from fastapi_offline import FastAPIOffline
 from sqlalchemy import exc as database_errors
 from starlette.requests import ClientDisconnect
 
+from afterclick.clock import iso
 from afterclick.errors import InputError
 from afterclick.experiments.report import RecentReports
 from afterclick.serving import limits
@@ -75,7 +76,8 @@ def create_app(service: Service, replicas: ReplicaScrape | None = None) -> FastA
     @app.get("/readyz", responses={503: _REFUSALS[503]})
     async def ready() -> dict[str, str]:
         """The replica has a warm model to rank with. It stays ready while degraded."""
-        return {"status": "ok", "model": service.lineup.champion.version}
+        model, clock = service.lineup.champion.version, "replay" if service.clock.replay else "wall"
+        return {"status": "ok", "model": model, "clock": clock, "now": iso(service.clock())}
 
     reports = RecentReports(service.deployments)
     scrape = replicas or (lambda: [service.metrics.collect()])

@@ -6,13 +6,12 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from afterclick.online.snapshots import Snapshots
-
 from afterclick.clock import Clock
 from afterclick.errors import AfterclickError
 from afterclick.experiments.assignment import Assignment, assign
 from afterclick.features.history import History
 from afterclick.features.spec import FeatureSpec
+from afterclick.online.snapshots import Snapshots
 from afterclick.serving.messages import RankRequest
 from afterclick.serving.ranking import Model, Stopwatch, rank
 from afterclick.settings import Settings
@@ -127,7 +126,7 @@ class Loader:
         location = bundle_location(self._settings, version)
         bundle, catalogue, now = load_bundle(location), self._snapshots.catalogue, self._clock()
         model = Model(version, bundle.ranker.spec, catalogue, bundle.ranker.bind(catalogue))
-        crowd = self._snapshots.crowd(model.spec, now)
+        crowd = self._snapshots.crowd(model.spec)
         # Every stage runs once, recall too, so that no shopper waits for a compiler.
         for sample in [*bundle.info.warm_up[:_WARM_UP_REQUESTS], {}]:
             request = RankRequest.model_construct(user_id="warm-up", explain=True, **sample)

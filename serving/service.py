@@ -8,8 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 import orjson
-from afterclick.online.snapshots import Snapshots
-from afterclick.online.upkeep import Upkeep
 from sqlalchemy.exc import OperationalError
 
 from afterclick.experiments.guardrail import stop_if_harmful
@@ -17,6 +15,8 @@ from afterclick.features.crowd import Crowd
 from afterclick.features.history import History
 from afterclick.features.online import OnlineHistories
 from afterclick.online.ingest import Ingest
+from afterclick.online.snapshots import Snapshots
+from afterclick.online.upkeep import Upkeep
 from afterclick.serving.chores import Chores
 from afterclick.serving.histories import Histories
 from afterclick.serving.lineup import Lineup, Loader
@@ -86,17 +86,19 @@ class Service:
     def follow(self) -> None:
         """Switch to what the stores now say is live."""
         before = self.lineup
+        state = before.state
         try:
             self.clock.sync()
-            changed = self.deployments.revision() != before.state.revision
-            state = self.deployments.state() if changed else before.state
+            if self.deployments.revision() != state.revision:
+                state = self.deployments.state()
             self._snapshots.poll(Lineup(state, before.models).specs)
+            self._in_step = True
         except Exception:
             self._in_step = False
             raise
-        self._in_step = True
-        self.lineup = self._loader.lineup(state, before)
-        if changed or self.lineup.errors != before.errors:
+        finally:  # a snapshot that does not load must not hold up a rollback
+            self.lineup = self._loader.lineup(state, before)
+        if state is not before.state or self.lineup.errors != before.errors:
             self._report()
 
     async def rank(self, request: RankRequest) -> RankReply:
@@ -134,7 +136,7 @@ class Service:
         history, _ = self._scorer.submit(self._histories.collect, user_id, fetch).result()
 
         def top(model: Model) -> list[tuple[str, float | None, str | None]]:
-            items = rank(request, model, self._crowd(model, now), history, now, Stopwatch()).items
+            items = rank(request, model, self._crowd(model), history, now, Stopwatch()).items
             item_ids = [item["item_id"] for item in items]
             scores = [item["score"] if model.scorer else None for item in items]
             categories = model.catalogue.values("category", model.catalogue.rows(item_ids))
@@ -149,7 +151,7 @@ class Service:
         assignment, model = self.lineup.route(request.user_id)
         history, fresh = self._histories.collect(request.user_id, fetch)
         stopwatch.lap("history")
-        ranking = rank(request, model, self._crowd(model, now), history, now, stopwatch)
+        ranking = rank(request, model, self._crowd(model), history, now, stopwatch)
 
         served = Served(
             user_id=request.user_id,
@@ -185,15 +187,15 @@ class Service:
         stopwatch.lap("reply")
         return reply
 
-    def _crowd(self, model: Model, now: int) -> Crowd | None:
+    def _crowd(self, model: Model) -> Crowd | None:
         has_counts = model.scorer is not None or self.lineup.state.live_specs
-        return self._snapshots.crowd(model.spec, now) if has_counts else None
+        return self._snapshots.crowd(model.spec) if has_counts else None
 
     def _replay_arrival(self, timestamp: int | None) -> int:
         """A replay can jump past a refresh, and then the request waits for the counts that it is due."""
         now, specs = self.clock.arrival(timestamp), self.lineup.specs
-        if any(self._snapshots.crowd(spec, now).until < spec.counts_as_of(now) for spec in specs):
-            with suppress(OperationalError):
+        with suppress(Exception):  # ranking goes on while a store is down, and the chores say so
+            if any(self._snapshots.crowd(spec).until < spec.counts_as_of(now) for spec in specs):
                 self._upkeep.refresh(specs, now)
                 self._snapshots.poll(specs)
         return now
@@ -205,4 +207,4 @@ class Service:
 
     def _feature_age(self) -> int | None:
         now, models = self.clock(), self.lineup.models.values()
-        return max((now - self._snapshots.crowd(m.spec, now).until for m in models if m.scorer), default=None)
+        return max((now - self._snapshots.crowd(m.spec).until for m in models if m.scorer), default=None)

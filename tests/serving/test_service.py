@@ -1,0 +1,107 @@
+from concurrent.futures import ThreadPoolExecutor
+
+from typer.testing import CliRunner
+
+from afterclick.cli.main import app
+from afterclick.experiments.report import experiment_report
+from afterclick.features.online import OnlineHistories
+from afterclick.store.deployment import open_deployments
+from tests.support.server import (
+    click,
+    copy_version,
+    eventually,
+    in_process,
+    item_ids,
+    rank,
+    send,
+)
+
+
+def test_a_click_shapes_the_very_next_request_on_any_replica(client, shared_home):
+    with in_process(shared_home) as other:
+        before = rank(other, user_id="fresh")
+        assert send(client, click("fresh", "i7")) == {"accepted": 1, "duplicates": 0}
+        after = rank(other, user_id="fresh")
+
+    assert (before["trigger_id"], after["trigger_id"]) == (None, "i7")
+    assert before["items"] != after["items"]
+
+
+def test_scores_are_the_same_whether_or_not_the_triggers_click_has_arrived(client):
+    send(client, click("early", "i7"))
+
+    assert (
+        rank(client, user_id="early", trigger_id="i7")["items"]
+        == rank(client, user_id="late", trigger_id="i7")["items"]
+    )
+
+
+def test_concurrent_clicks_all_survive_and_retries_count_once(client, shared_home):
+    clicks = [click("busy", f"i{number}", event_id=f"busy-{number}") for number in range(8)]
+
+    with ThreadPoolExecutor(8) as pool:
+        receipts = list(pool.map(lambda event: send(client, event), clicks * 2))
+
+    [history] = OnlineHistories(shared_home).read(["busy"])
+    assert sorted(event.item_id for event in history.events("click")) == [
+        event["item_id"] for event in clicks
+    ]
+    assert sum(receipt["accepted"] for receipt in receipts) == sum(r["duplicates"] for r in receipts) == 8
+
+
+def test_an_unknown_request_id_is_accepted_and_flagged(client):
+    borrowed = rank(client, user_id="u2")["request_id"]
+
+    receipt = send(client, click("u3", "i1", request_id=borrowed), click("u3", "i2", request_id="made up"))
+
+    assert receipt == {"accepted": 2, "duplicates": 0, "unknown_requests": 2}
+
+
+def test_events_count_in_the_arm_that_served_them_whatever_the_client_says(trained_home):
+    deployments = open_deployments(trained_home)
+    deployments.start_experiment("e", [copy_version(trained_home, "other")], 0.5)
+
+    with in_process(trained_home) as client:
+        reply = rank(client, k=10)
+        claims = {"request_id": reply["request_id"], "arm": "holdout", "model": "v9", "trigger_id": "i2"}
+        seen = [click("u1", item_id, event="impression", **claims) for item_id in item_ids(reply)[:4]]
+        send(client, *seen, click("u1", item_ids(reply)[0], **claims))
+        send(client, click("u1", item_ids(reply)[0], event="purchase", value=100, revenue=10))
+
+    arm = experiment_report(deployments, "e").arms[reply["arm"]]
+    assert (arm.users, arm.impressions, arm.ctr, arm.gmv, arm.revenue) == (1, 4, 0.25, 100, 10)
+
+
+def test_a_catalogue_update_takes_effect_without_retraining(trained_home, tmp_path):
+    (tmp_path / "items.csv").write_text("item_id,available\ni3,false\nnew,true\n")
+
+    with in_process(trained_home) as client:
+        update = CliRunner().invoke(
+            app, ["catalogue", "update", f"{tmp_path}/items.csv", f"--home={trained_home.home}"]
+        )
+        assert update.exit_code == 0, update.output
+        eventually(lambda: "i3" not in item_ids(rank(client)))
+        recalled = item_ids(rank(client, candidates=None, k=2000))
+
+    assert "new" in recalled
+    assert "i3" not in recalled
+
+
+def test_without_the_online_store_replies_are_degraded_and_counted(trained_home, monkeypatch):
+    def refuse(self, user_ids):
+        raise ConnectionError
+
+    with in_process(trained_home) as client:
+        send(client, click("u1", "i7"))
+        eventually(lambda: not rank(client)["degraded"])
+        with monkeypatch.context() as outage:
+            outage.setattr(OnlineHistories, "read", refuse)
+            reply = rank(client)
+        eventually(lambda: not rank(client)["degraded"])
+        metrics = client.get("/metrics").text
+
+    assert (reply["degraded"], reply["trigger_id"], len(reply["items"])) == (True, "i7", 30)
+    [counted] = [
+        line for line in metrics.splitlines() if line.startswith("afterclick_degraded_replies_total")
+    ]
+    assert float(counted.split()[-1]) >= 1
