@@ -1,7 +1,7 @@
 """A trained model with all that it needs to turn features into click probabilities."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -12,7 +12,9 @@ from afterclick.features.catalogue import Catalogue
 from afterclick.features.encoder import BoundEncoder, Encoder
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
-from afterclick.models.base import RankingModel
+from afterclick.models.base import Prediction, RankingModel
+from afterclick.models.batch import Batch
+from afterclick.models.tracing import traced
 
 Indices = NDArray[np.intp]
 
@@ -33,10 +35,19 @@ class Ranker:
     network: RankingModel  # frozen, on the CPU
     offset: float = 0.0  # added to click logits; undoes down-sampling and follows the latest click rate
     calibrated: bool = True  # false when it learnt from sampled negatives
+    _traces: list[Callable[[Batch], Prediction]] = field(default_factory=list, init=False, repr=False)
 
     def bind(self, catalogue: Catalogue) -> "Scorer":
         """A scorer for features whose items are rows of this catalogue."""
         return Scorer(self, self.encoder.bind(catalogue))
+
+    def predict(self, batch: Batch) -> Prediction:
+        """A lone request, as in serving, goes through a trace of the network that the first one makes."""
+        alone = len(batch.user) == 1
+        if alone and not self._traces:
+            self._traces.append(traced(self.network, batch))
+        with torch.inference_mode():
+            return self._traces[0](batch) if alone else self.network(batch)
 
 
 @dataclass(frozen=True)
@@ -60,10 +71,9 @@ class Scorer:
             intensity=_unsorted_if_any([part.intensity for part in parts], order),
         )
 
-    @torch.inference_mode()
     def _score_together(self, features: Features) -> Scores:
         batch = self.encoder.batch(features)
-        prediction = self.ranker.network(batch)
+        prediction = self.ranker.predict(batch)
         real = batch.candidate_mask.numpy()
         click = torch.sigmoid(prediction.click.float() + self.ranker.offset).numpy()[real]
         purchase = intensity = None

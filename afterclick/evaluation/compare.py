@@ -2,7 +2,6 @@
 
 import hashlib
 import time
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -13,8 +12,7 @@ import torch
 from joblib import Parallel, delayed
 
 from afterclick.config.root import Config
-from afterclick.data.log import Log
-from afterclick.data.prepare import prepare_log
+from afterclick.data.prepare import temporary_log
 from afterclick.data.schema import PARTS
 from afterclick.errors import InputError
 from afterclick.evaluation.comparison import Comparison, Run
@@ -71,19 +69,12 @@ def _digest(*parts: object) -> str:
 
 def _dataset(config: Config, folder: Location, restart: bool, progress: Progress) -> Dataset:
     """The log is read each time, because only its content says whether the kept features still match it."""
-    scratch = folder / f"log-{uuid.uuid4().hex}"
-    try:
-        rejects = folder / "rejected.csv"
-        prepare_log(
-            config, scratch, server_events=None, received_before=None, rejects=rejects, progress=progress
-        )
-        log, spec = Log.open(scratch), config.features.spec()
+    spec = config.features.spec()
+    with temporary_log(config) as (log, _):
         location = folder / _digest(log.summary, spec, config.data)
         if restart or not Layout(location).manifest.exists():
             location.delete()
             build_dataset(log, spec, location, progress=progress)
-    finally:
-        scratch.delete()
     dataset = Dataset.open(location)
     for part in PARTS:
         if not any(shard.impressions for shard in dataset.shards(part)):
@@ -122,7 +113,7 @@ class _Trial:
             validation_auc=auc(*map(np.concatenate, zip(*validation, strict=True))),
             train_seconds=train_seconds,
             score_seconds=score_seconds,
-            curve=curve,
+            curve=[dict(point) for point in curve],
         )
         self.result.write_bytes(run.model_dump_json().encode())
 
@@ -141,7 +132,6 @@ class _Trial:
 
 
 def _run_all(trials: list[_Trial], jobs: int, progress: Progress) -> Iterator[None]:
-    if jobs == 1:
-        return (trial.run(progress) for trial in trials)
-    # joblib shares the cores among its processes, and ends them on an error or Ctrl-C.
-    return iter(Parallel(jobs, return_as="generator_unordered")(delayed(trial.run)() for trial in trials))
+    """Yields as each ends. joblib shares out the cores, and ends its processes on an error or Ctrl-C."""
+    watched = progress if jobs == 1 else silent
+    yield from Parallel(jobs, return_as="generator_unordered")(delayed(t.run)(watched) for t in trials)

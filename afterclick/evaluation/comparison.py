@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from statistics import fmean, stdev
+from typing import Any
 
 from pydantic import BaseModel
 from scipy.stats import mannwhitneyu
 
 from afterclick.evaluation.results import Metrics
 from afterclick.metrics import relative_improvement
-from afterclick.store.bundle import CurvePoint
 
 
 class Run(BaseModel):
@@ -19,7 +19,7 @@ class Run(BaseModel):
     validation_auc: float | None
     train_seconds: float
     score_seconds: float  # for the whole test set
-    curve: list[CurvePoint] = []
+    curve: list[dict[str, Any]] = []  # as in a bundle
 
 
 class Row(BaseModel):

@@ -24,6 +24,7 @@ from afterclick.store.bundle import BundleError, BundleInfo, load_bundle, read_i
 from afterclick.training.profile import stability_indices
 from afterclick.training.validation import sample
 
+_STRANGER = "afterclick-gate-check"  # an id that no user or item has
 _PREDICTIONS = pa.schema([("request_id", pa.string()), ("item_id", pa.string()), ("score", pa.float32())])
 
 
@@ -156,10 +157,10 @@ def _fault(scorer: Scorer, info: BundleInfo, dataset: Dataset) -> str | None:
             catalogue,
             crowd,
             History(),
-            user_id="",
+            user_id=_STRANGER,
             now=dataset.summary.last + 1,
             trigger_id=request["trigger_id"],
-            candidates=[*request["candidates"], ""],
+            candidates=[*request["candidates"], _STRANGER],
             context={},
         )
         try:

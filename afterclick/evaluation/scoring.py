@@ -11,6 +11,7 @@ from afterclick import metrics
 from afterclick.evaluation.results import Metrics
 from afterclick.features.catalogue import PADDING_ROW
 from afterclick.features.dataset import Dataset, Shard
+from afterclick.features.keys import NO_KEY
 from afterclick.features.table import Features
 from afterclick.ranker import Scorer
 from afterclick.storage import Location
@@ -21,8 +22,8 @@ SLICES = ("new users", "no trigger", "cross-category", "same category")
 OUTCOMES = pa.schema(
     [
         ("time", pa.int64()),
-        ("user", pa.uint64()),
-        ("request", pa.uint64()),
+        ("user", pa.int64()),
+        ("request", pa.int64()),
         *((name, pa.bool_()) for name in ("clicked", "purchased", *SLICES)),
     ]
 )
@@ -31,9 +32,9 @@ SCORES = pa.schema([(name, pa.float32()) for name in ("score", "purchase_score",
 
 def outcomes(features: Features, shard_index: int) -> pa.Table:
     lengths = np.diff(features.offsets)
-    request = np.arange(features.requests, dtype=np.uint64) + np.uint64(shard_index << 32)
+    request = np.arange(features.requests) + (shard_index << 32)
     # Nothing links an anonymous visitor's requests, so each stands for a user.
-    user = np.where(features.user_keys == 0, request, features.user_keys)
+    user = np.where(features.user_keys == NO_KEY, request, features.user_keys)
     triggered = np.repeat(features.trigger != PADDING_ROW, lengths)
     slices = (
         np.repeat(features.new_user, lengths),

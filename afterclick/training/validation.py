@@ -80,4 +80,4 @@ def fit_offset(clicked: Labels, logits: Floats, expected: float) -> float:
 
 
 def _sigmoid(logits: Floats) -> Floats:
-    return (1 + np.tanh(logits / 2)) / 2
+    return np.exp(-np.logaddexp(0, -logits))

@@ -1,0 +1,30 @@
+import pytest
+
+from afterclick.evaluation.comparison import Comparison, Run
+from afterclick.evaluation.results import Metrics
+from afterclick.pages.comparison import render
+
+
+def runs(*aucs):
+    undefined = dict.fromkeys(("user_auc", "request_auc", "log_loss", "predicted_ctr", "observed_ctr"))
+    tests = [Metrics(impressions=100, clicks=10, auc=auc, **undefined) for auc in aucs]
+    return [
+        Run(seed=seed, test=test, validation_auc=None, train_seconds=1, score_seconds=1)
+        for seed, test in enumerate(tests)
+    ]
+
+
+def test_lift_spread_and_one_sided_test():
+    base, better = runs(0.58, 0.59, 0.60, 0.61, 0.62), runs(0.63, 0.64, 0.65, 0.66, 0.67)
+    rows = Comparison.of({"dmin": base, "duin": better}, "dmin", sampled=False).models
+    assert (rows["duin"].auc, rows["duin"].auc_std) == pytest.approx((0.65, 0.0158), abs=1e-4)
+    assert rows["duin"].relative_improvement == pytest.approx(0.5)
+    assert rows["duin"].p_value == pytest.approx(1 / 252)  # one order of ten runs in "10 choose 5"
+    assert rows["dmin"].p_value is None
+    assert Comparison.of({"dmin": base, "duin": better}, "duin", sampled=False).models["dmin"].p_value == 1
+
+
+def test_the_page_keeps_text_as_text_and_copes_with_undefined_figures():
+    page = render(Comparison.of({"<i>a": runs(0.6), "b": runs(None)}, "<i>a", sampled=True), "<i>config")
+    assert "<i>" not in page
+    assert "negatives are sampled" in page

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from afterclick.evaluation.uncertainty import auc_difference, auc_estimate
+from afterclick.metrics import auc
+
+
+def shoppers(users, each):
+    """Two models whose errors are shared by all of a user's impressions, as real ones are."""
+    random = np.random.default_rng(0)
+    user = np.repeat(np.arange(users), each)
+    truth = random.normal(size=len(user)) + random.normal(size=users)[user] - 2
+    clicked = random.logistic(size=len(user)) < truth
+    first, second = (truth + noise * random.normal(size=users)[user] for noise in (0.8, 1.2))
+    return clicked, first, second, user
+
+
+def test_bounds_match_a_literal_bootstrap_of_users():
+    clicked, first, second, user = shoppers(200, 20)
+    rows_of, random = np.arange(len(user)).reshape(200, 20), np.random.default_rng(1)
+    resamples = [rows_of[random.integers(200, size=200)].ravel() for _ in range(500)]
+    aucs = np.array([[auc(clicked[rows], scores[rows]) for scores in (first, second)] for rows in resamples])
+
+    alone, paired = auc_estimate(clicked, first, user), auc_difference(clicked, first, second, user)
+    assert paired.value == pytest.approx(auc(clicked, first) - auc(clicked, second))
+    for estimate, literal in [(alone, aucs[:, 0]), (paired, aucs[:, 0] - aucs[:, 1])]:
+        expected = np.quantile(literal, [0.05, 0.95])
+        assert [estimate.low, estimate.high] == pytest.approx(expected, abs=0.3 * literal.std())
+
+
+def test_resampling_impressions_instead_would_be_overconfident():
+    clicked, first, second, user = shoppers(100, 100)
+    by_user, by_row = (auc_difference(clicked, first, second, key) for key in (user, np.arange(len(user))))
+    assert by_user.high - by_user.low > 1.5 * (by_row.high - by_row.low)
+
+
+def test_a_model_does_not_differ_from_itself():
+    clicked, first, _, user = shoppers(50, 10)
+    assert auc_difference(clicked, first, first, user).model_dump() == {"value": 0, "low": 0, "high": 0}
+
+
+def test_one_class_has_no_estimate():
+    _, first, second, user = shoppers(5, 2)
+    assert auc_estimate(np.zeros(10, bool), first, user) is None
+    assert auc_difference(np.ones(10, bool), first, second, user) is None

@@ -1,0 +1,68 @@
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from afterclick.errors import InputError
+from afterclick.models.config import ModelConfig
+from afterclick.runtime import ray_session
+from afterclick.settings import Settings
+from afterclick.storage import Location
+from afterclick.store.bundle import load_bundle
+from afterclick.training.config import TrainConfig
+from afterclick.training.launcher import train_on_ray
+from afterclick.training.schedule import Schedule
+from afterclick.training.team import Team
+from tests.support.datasets import in_uneven_shards
+
+pytestmark = pytest.mark.ray
+
+DIN = ModelConfig(name="din")
+TWO_WORKERS = TrainConfig(epochs=2, batch_size=64, workers=2, patience=10, gpu=False)
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory):
+    settings = Settings.from_environment(tmp_path_factory.mktemp("home"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))  # so that workers find the plug-in
+        patch.setenv("PASSES_FILE", str(settings.home / "passes"))
+        with ray_session(settings):
+            yield settings
+
+
+@pytest.fixture(scope="module")
+def dataset(trained_shop, tmp_path_factory):
+    return in_uneven_shards(trained_shop.dataset, tmp_path_factory.mktemp("uneven") / "data")
+
+
+@pytest.fixture(scope="module")
+def unbroken(dataset, settings, tmp_path_factory):
+    out = Location(str(tmp_path_factory.mktemp("model")))
+    train_on_ray(dataset, DIN, TWO_WORKERS, out, settings, recipe="abc")
+    return out
+
+
+def test_two_workers_finish_on_uneven_data(unbroken):
+    info = load_bundle(unbroken).info
+    assert (info.recipe, info.curve[-1]["epoch"]) == ("abc", 2)
+    assert info.metrics["validation_auc"] > 0.6
+    assert not (unbroken / "scratch").exists()
+
+
+@pytest.mark.system
+def test_a_killed_worker_resumes_from_its_checkpoint(dataset, settings, unbroken, tmp_path):
+    out = Location(str(tmp_path / "model"))
+    mortal = replace(DIN, name="tests.support.workers:DiesOnce")
+    train_on_ray(dataset, mortal, TWO_WORKERS, out, settings)
+    assert (out / "weights.safetensors").read_bytes() == (unbroken / "weights.safetensors").read_bytes()
+    steps_of_each_life = Counter((settings.home / "passes").read_text().split())
+    all_steps = Schedule(dataset.shards("train"), TWO_WORKERS, 0.1, Team(0, 2)).total_steps
+    assert list(steps_of_each_life.values()) == [70, all_steps - 50]
+
+
+@pytest.mark.system
+def test_bad_settings_come_back_as_such(dataset, settings, tmp_path):
+    with pytest.raises(InputError, match="diverged"):
+        train_on_ray(dataset, DIN, TrainConfig(learning_rate=1e30), Location(str(tmp_path)), settings)

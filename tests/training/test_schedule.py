@@ -1,0 +1,57 @@
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from afterclick.training.config import TrainConfig
+from afterclick.training.schedule import Schedule
+from afterclick.training.team import Team
+from tests.support.datasets import in_uneven_shards
+
+CONFIG = TrainConfig(epochs=1, batch_size=200)
+
+
+@pytest.fixture(scope="module")
+def shards(trained_shop, tmp_path_factory):
+    return in_uneven_shards(trained_shop.dataset, tmp_path_factory.mktemp("uneven") / "data").shards("train")
+
+
+def impressions(passes):
+    return [
+        row
+        for f in passes
+        for row in zip(np.repeat(f.time, np.diff(f.offsets)).tolist(), f.items.tolist(), strict=True)
+    ]
+
+
+@pytest.mark.parametrize("workers", [1, 2, 7, 100])
+def test_workers_take_equally_many_steps_and_see_every_impression_once(shards, workers):
+    steps = [list(Schedule(shards, CONFIG, 0.1, Team(rank, workers)).steps()) for rank in range(workers)]
+    assert {len(own) for own in steps} == {Schedule(shards, CONFIG, 0.1, Team(0, workers)).total_steps}
+    seen = impressions(features for own in steps for passes in own for features in passes)
+    assert Counter(seen) == Counter(impressions(shard.features() for shard in shards))
+
+
+def test_epochs_differ_and_resume_anywhere(shards):
+    schedule = Schedule(shards, replace(CONFIG, epochs=2), 0.1)
+    whole, epoch = list(map(impressions, schedule.steps())), schedule.steps_per_epoch
+    assert whole[:epoch] != whole[epoch:]
+    for done in (3, epoch, epoch + 5, 2 * epoch):
+        assert list(map(impressions, schedule.steps(done))) == whole[done:]
+
+
+def test_steps_are_near_the_batch_size_with_little_padding(shards):
+    passes = [features for step in Schedule(shards, CONFIG, 0.1).steps() for features in step]
+    sizes = [len(features.items) for features in passes]
+    padded = [features.requests * np.diff(features.offsets).max() for features in passes]
+    assert np.median(sizes) == pytest.approx(CONFIG.batch_size, rel=0.1)
+    assert sum(padded) < 1.15 * sum(sizes)
+
+
+def test_down_sampling_keeps_every_click(shards):
+    everything = np.concatenate([shard.features().clicked for shard in shards])
+    steps = Schedule(shards, replace(CONFIG, negative_rate=0.2), everything.mean()).steps()
+    kept = np.concatenate([features.clicked for passes in steps for features in passes])
+    assert kept.sum() == everything.sum()
+    assert (~kept).sum() / (~everything).sum() == pytest.approx(0.2, abs=0.02)
