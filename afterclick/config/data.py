@@ -35,7 +35,7 @@ class Source(Section):
     """A file, glob, folder or URL. A relative path starts at the config file's folder."""
     sql: str | None = None
     """A DuckDB query, instead of `path`. It names its files in quotes, as in `FROM 'logs/*.csv'`."""
-    columns: dict[str, str] = {}
+    columns: dict[str, str] = Field(default_factory=dict)
     """Like `data.columns`, for this table only."""
     event: EventKind | None = None
     """Like `data.event`, for this table only."""
@@ -68,11 +68,11 @@ class ReadingConfig(Section):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    columns: dict[str, str] = {}
+    columns: dict[str, str] = Field(default_factory=dict)
     """Your name for each of our columns, such as `{user_id: CustomerID}`."""
     event: EventKind | None = None
     """The kind of every event, for a log without an `event` column."""
-    event_names: dict[EventKind | Literal["ignore"], Names] = {}
+    event_names: dict[EventKind | Literal["ignore"], Names] = Field(default_factory=dict)
     """Your names for each kind, such as `{click: [view, pv]}`. Those under `ignore` are left out."""
     time_zone: str = "UTC"
     """The zone of times that carry no offset, such as `Europe/Warsaw`."""
@@ -84,10 +84,19 @@ class ReadingConfig(Section):
     """Text that stands for a missing value, besides an empty cell."""
     delimiter: str | None = None
     """What separates the cells of a text file, if DuckDB does not find it."""
-    skip_lines: int | None = Field(None, ge=0)
-    """How many lines come before the header, if DuckDB does not find it."""
-    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
-    """The encoding of CSV and TSV files."""
+    skip_lines: int = Field(0, ge=0)
+    """Lines to pass over before looking for the header. A title of up to 20 lines needs no setting."""
+    encoding: str = "utf-8"
+    """The encoding of CSV and TSV files, such as `cp1252` or `utf-16`."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str) -> str:
+        try:
+            "text".encode(name)
+        except LookupError as error:
+            raise ValueError(str(error)) from error
+        return name
 
     @field_validator("time_zone")
     @classmethod

@@ -102,7 +102,7 @@ def _keys_of(annotation: Any) -> dict[str, Any]:
         return {annotation: None}
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return {name: field.annotation for name, field in annotation.model_fields.items()}
-    if is_dataclass(annotation):
+    if isinstance(annotation, type) and is_dataclass(annotation):
         return get_type_hints(annotation)
     return {key: value for member in get_args(annotation) for key, value in _keys_of(member).items()}
 

@@ -8,11 +8,14 @@ from afterclick.clock import DAY, iso
 from afterclick.config.data import DataConfig
 from afterclick.data.files import without_secrets
 from afterclick.data.rejects import Rejects
+from afterclick.data.requests import SERVER
 from afterclick.data.schema import PARTS
 from afterclick.data.split import Split
 from afterclick.data.validation import Check
 from afterclick.data.workspace import Workspace
 from afterclick.runtime import keep_local
+
+Severity = Literal["warning", "failed"]
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Measure:
     advice: str
     low: float | None = None
     high: float | None = None
-    severity: Literal["warning", "failed"] = "failed"
+    severity: Severity = "failed"
     style: str = ".2%"
 
     @property
@@ -65,9 +68,9 @@ def measure_rows(space: Workspace, data: DataConfig, rejects: Rejects, duplicate
     for table in ("events", *(name for name in ("items", "users") if getattr(data, name))):
         advice = "Fix these rows, or raise data.max_rejected." + rejects.examples(table)
         yield Measure(f"Unusable rows of {table}", rejects.share(table), advice, high=data.max_rejected)
-    events, anonymous, first, last = space.row(
-        "SELECT count(*), count(*) - count(user_id), epoch_us(min(timestamp)), epoch_us(max(timestamp)) FROM events"
-    )
+    events, anonymous, first, last = space.row("""
+        SELECT count(*), count(*) - count(user_id), epoch_us(min(timestamp)), epoch_us(max(timestamp))
+        FROM events""")
     yield Measure("Usable events", events, f"There are none in {_files(data)}.", low=1, style=",.0f")
     if not events:
         return
@@ -95,24 +98,19 @@ def measure_rows(space: Workspace, data: DataConfig, rejects: Rejects, duplicate
         coverage = 1 - space.value(f"SELECT count(*) FROM {unknown}") / events
         if coverage == 0:
             advice += f" Its own ids look like {_examples(space, 'item_id', 'items')}. Check data.columns."
-        severity: Literal["warning", "failed"] = "warning" if coverage else "failed"
+        severity: Severity = "warning" if coverage else "failed"
         yield Measure("Events on catalogued items", coverage, advice, low=0.9, severity=severity)
 
 
 def measure_labels(space: Workspace, data: DataConfig, split: Split) -> Iterator[Measure]:
     """What can be measured of the view `assembled`."""
-    naming = "(FROM events WHERE event = 'click' AND request_id IS NOT NULL)"
-    orphans = f"{naming} ANTI JOIN (FROM events WHERE event = 'impression') USING (request_id, item_id)"
-    share = space.value(f"SELECT (SELECT count(*) FROM {orphans}) / greatest(1, count(*)) FROM {naming}")
-    shown = _examples(space, "request_id || ' and ' || item_id", orphans) if share else ""
-    advice = f"In {_files(data)}, no impression has the request_id and item_id {shown}."
-    yield Measure(
-        "Clicks on what was never shown",
-        share,
-        advice,
-        high=0.05,
-        severity="failed" if share > 0.5 else "warning",
+    yield _never_shown(
+        space, f"_source <> {SERVER}", "Clicks on what was never shown", _files(data), fatal=0.5
     )
+    if space.value(f"SELECT bool_or(_source = {SERVER}) FROM events"):
+        # Nobody can edit the server's log, so a fault in it must not block every later run.
+        name = "Live clicks on what was never reported as shown"
+        yield _never_shown(space, f"_source = {SERVER}", name, "the server's log", fatal=1)
 
     totals = space.rows(
         "SELECT part, count(*), count(*) FILTER (clicked) FROM assembled WHERE part >= 0 GROUP BY 1"
@@ -138,11 +136,20 @@ def measure_labels(space: Workspace, data: DataConfig, split: Split) -> Iterator
     for index, part in enumerate(PARTS):
         shown, clicked = by_part.get(index, (0, 0))
         # A window with one outcome can be scored, and the gate then refuses the model.
-        severity: Literal["warning", "failed"] = "warning" if shown and part != "train" else "failed"
+        severity: Severity = "warning" if shown and part != "train" else "failed"
         outcomes = (clicked > 0) + (clicked < shown)
         yield Measure(
             f"Outcomes (click, no click) in {part}", outcomes, advice, low=2, severity=severity, style=".0f"
         )
+
+
+def _never_shown(space: Workspace, among: str, name: str, place: str, *, fatal: float) -> Measure:
+    naming = f"(FROM events WHERE event = 'click' AND request_id IS NOT NULL AND {among})"
+    orphans = f"{naming} ANTI JOIN (FROM events WHERE event = 'impression') USING (request_id, item_id)"
+    share = space.value(f"SELECT (SELECT count(*) FROM {orphans}) / greatest(1, count(*)) FROM {naming}")
+    examples = _examples(space, "left(request_id, 60) || ' and ' || item_id", orphans) if share else ""
+    advice = f"In {place}, no impression has the request_id and item_id {examples}."
+    return Measure(name, share, advice, high=0.05, severity="failed" if share > fatal else "warning")
 
 
 def _examples(space: Workspace, value: str, rows: str) -> str:

@@ -1,13 +1,17 @@
 """Open a Parquet, JSON or delimited file, or a query, as a DuckDB relation."""
 
+import errno
 import glob
+import io
 import re
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
 from afterclick.config.data import DATA_FILE, ReadingConfig, Source
 from afterclick.data.files import fetch, local_files, without_secrets
@@ -15,6 +19,8 @@ from afterclick.data.workspace import Workspace, identifier, literal
 from afterclick.errors import InputError
 
 MAX_TITLE_LINES = 20
+
+_NO_OBJECT = "json_type(json) IS DISTINCT FROM 'OBJECT'"
 
 IsHeader = Callable[[list[str]], bool]
 
@@ -25,6 +31,7 @@ class Relation:
     sql: str  # what follows FROM
     types: dict[str, str]  # DuckDB's type for each column
     is_json: bool = False
+    blank: str = "false"  # holds for a row that is no record, such as a spreadsheet's spacing
     malformed: str | None = None  # after a scan, selects the number, text and fault of each unreadable line
 
 
@@ -34,7 +41,7 @@ def open_source(
     """One relation for each file of the source. Scan each before taking the next."""
     local = source.map_paths(lambda path: fetch(path, space.folder))
     if local.path is None:
-        with blaming("sql"):
+        with blaming("the query"):
             query = (local.sql or "").strip().rstrip(";")
             yield _described(space, "the query", f"({query}\n)")
         return
@@ -56,8 +63,6 @@ def blaming(name: str) -> Iterator[None]:
         raise
     except duckdb.Error as error:
         reason = re.split(r"\n\n|\nPossible|\nThe search space", str(error))[0]
-        if "unicode" in str(error).lower():
-            reason = "it is not UTF-8 text. Save it as UTF-8, or set data.encoding."
         raise InputError(f"Cannot read {name}: {reason}") from error
 
 
@@ -72,7 +77,9 @@ def _open_file(
         return _described(space, name, f"read_parquet({path}, hive_types_autocast = false)")
     if kind in ("json", "jsonl", "ndjson"):
         return _open_json(space, path, name)
-    return _open_delimited(space, path, name, reading, is_header)
+    return _open_delimited(
+        space, _as_utf8(file, name, reading.encoding, space.folder), name, reading, is_header
+    )
 
 
 def _described(space: Workspace, name: str, sql: str) -> Relation:
@@ -91,52 +98,75 @@ def _open_json(space: Workspace, path: str, name: str) -> Relation:
     columns = ", ".join(f"cells[{n}] AS {identifier(key)}" for n, key in enumerate(keys, 1))
     return Relation(
         name=name,
-        sql=f"(SELECT {columns} FROM (SELECT json_extract_string(json, [{pointers}]) AS cells FROM {objects}))",
+        sql=f"""(
+            SELECT {columns}, _unreadable FROM (
+                SELECT json_extract_string(json, [{pointers}]) AS cells, {_NO_OBJECT} AS _unreadable
+                FROM {objects}))""",
+        blank="_unreadable",
         types=dict.fromkeys(keys, "VARCHAR"),
         is_json=True,
         malformed=f"""
             SELECT row_number() OVER () AS line, json::VARCHAR, 'is not a JSON object' FROM {objects}
-            QUALIFY json IS NULL OR json_type(json) <> 'OBJECT'""",
+            QUALIFY {_NO_OBJECT}""",
     )
+
+
+def _as_utf8(file: Path, name: str, encoding: str, scratch: Path) -> str:
+    """A copy with one kind of line end, since DuckDB's strict mode stops at a mixture."""
+    copy = scratch / "text.csv"
+    compression = {".gz": "gzip", ".zst": "zstd"}.get(file.suffix.lower())
+    with copy.open("w", encoding="utf-8", newline="") as target:
+        try:
+            with io.TextIOWrapper(pa.input_stream(file, compression), encoding) as text:
+                shutil.copyfileobj(text, target)
+        except UnicodeError as error:
+            raise InputError(f"{name} is not {encoding} text. Set data.encoding, such as cp1252.") from error
+        except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise
+            raise InputError(f"Cannot read {name}: {error}") from error
+    return literal(glob.escape(str(copy)))
+
+
+def _offers(space: Workspace, path: str, name: str, reading: ReadingConfig) -> Iterator[Relation]:
+    """The file as DuckDB reads it with each of its first lines as the header.
+
+    DuckDB finds the dialect. It would also pass over a title, but not while it tolerates broken lines.
+    """
+    options = "header = true, all_varchar = true, quote = '\"', comment = '', store_rejects = true"
+    if reading.delimiter:
+        options += f", delim = {literal(reading.delimiter)}"
+    previous = None
+    for skip in range(reading.skip_lines, reading.skip_lines + MAX_TITLE_LINES + 1):
+        offer = _described(space, name, f"read_csv({path}, {options}, skip = {skip})")
+        # From a blank line, DuckDB finds the header below but then reads it as a row too.
+        if previous and previous.types != offer.types:
+            yield previous
+        previous = offer
+    yield offer
 
 
 def _open_delimited(
     space: Workspace, path: str, name: str, reading: ReadingConfig, is_header: IsHeader
 ) -> Relation:
-    options = (
-        f"header = true, all_varchar = true, quote = '\"', comment = '', encoding = '{reading.encoding}'"
-    )
-    if reading.delimiter:
-        options += f", delim = {literal(reading.delimiter)}"
-
-    # DuckDB finds the dialect. Once it must tolerate broken lines it no longer passes over a title, so it
-    # is offered each of the first lines as the header.
-    skips = range(MAX_TITLE_LINES + 1) if reading.skip_lines is None else [reading.skip_lines]
-    offers: list[Relation] = []
-    for skip in skips:
-        try:
-            offers.append(
-                _described(space, name, f"read_csv({path}, {options}, skip = {skip}, store_rejects = true)")
-            )
-        except duckdb.InvalidInputException:
-            if skip == skips[-1] and not offers:
-                raise
-            continue
-        if is_header(_named_columns(offers[-1])):
-            header = offers[-1]
+    offers = []
+    for header in _offers(space, path, name, reading):
+        if is_header(_named_columns(header)):
             break
+        offers.append(header)
     else:
         header = max(offers, key=lambda offer: len(_named_columns(offer)))
     space.run("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
     return Relation(
         name=name,
         sql=header.sql,
-        types={column: "VARCHAR" for column in _named_columns(header)},
+        types=dict.fromkeys(_named_columns(header), "VARCHAR"),
+        blank=f"trim(concat({', '.join(map(identifier, header.types))})) = ''",
         malformed="""
             SELECT line, trim(min(csv_line), chr(10) || chr(13)), CASE min(error_type::VARCHAR)
                 WHEN 'TOO MANY COLUMNS' THEN 'has more cells than the header'
                 WHEN 'MISSING COLUMNS' THEN 'has fewer cells than the header'
-                WHEN 'INVALID ENCODING' THEN 'is not in the encoding that data.encoding names'
+                WHEN 'LINE SIZE OVER MAXIMUM' THEN 'is too long, or has a stray quote'
                 ELSE 'has a stray quote' END
             FROM reject_errors WHERE regexp_matches(csv_line, '[^\\s,;|"]') GROUP BY line""",
     )

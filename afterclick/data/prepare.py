@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from afterclick.clock import iso, micros
 from afterclick.config.root import Config
@@ -30,8 +30,7 @@ from afterclick.progress import Progress, silent
 from afterclick.storage import Location
 
 
-@dataclass(frozen=True)
-class _Totals:
+class _Totals(NamedTuple):
     """Of the events that really happened."""
 
     events: dict[str, int]
@@ -59,9 +58,7 @@ def prepare_log(
         rejected = _read(space, config, server_events, received_before)
         duplicates, totals = drop_repeats(space), _count(space)
         measures = list(measure_rows(space, config.data, rejected, duplicates))
-        notes = [f"{rejected.ignored:,} events are of kinds that data.event_names ignores."] * bool(
-            rejected.ignored
-        )
+        notes = [f"data.event_names ignores {rejected.ignored:,} events."] if rejected.ignored else []
 
         progress("Reading the log", 1, 3)
         split = None
@@ -136,7 +133,8 @@ def _read(
 def _count(space: Workspace) -> _Totals:
     kinds = dict(space.rows("SELECT event, count(*) FROM events GROUP BY 1"))
     others = space.row("""
-        SELECT count(DISTINCT user_id), count(DISTINCT item_id), epoch_us(min(timestamp)), epoch_us(max(timestamp))
+        SELECT count(DISTINCT user_id), count(DISTINCT item_id),
+            epoch_us(min(timestamp)), epoch_us(max(timestamp))
         FROM events""")
     return _Totals({kind: kinds[kind] for kind in EVENT_KINDS if kind in kinds}, *others)
 

@@ -52,7 +52,8 @@ class TableReader:
         """Some file must have each `wanted` column, and each that the config maps."""
         twins = [f"{c.twin} {TWIN_TYPES[c.kind]}" for c in self.columns if c.kind in TWIN_TYPES]
         texts = [f"{c.text} VARCHAR" for c in self.columns]
-        self.space.run(f"CREATE TABLE staged (_file INTEGER, _source INTEGER, {', '.join(texts + twins)})")
+        ours = ["_file INTEGER", "_source INTEGER", "_blank BOOLEAN"]
+        self.space.run(f"CREATE TABLE staged ({', '.join(ours + texts + twins)})")
         mapped: dict[str, str] = {name: name for name in wanted}
         for index, source in enumerate(sources):
             mapping = self.reading.columns | source.columns
@@ -84,7 +85,7 @@ class TableReader:
         found = {name: find_column(options, relation.types) for name, options in names.items()}
         headers = {name: header for name, header in found.items() if header is not None}
         kind = source.event or self.reading.event or ("impression" if "clicked" in headers else None)
-        cells = [f"{len(self._files)} AS _file", f"{index} AS _source"]
+        cells = [f"{len(self._files)} AS _file", f"{index} AS _source", f"{relation.blank} AS _blank"]
         for column in self.columns:
             header = headers.get(column.name)
             if column.kind == "event" and kind and (source.event or header is None):
@@ -112,16 +113,12 @@ class TableReader:
             ]
         verdict = " ".join(f"WHEN {test} THEN {number}" for number, (_, _, test) in enumerate(faults))
         outputs = ", ".join(f"_{number} AS {column.text}" for number, column in enumerate(self.columns))
-        # A row with no content is a spreadsheet's spacing, and not a lost record.
-        cells = [c.shown for c in self.columns if c.kind != "event" or c.name in self.present]
         self.space.run(f"""
             CREATE TABLE {self.name} AS
             SELECT {outputs}, _source, _row, (CASE {verdict} END)::TINYINT AS _fault
-            FROM (SELECT *, rowid AS _row, {", ".join(values)} FROM staged)
-            WHERE {" OR ".join(f"{cell} IS NOT NULL" for cell in cells)}""")
+            FROM (SELECT *, rowid AS _row, {", ".join(values)} FROM staged WHERE NOT _blank)""")
         if any(column.kind == "event" for column in self.columns):
-            ignored = self.space.value(f"DELETE FROM {self.name} WHERE event = 'ignore'")
-            self.rejects.ignored += ignored
+            self.rejects.ignored += self.space.value(f"DELETE FROM {self.name} WHERE event = 'ignore'")
         for (number,) in self.space.rows(
             f"SELECT DISTINCT _fault FROM {self.name} WHERE _fault >= 0 ORDER BY 1"
         ):
@@ -138,9 +135,9 @@ class TableReader:
             return "NULL"
         first, second = doubt.readings
         only_first, only_second, disputed = self.space.row(f"""
-            SELECT count(*) FILTER (a IS NOT NULL AND b IS NULL), count(*) FILTER (a IS NULL AND b IS NOT NULL),
-                min(_row) FILTER (a <> b)
-            FROM (SELECT rowid AS _row, {first} AS a, {second} AS b FROM staged WHERE {column.text} IS NOT NULL)""")
+            SELECT count(*) FILTER (a IS NOT NULL AND b IS NULL),
+                count(*) FILTER (a IS NULL AND b IS NOT NULL), min(rowid) FILTER (a <> b)
+            FROM (SELECT rowid, {first} AS a, {second} AS b FROM staged WHERE {column.text} IS NOT NULL)""")
         if disputed is None:
             return f"coalesce({first}, {second})"
         if bool(only_first) != bool(only_second):
@@ -148,14 +145,15 @@ class TableReader:
         index, text = self.space.row(f"SELECT _file, {column.text} FROM staged WHERE rowid = {disputed}")
         file = self._files[index]
         raise InputError(
-            f"{file.relation.name}, row {disputed - file.first_row + 1}: {file.headers[column.name]} is {text!r}, "
-            f"which can be read in two ways. {doubt.advice}"
+            f"{file.relation.name}, row {disputed - file.first_row + 1}: {file.headers[column.name]} "
+            f"is {text!r}, which can be read in two ways. {doubt.advice}"
         )
 
     def _reject(self, column: Column, reason: str, rows: str) -> None:
         files = ", ".join(
-            f"({n}, {literal(f.relation.name)}, {f.first_row}, {literal(f.headers.get(column.name, column.name))})"
-            for n, f in enumerate(self._files)
+            f"({number}, {literal(file.relation.name)}, {file.first_row}, "
+            f"{literal(file.headers.get(column.name, column.name))})"
+            for number, file in enumerate(self._files)
         )
         content = ", ".join(f"{literal(c.name)}, {c.shown}" for c in self.columns if c.name in self.present)
         self.rejects.add_rows(
@@ -174,6 +172,6 @@ def _missing(relation: Relation, ours: str, theirs: str) -> InputError:
     if ours == "event":
         advice += " If all rows are of one kind, set data.event."
     if len(headers) == 1:
-        advice += " If the header was misread, set data.delimiter or data.skip_lines."
+        advice += " If the header was misread, set data.delimiter, or look for an unclosed quote."
     shown = ", ".join(header[:40] for header in headers[:40])
     return InputError(f"{relation.name} has no column {theirs!r}. Its columns are: {shown}. {advice}")

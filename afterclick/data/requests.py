@@ -36,9 +36,9 @@ def drop_repeats(space: Workspace) -> int:
 
 def gather_requests(space: Workspace) -> int:
     """Fill `requests`, and return how many request ids had to be told apart by their users."""
-    space.run(
-        f"UPDATE events SET request_id = {DERIVED_REQUEST_ID} WHERE event = 'impression' AND request_id IS NULL"
-    )
+    space.run(f"""
+        UPDATE events SET request_id = {DERIVED_REQUEST_ID}
+        WHERE event = 'impression' AND request_id IS NULL""")
     space.run("""
         CREATE TABLE shared_ids AS SELECT request_id FROM events WHERE event = 'impression'
         GROUP BY 1 HAVING min(coalesce(user_id, '')) <> max(coalesce(user_id, ''));
@@ -83,7 +83,8 @@ def label(space: Workspace, loose_sources: Sequence[int], purchase_window: int) 
         ), latest AS (
             SELECT user_id, item_id, timestamp, max(request_id) AS request_id FROM clicks GROUP BY ALL
         ), purchases AS (FROM events WHERE event = 'purchase')
-        SELECT request_id, item_id, bool_or(event = 'click') AS clicked, bool_or(event = 'purchase') AS purchased
+        SELECT request_id, item_id,
+            bool_or(event = 'click') AS clicked, bool_or(event = 'purchase') AS purchased
         FROM (
             SELECT request_id, item_id, 'click' AS event FROM clicks
             UNION ALL SELECT request_id, item_id, event FROM purchases WHERE request_id IS NOT NULL

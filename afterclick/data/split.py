@@ -24,7 +24,7 @@ class Split:
 
 
 def split_requests(space: Workspace, config: Config) -> Split:
-    """Add `part` to `requests`. Sampled and real requests may train together, but are never evaluated together."""
+    """Add `part` to `requests`. Sampled and real ones may train together, but never share an evaluation."""
     sampled, notes = _evaluates_sampled(space)
     columns = space.db.execute(
         f"SELECT time, served FROM requests WHERE sampled = {sampled} ORDER BY 1"
@@ -40,7 +40,7 @@ def split_requests(space: Workspace, config: Config) -> Split:
         given = _instant(split.validation_from, config), _instant(split.test_from, config)
         if given[0] >= given[1]:
             raise InputError("split.validation_from must be earlier than split.test_from.")
-        # Dates chosen for the files would keep all that the server ever logs in the test, and out of training.
+        # Dates chosen for the files would keep all that the server ever logs out of training.
         after_dates = len(served) > 0 and served[0] >= given[1]
         outgrown = after_dates and 2 * len(served) >= np.count_nonzero(times >= given[1])
         cuts = (max(cuts[0], given[0]), max(cuts[1], given[1])) if outgrown else given
@@ -55,8 +55,8 @@ def split_requests(space: Workspace, config: Config) -> Split:
         CREATE OR REPLACE TABLE requests AS SELECT *, (CASE
             WHEN time < {cuts[0]} THEN 0 WHEN sampled <> {sampled} THEN -1 WHEN time < {cuts[1]} THEN 1 ELSE 2
         END)::TINYINT AS part FROM requests;
-        UPDATE events SET request_id = NULL
-        WHERE event = 'click' AND request_id IN (SELECT request_id FROM requests WHERE sampled AND part = -1)""")
+        UPDATE events SET request_id = NULL WHERE event = 'click' AND request_id IN (
+            SELECT request_id FROM requests WHERE sampled AND part = -1)""")
     return Split(*cuts, sampled, notes)
 
 

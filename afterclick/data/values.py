@@ -129,7 +129,8 @@ def parse(column: Column, reading: ReadingConfig, settled: str) -> Parsed:
 
 def _without_point_zero(text: str) -> str:
     """pandas saves the id 17850 as 17850.0 once its column has a gap."""
-    return f"CASE WHEN suffix({text}, '0') AND contains({text}, '.') THEN regexp_replace({text}, '^(-?\\d+)\\.0+$', '\\1') ELSE {text} END"
+    return f"""CASE WHEN suffix({text}, '0') AND contains({text}, '.')
+        THEN regexp_replace({text}, '^(-?\\d+)\\.0+$', '\\1') ELSE {text} END"""
 
 
 def _event(text: str, reading: ReadingConfig) -> Parsed:
@@ -159,9 +160,11 @@ def _time(column: Column, reading: ReadingConfig, numeric_date: str) -> Parsed:
     elif reading.time_format:
         parsed = f"try_strptime({text}, {literal(reading.time_format)})::TIMESTAMPTZ"
     else:
-        # From 1973 on, each unit has its own magnitude. Smaller numbers may be 20240304 or a spreadsheet's days.
-        micros = f"""CASE WHEN {number} >= 1e17 THEN floor({number})::HUGEINT // 1000 WHEN {number} >= 1e14 THEN {number}
-            WHEN {number} >= 1e11 THEN {number} * 1000 WHEN {number} >= 1e8 THEN {number} * 1000000 END"""
+        # From 1973 on, each unit has its own size. A smaller number may be 20240304 or a spreadsheet's day.
+        micros = f"""CASE WHEN {number} >= 1e17 THEN floor({number})::HUGEINT // 1000
+            WHEN {number} >= 1e14 THEN {number}
+            WHEN {number} >= 1e11 THEN {number} * 1000
+            WHEN {number} >= 1e8 THEN {number} * 1000000 END"""
         parsed = f"""CASE WHEN {text} IS NULL THEN NULL
             WHEN regexp_matches({text}, '^\\d{{4}}[-/]') THEN {_iso(text)}
             ELSE coalesce({_epoch(micros)}, {numeric_date}, {_strptime(text, _NAMED_MONTHS)}) END"""

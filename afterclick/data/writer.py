@@ -38,8 +38,10 @@ def _write_events(space: Workspace, out: Location, context: Sequence[str], progr
     scratch = space.folder / "partitions"
     space.run(f"""
         SET preserve_insertion_order = false;
-        COPY (SELECT {columns}, hash(coalesce(user_id, request_id, item_id)) % {count} AS _partition FROM assembled)
-        TO {literal(str(scratch))} (FORMAT parquet, PARTITION_BY _partition);
+        COPY (
+            SELECT {columns}, hash(coalesce(user_id, request_id, item_id)) % {count} AS _partition
+            FROM assembled
+        ) TO {literal(str(scratch))} (FORMAT parquet, PARTITION_BY _partition);
         SET preserve_insertion_order = true;
         DROP VIEW assembled; DROP TABLE events""")
     out.delete()

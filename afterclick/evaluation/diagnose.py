@@ -87,7 +87,8 @@ def _tally(log: Log, spec: FeatureSpec, since: int, least: int) -> tuple[pa.Tabl
                 SELECT user_id, triggers.category::VARCHAR AS category,
                     count(*) FILTER (items.category = triggers.category) AS relevant,
                     count(*) FILTER (items.category = triggers.category AND clicked) AS relevant_clicks,
-                    count(*) - relevant AS diverse, count(*) FILTER (clicked) - relevant_clicks AS diverse_clicks
+                    count(*) - relevant AS diverse,
+                    count(*) FILTER (clicked) - relevant_clicks AS diverse_clicks
                 FROM candidates JOIN requests USING (request) JOIN items USING (item_id)
                 JOIN items AS triggers ON triggers.item_id = trigger_id
                 WHERE time > {since} AND NOT is_sampled AND user_id IS NOT NULL
@@ -133,16 +134,17 @@ def _describe(
 def _conclude(overall: Group | None, between: Spread | None, users_seen: int, least: int) -> str:
     if overall is None or overall.users < MIN_USERS:
         return (
-            f"Too little to tell: {overall.users if overall else 0} of {users_seen:,} users saw {least} relevant "
-            f"and {least} diverse items, and {MIN_USERS} are needed. Lower --min-impressions or raise --days."
+            f"Too little to tell: {overall.users if overall else 0} of {users_seen:,} users saw {least} "
+            f"relevant and {least} diverse items, and {MIN_USERS} are needed. "
+            "Lower --min-impressions or raise --days."
         )
     if overall.spread is None or overall.ratio is None:
         return "Too little to tell: these users did not click both relevant and diverse items."
     if overall.spread.found:
         sentences = [
-            "TRDI is present: users differ in how much they prefer items from the trigger's category, by a factor "
-            f"of {overall.spread.factor:.2f} either way beyond chance. One mix cannot suit them all, which is "
-            "what DPSA is for."
+            "TRDI is present: users differ in how much they prefer items from the trigger's category, "
+            f"by a factor of {overall.spread.factor:.2f} either way beyond chance. One mix cannot suit them "
+            "all, which is what DPSA is for."
         ]
     else:
         sentences = [

@@ -1,0 +1,75 @@
+import json
+import subprocess
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from afterclick.cli.data import app
+from afterclick.errors import InputError
+from tests.support.commands import AFTERCLICK
+from tests.support.files import as_csv, browsing, event, write
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+
+
+def test_init_writes_a_config_that_validates(run, tmp_path):
+    body = (
+        as_csv(browsing(), delimiter=";")
+        .split("\n", 1)[1]
+        .replace("click", "View")
+        .replace("purchase", "buy")
+    )
+    write(
+        tmp_path / "logs/my: log.csv",
+        "Shop export\nEvent Time;event_type;Customer ID;SKU;request_id;Amount\n" + body,
+    )
+
+    assert json.loads(run("init", "logs/my: log.csv", "--json"))["to_do"] == []
+    result = json.loads(run("validate", "afterclick.yaml", "--json"))
+
+    assert result["events"] == {"impression": 120, "click": 40, "purchase": 10}
+    assert (result["ok"], result["users"], result["items"], result["rejected"]) == (True, 7, 12, 0)
+    assert not (tmp_path / ".afterclick").exists()
+    with pytest.raises(InputError, match="File exists"):
+        run("init", "logs/my: log.csv")
+
+
+def test_init_says_what_it_could_not_settle(run, tmp_path):
+    write(tmp_path / "e.csv", 'time,who,sku,action,"x\ndeploy: 1"\n2024-03-01,u,i,"fav\nsplit: 1",\n')
+
+    output = run("init", "e.csv")
+
+    assert "Name the user_id column" in output
+    assert "fav" in output
+    assert yaml.safe_load((tmp_path / "afterclick.yaml").read_text()) == {
+        "data": {"events": "e.csv", "columns": {"timestamp": "time", "event": "action", "item_id": "sku"}}
+    }
+
+
+def test_validate_tells_of_rejected_rows_and_checks(run, tmp_path):
+    write(tmp_path / "e.csv", as_csv([*browsing(), event(0, "click", "u", None)]))
+    write(tmp_path / "c.yaml", "data: {events: e.csv}")
+
+    output = run("validate", "c.yaml", "--home", "home")
+
+    assert f"Rejected  1, listed in {tmp_path}/home/rejected.csv" in output
+    assert "Click-through rate: 33.33%" in output
+
+
+def test_bad_data_ends_with_status_2_and_no_traceback(tmp_path):
+    write(tmp_path / "e.csv", as_csv([row | {"timestamp": "soon"} for row in browsing()]))
+    write(tmp_path / "c.yaml", "data: {events: e.csv}")
+
+    done = subprocess.run(
+        [AFTERCLICK, "validate", "c.yaml", "--json"], cwd=tmp_path, capture_output=True, text=True
+    )
+
+    assert done.returncode == 2
+    assert json.loads(done.stdout).items() >= {"ok": False, "rejected": 170}.items()
+    assert done.stderr.startswith("Error: Unusable rows of events")
+    assert "e.csv, row 1, column timestamp: 'soon'" in done.stderr

@@ -1,0 +1,120 @@
+from afterclick.data import requests, writer
+from tests.support.files import browsing, event, prepare, write
+
+DAY = 24 * 60
+
+
+def labels(prepared, label, user="x"):
+    return [
+        (row["request_id"], row["item_id"]) for row in prepared.of("impression", user_id=user) if row[label]
+    ]
+
+
+def test_a_click_labels_the_impression_that_it_names_and_no_other(tmp_path):
+    rows = [event(0, "impression", "x", item, "a") for item in "pq"] + [event(9, "impression", "x", "p", "b")]
+    rows += [
+        event(10, "click", "x", "p", "a"),
+        event(11, "click", "x", "p", "a"),
+        event(12, "click", "x", "q"),
+    ]
+
+    prepared = prepare(tmp_path, browsing() + rows)
+
+    assert labels(prepared, "clicked") == [("a", "p")]
+    assert len(prepared.of("impression", user_id="x")) == len(prepared.of("click", user_id="x", part=-1)) == 3
+
+
+def test_where_no_click_names_a_request_it_labels_the_latest_impression_within_30_minutes(tmp_path):
+    rows = [row | {"request_id": None} if row["event"] == "click" else row for row in browsing()]
+    rows += [event(0, "impression", "x", item, "a") for item in "pqrs"] + [
+        event(9, "impression", "x", "p", "b")
+    ]
+    rows += [event(10, "click", "x", "p"), event(30, "click", "x", "q"), event(30.01, "click", "x", "r")]
+    rows += [event(-1, "click", "x", "s"), event(1, "click", "someone else", "s")]
+
+    prepared = prepare(tmp_path, rows)
+
+    assert labels(prepared, "clicked") == [("a", "q"), ("b", "p")]
+    assert [row["request_id"] for row in prepared.of("click", user_id="x")] == [None, "b", "a", None]
+
+
+def test_each_source_decides_for_itself_whether_its_clicks_name_requests(tmp_path):
+    older = [event(-9, "impression", "x", "p", "a"), event(-8, "click", "x", "p")]
+    newer = [*browsing(), event(0, "impression", "x", "q", "b"), event(1, "click", "x", "q")]
+    events = [write(tmp_path / "older.parquet", older), write(tmp_path / "newer.parquet", newer)]
+
+    assert labels(prepare(tmp_path, data={"events": events}), "clicked") == [("a", "p")]
+
+
+def test_without_request_ids_one_users_impressions_at_one_instant_are_a_request(tmp_path):
+    rows = browsing() + [event(0, "impression", user, "i0") for user in ("x", None)]
+
+    prepared = prepare(tmp_path, [row | {"request_id": None} for row in rows])
+
+    assert sum(prepared.validation.requests.values()) == 42
+    assert len(prepared.of("impression", clicked=True)) == 40
+
+
+def test_a_request_id_that_users_share_is_told_apart(tmp_path):
+    rows = [event(0, "impression", user, "p", "1") for user in "xy"] + [event(1, "click", "x", "p", "1")]
+
+    prepared = prepare(tmp_path, browsing() + rows)
+
+    assert (labels(prepared, "clicked"), labels(prepared, "clicked", "y")) == ([("1/x", "p")], [])
+    assert len(prepared.of("impression", request_id="r0")) == 3
+
+
+def test_a_purchase_goes_to_its_request_or_else_the_last_recommended_click_in_the_window(tmp_path):
+    rows = [
+        event(minutes, kind, "x", item, request)
+        for minutes, item, request in [
+            (0, "p", "a"),
+            (9, "p", "b"),
+            (0, "q", "a"),
+            (9, "q", "b"),
+            (0, "r", "a"),
+        ]
+        for kind in ("impression", "click")
+    ]
+    rows += [event(DAY, "purchase", "x", "p"), event(DAY, "purchase", "x", "q", "a")]
+    rows += [event(2 * DAY + 1, "purchase", "x", "r")]
+
+    prepared = prepare(tmp_path, browsing() + rows, attribution={"window": "2d"})
+
+    assert labels(prepared, "purchased") == [("a", "q"), ("b", "p")]
+
+
+def test_a_retried_purchase_counts_once_and_a_second_purchase_again(tmp_path):
+    rows = [
+        event(minutes, "purchase", "x", "p", event_id=name)
+        for minutes, name in [(2, "a"), (1, "a"), (1, "b")]
+    ]
+
+    prepared = prepare(tmp_path, browsing() + rows)
+
+    assert [row["timestamp"].minute for row in prepared.of("purchase", user_id="x")] == [1, 1]
+    assert (prepared.validation.duplicates, prepared.validation.rejected) == (1, 0)
+
+
+def test_repeated_and_excess_impressions_are_history_but_not_examples(tmp_path, monkeypatch):
+    monkeypatch.setattr(requests, "MAX_REQUEST_SIZE", 4)
+    rows = [event(n, "impression", "x", item, "a") for n, item in enumerate("pqprstu")]
+
+    prepared = prepare(tmp_path, browsing() + rows)
+
+    assert [row["part"] for row in prepared.of("impression", user_id="x")] == [0, 0, -1, 0, 0, -1, -1]
+
+
+def test_each_user_and_each_anonymous_request_lies_in_one_partition(tmp_path, monkeypatch):
+    rows = browsing() + [row | {"user_id": None} for row in browsing(prefix="anonymous") if row["request_id"]]
+    whole = prepare(tmp_path / "whole", rows)
+    monkeypatch.setattr(writer, "EVENTS_PER_PARTITION", 100)
+
+    log = prepare(tmp_path / "cut", rows).log
+
+    partitions = [partition.read_parquet().to_pylist() for partition in log.partitions()]
+    owners = [{row["user_id"] or row["request_id"] for row in partition} for partition in partitions]
+    assert len(partitions) == 4
+    assert sum(map(len, partitions)) == len(rows)
+    assert sum(map(len, owners)) == len(set.union(*owners))
+    assert log.summary.fingerprint == whole.log.summary.fingerprint
