@@ -22,22 +22,22 @@ class Histories:
         self._online = online
         self._readers = ThreadPoolExecutor(_READERS, "histories")
         self._remembered: OrderedDict[str, History] = OrderedDict()
-        self._failing = False
+        self.failing = False
 
     def fetch(self, user_id: str) -> Future[list[History]] | None:
         """Start reading a row, without waiting for it."""
-        return None if self._failing else self._readers.submit(self._online.read, [user_id])
+        return None if self.failing else self._readers.submit(self._online.read, [user_id])
 
     def collect(self, user_id: str, fetch: Future[list[History]] | None) -> tuple[History, bool]:
         """The user's row, and whether it is the store's. Only one thread may call this."""
         if fetch is not None:
             try:
-                [history] = fetch.result(0 if self._failing else DEADLINE_SECONDS)
+                [history] = fetch.result(0 if self.failing else DEADLINE_SECONDS)
             except Exception as error:  # each kind of store fails in its own ways
                 fetch.cancel()
-                if not self._failing:
+                if not self.failing:
                     logger.warning("Replies are degraded: the online store is down or slow (%r).", error)
-                self._failing = True
+                self.failing = True
             else:
                 self._remember(user_id, history)
                 return history, True
@@ -45,10 +45,9 @@ class Histories:
 
     def probe(self) -> None:
         """Raises while the store is still down."""
-        if self._failing:
-            started = time.monotonic()
-            self._online.read(["probe"])
-            self._failing = time.monotonic() - started > DEADLINE_SECONDS
+        started = time.monotonic()
+        self._online.read(["probe"])
+        self.failing = time.monotonic() - started > DEADLINE_SECONDS
 
     def close(self) -> None:
         self._readers.shutdown(wait=False, cancel_futures=True)

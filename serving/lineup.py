@@ -128,8 +128,9 @@ class Loader:
         model = Model(version, bundle.ranker.spec, catalogue, bundle.ranker.bind(catalogue))
         crowd = self._snapshots.crowd(model.spec)
         # Every stage runs once, recall too, so that no shopper waits for a compiler.
-        for sample in [*bundle.info.warm_up[:_WARM_UP_REQUESTS], {}]:
-            request = RankRequest.model_construct(user_id="warm-up", explain=True, **sample)
+        recalled = RankRequest(user_id="warm-up", explain=True)
+        given = [recalled.model_copy(update=sample) for sample in bundle.info.warm_up[:_WARM_UP_REQUESTS]]
+        for request in [*given, recalled]:
             ranking = rank(request, model, crowd, History(), now, Stopwatch())
             if not all(math.isfinite(item["score"]) for item in ranking.items):
                 raise BundleError.about(location, "its scores are not finite")

@@ -131,7 +131,7 @@ def _capped(order: Indices, categories: list[str | None], cap: int) -> Indices:
     for category in categories:
         seen[category] += 1
         kept.append(category is None or seen[category] <= cap)
-    return order[np.array(kept, bool)]
+    return order.compress(kept)
 
 
 def _items(candidates: list[str], scores: Scores, top: Indices) -> list[RankedItem]:

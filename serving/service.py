@@ -67,11 +67,11 @@ class Service:
         every = self._chores.every
         every(0.25, "follow the deployment state", self.follow)
         every(0.2, "record rank requests", self._recorder.flush)
-        every(0.25, "read the online store", self._histories.probe)
+        every(0.25, "read the online store", self._recover)
         every(0.5, "refresh crowd counts", lambda: self._upkeep.refresh(self.lineup.specs, self.clock()))
         every(2, "bring histories up to date", self._upkeep.catch_up)
         every(5, "report to the database", self._report)
-        every(120, "check the guardrail", lambda: stop_if_harmful(self.deployments))
+        every(60, "check the guardrail", lambda: stop_if_harmful(self.deployments))
         every(3600, "archive old events", lambda: self._upkeep.retain(self.clock()))
 
     def stop(self) -> None:
@@ -194,11 +194,19 @@ class Service:
     def _replay_arrival(self, timestamp: int | None) -> int:
         """A replay can jump past a refresh, and then the request waits for the counts that it is due."""
         now, specs = self.clock.arrival(timestamp), self.lineup.specs
+        if self._histories.failing:  # a refresh needs that store too
+            return now
         with suppress(Exception):  # ranking goes on while a store is down, and the chores say so
             if any(self._snapshots.crowd(spec).until < spec.counts_as_of(now) for spec in specs):
                 self._upkeep.refresh(specs, now)
                 self._snapshots.poll(specs)
         return now
+
+    def _recover(self) -> None:
+        """A store that comes back may have missed events or lost its rows, so it catches up first."""
+        if self._histories.failing:
+            self._upkeep.catch_up()
+            self._histories.probe()
 
     def _report(self) -> None:
         lineup = self.lineup

@@ -20,7 +20,7 @@ def listening(process: psutil.Process) -> list[tuple[str, int]]:
 
 @contextmanager
 def only_loopback(folder: Path) -> Iterator[list[str]]:
-    """Yields a prefix for a command, and afterwards checks every address that the command's processes used."""
+    """Yields a prefix for a command, and afterwards checks every address that it used."""
     if not shutil.which("strace"):
         pytest.skip("needs strace")
     calls = folder / "calls"
