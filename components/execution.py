@@ -3,6 +3,8 @@
 `python -m afterclick.components.execution STEP RUN` is the form in which a step becomes a Ray job.
 """
 
+import atexit
+import gc
 import os
 import shlex
 import signal
@@ -27,7 +29,7 @@ def step(name: str, after: Any = None) -> Iterator[Run]:
     settings = Settings.from_environment()
     run = Run.new(settings) if after is None else Run(settings, after.metadata["run"])
     say("started", step=name, run=run.name, pid=os.getpid())
-    with _reporting_failure():
+    with _as_a_step():
         yield run
     say("finished")
 
@@ -57,8 +59,11 @@ def log_metrics(artifact: Any, figures: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _reporting_failure() -> Iterator[None]:
+def _as_a_step() -> Iterator[None]:
     keep_local()
+    # At its defaults, the collector doubles the time that the libraries take to load and unload.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, which stops Ray
     try:
         yield
@@ -72,5 +77,5 @@ def _reporting_failure() -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    with _reporting_failure():
+    with _as_a_step():
         steps.HEAVY[sys.argv[1]](Run(Settings.from_environment(), sys.argv[2]), spoken_progress())
