@@ -19,6 +19,7 @@ ITEM_COLUMNS = ("item_id", "category", "brand", "price", "available")
 
 DATA_FILE = re.compile(r"\.(csv|tsv|tab|txt|parquet|pq|json|jsonl|ndjson)(\.(gz|zst))?$", re.IGNORECASE)
 _SQL_STRING = re.compile(r"--[^\n]*|\"[^\"]*\"|'((?:[^']|'')*)'")
+_READER_CALL = re.compile(r"\bread_\w+\s*\(\s*$", re.IGNORECASE)
 
 
 def _one_or_many(value: object) -> object:
@@ -31,7 +32,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
 class Source(Section):
     """A table. A plain string is short for its `path`."""
 
-    path: str | None = Field(None, min_length=1)
+    path: str | None = Field(default=None, min_length=1)
     """A file, glob, folder or URL. A relative path starts at the config file's folder."""
     sql: str | None = None
     """A DuckDB query, instead of `path`. It names its files in quotes, as in `FROM 'logs/*.csv'`."""
@@ -56,7 +57,8 @@ class Source(Section):
             return self.model_copy(update={"path": change(self.path)})
 
         def change_string(match: re.Match[str]) -> str:
-            if not DATA_FILE.search(match[1] or ""):
+            after_reader = _READER_CALL.search(match.string, 0, match.start())
+            if match[1] is None or not (after_reader or DATA_FILE.search(match[1])):
                 return match[0]
             return "'{}'".format(change(match[1].replace("''", "'")).replace("'", "''"))
 
@@ -84,7 +86,7 @@ class ReadingConfig(Section):
     """Text that stands for a missing value, besides an empty cell."""
     delimiter: str | None = None
     """What separates the cells of a text file, if DuckDB does not find it."""
-    skip_lines: int = Field(0, ge=0)
+    skip_lines: int = Field(default=0, ge=0)
     """Lines to pass over before looking for the header. A title of up to 20 lines needs no setting."""
     encoding: str = "utf-8"
     """The encoding of CSV and TSV files, such as `cp1252` or `utf-16`."""
@@ -115,9 +117,9 @@ class DataConfig(ReadingConfig):
     """User profiles."""
     server_log: bool = True
     """Also train on the events that the server has received, when there are any."""
-    max_rejected: float = Field(0.05, ge=0, le=1)
+    max_rejected: float = Field(default=0.05, ge=0, le=1)
     """Stop when more than this share of a table's rows cannot be used."""
-    negatives: int = Field(4, ge=1, le=100)
+    negatives: int = Field(default=4, ge=1, le=100)
     """How many negatives to draw for each click of a log that has no impressions."""
 
     def map_paths(self, change: Callable[[str], str]) -> Self:

@@ -70,7 +70,8 @@ class TableReader:
         names = {column.name: [mapping.get(column.name, column.name), column.name] for column in self.columns}
 
         def is_header(headers: list[str]) -> bool:
-            return any(find_column(names[c.name], headers) for c in self.columns if c.required)
+            found = [find_column(names[c.name], headers) is not None for c in self.columns if c.required]
+            return 2 * sum(found) >= len(found)
 
         for relation in open_source(self.space, source, self.reading, is_header):
             with blaming(relation.name):

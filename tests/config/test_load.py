@@ -25,9 +25,11 @@ def test_paths_start_at_the_config_file_also_inside_sql(load, tmp_path):
             sql: |
               -- the shop's own export
               SELECT *, 'click' AS "it's" FROM 'it''s.csv.gz'
+          users: {sql: "FROM read_csv('users/*', delim = ';')"}
     """).data
 
     assert [source.path for source in data.events] == [f"{tmp_path}/logs/*.csv", "s3://bucket/old.parquet"]
+    assert data.users.sql == f"FROM read_csv('{tmp_path}/users/*', delim = ';')"
     assert data.items.sql.endswith(f"""SELECT *, 'click' AS "it's" FROM '{tmp_path}/it''s.csv.gz'\n""")
 
 

@@ -31,7 +31,7 @@ FILES = {
     "windows [1].CSV": "\ufeff" + TEXT.replace("\n", "\r\n"),
     "empty-rows.csv": f"\n{HEADER}\n\n,,,,,\n{BODY}  \n,,,,,\n",
     "title.csv": "\ufeffEvents, March\n\nExported by the shop\n\n" + TEXT.replace("\n", "\r\n"),
-    "padded-title.csv": "Events,,,,,\n,,,,,\n" + TEXT,
+    "padded-title.csv": "Event,export,,,,\n,,,,,\n" + TEXT,
     "shouting.csv": " TimeStamp ,EVENT,User ID,itemId,Request-Id,Value \n" + BODY.replace("click", " Click "),
     "offset.csv": with_cells(datetime, lambda t: t.astimezone(timezone(timedelta(hours=-9.5))).isoformat()),
     "seconds.csv": with_cells(datetime, lambda t: int(t.timestamp())),
