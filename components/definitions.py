@@ -1,10 +1,13 @@
 """The Kubeflow components. Kubeflow ships each function's source alone, so each has its own imports."""
 
+from collections.abc import Callable
+from typing import Any
+
 from kfp import dsl
 from kfp.dsl import HTML, Artifact, Dataset, Input, Metrics, Model, Output
 
 # The DAG sets the real image, which has kfp in it already.
-component = dsl.component(base_image="afterclick", install_kfp_package=False)
+component: Callable[[Any], Any] = dsl.component(base_image="afterclick", install_kfp_package=False)
 
 
 @component

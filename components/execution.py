@@ -18,7 +18,7 @@ from typing import Any
 from afterclick.components import steps
 from afterclick.components.messages import say, spoken_progress
 from afterclick.components.run import Run
-from afterclick.errors import AfterclickError
+from afterclick.errors import AfterclickError, InputError
 from afterclick.runtime import keep_local
 from afterclick.settings import Settings
 
@@ -40,6 +40,10 @@ def compute(name: str, run: Run) -> dict[str, Any]:
     if address.startswith(("http://", "https://")):
         from afterclick.components.ray_jobs import run_job
 
+        if run.folder.is_local:
+            raise InputError(
+                "RAY_ADDRESS names a job server, so AFTERCLICK_STORAGE_URL must be the cluster's."
+            )
         run_job(address, shlex.join(["python", "-m", __name__, name, run.name]))
     else:
         steps.HEAVY[name](run, spoken_progress())

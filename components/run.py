@@ -1,6 +1,7 @@
 """A run's folder in storage, which is all that its steps share."""
 
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -89,6 +90,10 @@ class Run:
     def finish(self, status: str, reason: str) -> None:
         """Record how the run ended, and delete what neither it nor the runs before it still need."""
         self.write("outcome", {"status": status, "reason": reason})
+        with suppress(OSError):  # another run may be deleting the same files; the next one will try again
+            self._tidy()
+
+    def _tidy(self) -> None:
         finished = 0
         for run in self.newest_first(self.settings):
             if run.has("outcome"):

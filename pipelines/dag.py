@@ -17,7 +17,6 @@ def build_pipeline(config: Config, equip: Callable[[dsl.PipelineTask], None], *,
     # kfp.local puts its own interpreter's path in place of these letters, wherever a step's input has them.
     text = config.model_dump_json().replace("python3", r"python\u0033")
 
-    @dsl.pipeline(name=NAME, description="From an event log to a deployed ranking model.")
     def pipeline(
         epochs: int = config.train.epochs,
         workers: int = config.train.workers,
@@ -44,4 +43,4 @@ def build_pipeline(config: Config, equip: Callable[[dsl.PipelineTask], None], *,
             task.set_caching_options(False)
             equip(task)
 
-    return pipeline
+    return dsl.pipeline(pipeline, name=NAME, description="From an event log to a deployed ranking model.")

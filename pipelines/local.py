@@ -50,7 +50,11 @@ def run_pipeline(config: Config, settings: Settings, console: Console) -> RunRes
             for name, value in (settings.environment() | {"TMPDIR": scratch}).items():
                 task.set_env_variable(name, value)
 
-        return execute(build_pipeline(config, equip, needs_server=False), settings, console, Path(scratch))
+        pipeline = build_pipeline(config, equip, needs_server=False)
+        try:
+            return execute(pipeline, settings, console, Path(scratch))
+        except OSError as error:
+            raise AfterclickError(f"The run cannot write its files: {error}") from error
 
 
 def execute(pipeline: Callable[[], Any], settings: Settings, console: Console, scratch: Path) -> RunResult:
