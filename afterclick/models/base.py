@@ -67,6 +67,7 @@ class RankingModel(nn.Module, ABC):
     """Holds the embeddings that all models have. A subclass adds its layers and writes `predict`."""
 
     # Whether `predict` runs the same operations whatever the batch holds and however large it is.
+    # Each class says so for itself.
     traceable: ClassVar[bool] = False
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:

@@ -48,6 +48,7 @@ class Hyperparameters:
     head_layers: tuple[int, ...]
     intent_layers: tuple[int, ...]
     attention_layers: tuple[int, ...]
+    click_width: int
     explicit_length: int
     signal_width: int
     dropout: float
@@ -64,6 +65,7 @@ PRESETS = {
         head_layers=(128, 64),
         intent_layers=(32, 16),
         attention_layers=(32, 16),
+        click_width=16,
         explicit_length=10,
         signal_width=16,
         dropout=0.1,
@@ -78,6 +80,7 @@ PRESETS = {
         head_layers=(200, 80),
         intent_layers=(144, 72),
         attention_layers=(80, 40),
+        click_width=144,
         explicit_length=10,
         signal_width=32,
         dropout=0.0,
@@ -125,6 +128,8 @@ class ModelConfig:
     """Hidden layers of the intent and interaction networks."""
     attention_layers: tuple[int, ...] | None = None
     """Hidden layers of DIN's attention, wherever it is used."""
+    click_width: int | None = None
+    """Hidden width of the networks that run on every past click: DPSA's, and each Transformer layer's."""
     explicit_length: int | None = None
     """The most clicks in DUIN's explicit intent sequence."""
     signal_width: int | None = None
@@ -211,7 +216,7 @@ def _check_ranges(given: Hyperparameters) -> None:
         if not holds:
             raise InputError(f"model.{key} must be {expected}, not {getattr(given, key)}.")
 
-    for key in ("width", "heads", "explicit_length", "signal_width", "tau"):
+    for key in ("width", "heads", "click_width", "explicit_length", "signal_width", "tau"):
         require(key, 0 < getattr(given, key) < float("inf"), "above 0")
     for key in ("head_layers", "intent_layers", "attention_layers"):
         require(key, min(getattr(given, key), default=0) > 0, "one or more widths above 0")

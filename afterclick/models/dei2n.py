@@ -3,7 +3,6 @@ the trigger and the candidate each find in the history.
 """
 
 import torch
-from torch import nn
 
 from afterclick.models.base import Embedded, Prediction, RankingModel
 from afterclick.models.config import ModelConfig
@@ -12,7 +11,7 @@ from afterclick.models.inputs import AGE_BUCKETS, InputSizes
 from afterclick.models.layers.attention import Attention, TransformerLayer
 from afterclick.models.layers.embeddings import embedding_table
 from afterclick.models.layers.masking import masked_sum
-from afterclick.models.layers.mlp import CrossMLP, mlp
+from afterclick.models.layers.mlp import CrossMLP, PReLU, mlp
 
 
 class DEI2N(RankingModel):
@@ -23,12 +22,12 @@ class DEI2N(RankingModel):
         given, width = self.hyperparameters, self.width
         self.instant_interest = mlp(self.user_width + 2 * width, given.intent_layers, 1)
         self.ages = embedding_table(AGE_BUCKETS, width)
-        self.refine = TransformerLayer(width, given.heads)
+        self.refine = TransformerLayer(given)
         self.by_trigger = Attention(width, given.heads)
         self.by_candidate = Attention(width, given.heads)
         self.over_matching = Attention(width, given.heads)
         self.interaction = CrossMLP(width, given.intent_layers)
-        self.activation = nn.PReLU()
+        self.activation = PReLU()
         self.head = Head(self, candidate_width=2 * width + given.intent_layers[-1])
 
     def predict(self, x: Embedded) -> Prediction:

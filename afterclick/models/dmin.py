@@ -34,7 +34,7 @@ class DMIN(RankingModel):
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
         given, width = self.hyperparameters, self.width
-        self.refiner = TransformerLayer(width, given.heads)
+        self.refiner = TransformerLayer(given)
         self.extractor = Attention(width, INTERESTS)
         self.widen = nn.ModuleList(nn.Linear(width // INTERESTS, width) for _ in range(INTERESTS))
         self.positions = Positions(sizes.history, width)

@@ -18,8 +18,8 @@ class BehaviourTransformer(nn.Module):
     def __init__(self, given: Hyperparameters, length: int) -> None:
         super().__init__()
         self.positions = Positions(length, given.width)
-        self.encoder = TransformerLayer(given.width, given.heads)
-        self.decoder = TransformerLayer(given.width, given.heads)
+        self.encoder = TransformerLayer(given)
+        self.decoder = TransformerLayer(given)
 
     def forward(self, queries: Tensor, sequence: Tensor, items: Tensor) -> Tensor:
         mask = (items[..., ID] != PADDING).unsqueeze(1)

@@ -16,11 +16,11 @@ from afterclick.models.layers.mlp import CrossMLP, mlp
 class RelevanceSignal(nn.Module):
     """Phase 1, equations 1 and 2: how closely this user's clicks follow the triggers they were made under."""
 
-    def __init__(self, width: int, length: int, signal_width: int) -> None:
+    def __init__(self, width: int, length: int, signal_width: int, hidden: int) -> None:
         super().__init__()
         self.length = length
-        self.relevance = CrossMLP(width, [2 * width, width])  # a1
-        self.condense = mlp(length * width, [2 * width], signal_width)  # a2
+        self.relevance = CrossMLP(width, [hidden, width])  # a1
+        self.condense = mlp(length * width, [hidden], signal_width)  # a2
 
     def forward(self, clicks: Tensor, click_triggers: Tensor, mask: Tensor) -> Tensor:
         relevance = self.relevance(clicks, click_triggers) * mask.unsqueeze(-1)
@@ -32,21 +32,18 @@ class RelevanceSignal(nn.Module):
 class EnhancedAttention(nn.Module):
     """Phase 2, equations 3 to 7: attention over clicks, stressing those made under a similar trigger."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
         self.scale = width**-0.5
-        self.relevance = CrossMLP(width, [2 * width, width])  # a3
-        self.emphasis = mlp(width, [width], width)  # a4
+        self.relevance = CrossMLP(width, [hidden, width])  # a3
+        self.emphasis = mlp(width, [min(hidden, width)], width)  # a4
 
     def forward(
         self, trigger: Tensor, clicks: Tensor, click_triggers: Tensor, mask: Tensor, candidates: Tensor
     ) -> Tensor:
         emphasis = 2 * self.emphasis(self.relevance(trigger.unsqueeze(1), click_triggers)).sigmoid()
         enhanced: Tensor = clicks * emphasis
-        return (
-            masked_softmax(candidates @ (enhanced.transpose(-1, -2) * self.scale), mask.unsqueeze(1))
-            @ enhanced
-        )
+        return masked_softmax(candidates @ enhanced.mT, mask.unsqueeze(1), self.scale) @ enhanced
 
 
 class DPSAOutput(NamedTuple):
@@ -57,14 +54,25 @@ class DPSAOutput(NamedTuple):
 
 
 class DPSA(nn.Module):
-    """Both phases, for embeddings of `width` D. Phase 1 reads the newest `length` clicks."""
+    """Both phases, for embeddings of `width` D. Phase 1 reads the newest `length` clicks.
+
+    The four networks each have one hidden layer, 2D wide unless `hidden` is given; a4's is at most D wide.
+    """
 
     def __init__(
-        self, width: int, length: int, signal_width: int = 32, *, phase1: bool = True, phase2: bool = True
+        self,
+        width: int,
+        length: int,
+        signal_width: int = 32,
+        *,
+        hidden: int | None = None,
+        phase1: bool = True,
+        phase2: bool = True,
     ) -> None:
         super().__init__()
-        self.phase1 = RelevanceSignal(width, length, signal_width) if phase1 else None
-        self.phase2 = EnhancedAttention(width) if phase2 else None
+        hidden = hidden or 2 * width
+        self.phase1 = RelevanceSignal(width, length, signal_width, hidden) if phase1 else None
+        self.phase2 = EnhancedAttention(width, hidden) if phase2 else None
         self.signal_width = signal_width if phase1 else 0
         self.attended_width = width if phase2 else 0
 

@@ -13,7 +13,7 @@ from afterclick.models.inputs import AGE_BUCKETS, RELATION_BUCKETS, InputSizes
 from afterclick.models.layers.attention import Attention, TransformerLayer
 from afterclick.models.layers.embeddings import embedding_table
 from afterclick.models.layers.masking import average, later_count
-from afterclick.models.layers.mlp import CrossMLP, mlp
+from afterclick.models.layers.mlp import CrossMLP, PReLU, mlp
 from afterclick.models.layers.precomputed import Precomputed
 from afterclick.models.losses.contrastive import contrastive_loss
 
@@ -25,9 +25,9 @@ class ExplicitIntent(nn.Module):
         super().__init__()
         self.given = given
         self.ssl = ssl and given.alpha > 0
-        self.encoder = TransformerLayer(given.width, given.heads)
+        self.encoder = TransformerLayer(given)
         self.interaction = CrossMLP(given.width, given.intent_layers)
-        self.activation = nn.PReLU()
+        self.activation = PReLU()
 
     def forward(self, x: Embedded) -> tuple[Tensor, Tensor, Tensor | float]:
         """H_ei (R×D), H_i for each candidate, and the weighted contrastive loss."""
@@ -78,7 +78,7 @@ class LatentIntent(nn.Module):
     def __init__(self, given: Hyperparameters, *, gated: bool) -> None:
         super().__init__()
         self.ages = embedding_table(AGE_BUCKETS, given.width)
-        self.refine = TransformerLayer(given.width, given.heads)
+        self.refine = TransformerLayer(given)
         self.gate = RelationGate() if gated else None
         self.by_trigger = Attention(given.width, given.heads)
         self.by_candidate = Attention(given.width, given.heads)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from afterclick.models.base import Embedded, RankingModel
 from afterclick.models.dpsa import DPSA
 from afterclick.models.inputs import ID, PADDING
-from afterclick.models.layers.mlp import mlp
+from afterclick.models.layers.mlp import PReLU, mlp
 
 # Counts arrive as ranks in [0, 1]. The head centres them, and this gives them unit variance.
 _COUNT_SCALE = 12**0.5
@@ -40,6 +40,7 @@ class InputLayer(nn.Module):
                 model.width,
                 sizes.history,
                 model.hyperparameters.signal_width,
+                hidden=model.hyperparameters.click_width,
                 phase1=config.dpsa != "phase2",
                 phase2=config.dpsa != "phase1",
             )
@@ -78,7 +79,7 @@ class Head(nn.Module):
         super().__init__()
         first, *rest = model.hyperparameters.head_layers
         self.input = InputLayer(model, request_width, candidate_width, first, dpsa=dpsa)
-        self.rest = nn.Sequential(nn.PReLU(), nn.Dropout(model.hyperparameters.dropout), *mlp(first, rest, 1))
+        self.rest = nn.Sequential(PReLU(), nn.Dropout(model.hyperparameters.dropout), *mlp(first, rest, 1))
 
     def forward(
         self, x: Embedded, *, per_request: Sequence[Tensor] = (), per_candidate: Sequence[Tensor] = ()
@@ -97,7 +98,7 @@ class MixtureOfExperts(nn.Module):
         expert_width, *tower_layers = model.hyperparameters.head_layers
         self.widths = [self.EXPERTS * expert_width, self.TASKS * self.EXPERTS]
         self.input = InputLayer(model, request_width, candidate_width, sum(self.widths))
-        self.activation = nn.Sequential(nn.PReLU(), nn.Dropout(model.hyperparameters.dropout))
+        self.activation = nn.Sequential(PReLU(), nn.Dropout(model.hyperparameters.dropout))
         self.towers = nn.ModuleList(mlp(expert_width, tower_layers, 1) for _ in range(self.TASKS))
 
     def forward(

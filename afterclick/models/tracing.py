@@ -23,7 +23,7 @@ def traced(model: RankingModel, example: Batch) -> Callable[[Batch], Prediction]
 
     PyTorch keeps a few megabytes of every trace until the process ends, so trace a model once.
     """
-    if not model.traceable:
+    if not vars(type(model)).get("traceable"):  # not inherited: a subclass may have added a branch
         return model
     # As arguments, the weights are freed with the model. As constants, the trace would keep them too.
     weights = tuple(model.parameters())

@@ -1,4 +1,6 @@
 import math
+import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -49,3 +51,11 @@ def test_a_phase_that_is_off_has_no_width(phase1, phase2):
     signal, attended = dpsa(*inputs())
     assert signal.shape == (6, dpsa.signal_width) == (6, 4 * phase1)
     assert attended.shape == (6, 3, dpsa.attended_width) == (6, 3, WIDTH * phase2)
+
+
+def test_the_manuals_example_runs():
+    manual = (Path(__file__).parents[2] / "docs" / "models.md").read_text()
+    [example] = (each for each in re.findall(r"```python\n(.*?)```", manual, re.DOTALL) if "DPSA(" in each)
+    names = {}
+    exec(example, names)
+    assert names["attended"].isfinite().all()

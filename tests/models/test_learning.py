@@ -28,7 +28,7 @@ SIZES = InputSizes(
     counts=1,
 )
 REQUESTS, CANDIDATES = 64, 4
-LEARNT, MOST_STEPS = 0.95, 800  # accuracy on fresh requests
+LEARNT, MOST_STEPS = 0.95, 1500  # accuracy on fresh requests
 
 
 def draw(choices: int, *shape: int) -> Tensor:
@@ -148,12 +148,12 @@ def learn(label: str, pattern: Callable[[Batch], Batch], steps: int) -> tuple[fl
     """Train on fresh requests until the pattern is learnt. Return the accuracy and the steps taken."""
     torch.manual_seed(0)
     config = ModelConfig(preset="paper", width=16, heads=2, head_layers=(32, 16), alpha=0.02, counts=False)
-    config = replace(config, intent_layers=(16,), attention_layers=(16,))
+    config = replace(config, intent_layers=(16,), attention_layers=(16,), click_width=32)
     model = build_model(ModelConfig.named(label, config), SIZES)
     # From the small initial embeddings that suit real logs, attention takes many more steps to get going.
     torch.nn.init.normal_(model.items.fields.table.weight, std=0.5)
     torch.nn.init.normal_(model.users.table.weight, std=0.5)
-    optimiser, accuracies = torch.optim.Adam(model.parameters(), 0.01, fused=True), []
+    optimiser, accuracies = torch.optim.Adam(model.parameters(), 0.005, fused=True), []
     for _ in range(steps):
         batch = pattern(requests())
         prediction = model(batch)

@@ -5,6 +5,7 @@ import pytest
 
 from afterclick.errors import InputError
 from afterclick.models.config import ModelConfig
+from afterclick.models.din import DIN
 from afterclick.models.registry import build_model
 from afterclick.models.tracing import traced
 from tests.support.batches import SIZES, random_batch
@@ -36,3 +37,12 @@ def test_the_manuals_model_is_built_from_its_import_path(tmp_path, monkeypatch):
 def test_an_import_path_that_is_no_model_is_refused(name, message):
     with pytest.raises(InputError, match=message):
         build_model(ModelConfig(name=name), SIZES)
+
+
+def test_a_subclass_of_a_built_in_model_is_not_traced_unasked():
+    class Mine(DIN):
+        pass
+
+    mine, built_in = (each(ModelConfig(name="din"), SIZES).freeze() for each in (Mine, DIN))
+    assert traced(mine, random_batch()) is mine
+    assert traced(built_in, random_batch()) is not built_in

@@ -31,7 +31,7 @@ def softmax_pool(scores: list[Tensor], values: list[Tensor], width: int) -> Tens
 
 
 def attention(layer: Attention, query: Tensor, sequence: list[Tensor]) -> Tensor:
-    to_keys, to_values = layer.key_value.weight.chunk(2)
+    to_keys, to_values = layer.key.weight, layer.value.weight
     width, heads = len(query) // layer.heads, []
     for start in range(0, len(query), width):
         head = slice(start, start + width)

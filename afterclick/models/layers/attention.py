@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from afterclick.models.config import Hyperparameters
 from afterclick.models.layers.masking import masked_softmax
 from afterclick.models.layers.mlp import CrossMLP, mlp
 
@@ -20,37 +21,37 @@ class Attention(nn.Module):
         self.heads = heads
         self.scale = (width // heads) ** -0.5
         self.query = nn.Linear(width, width)
-        self.key_value = nn.Linear(width, 2 * width, bias=False)
+        self.key = nn.Linear(width, width, bias=False)
+        self.value = nn.Linear(width, width, bias=False)
 
     def forward(self, queries: Tensor, sequence: Tensor, mask: Tensor, gate: Tensor | None = None) -> Tensor:
         """An R×N×L gate scales each click's key and value, differently for each query.
 
         The projections have no bias, so scaling scores and weights instead is exact, and nothing is R×N×L×D.
         """
-        keys, values = (
-            self.key_value(sequence).unflatten(-1, (2 * self.heads, -1)).transpose(1, 2).chunk(2, 1)
-        )
-        scores = self.query(queries).unflatten(-1, (self.heads, -1)).transpose(1, 2) @ (
-            keys.transpose(-1, -2) * self.scale
-        )
+        keys, values = (self.by_head(each(sequence)) for each in (self.key, self.value))
+        scores = self.by_head(self.query(queries)) @ keys.mT
         if gate is None:
-            weights = masked_softmax(scores, mask.unsqueeze(1))
+            weights = masked_softmax(scores, mask.unsqueeze(1), self.scale)
         else:
             gate = gate.unsqueeze(1)
-            weights = masked_softmax(scores * gate, mask.unsqueeze(1)) * gate
-        attended: Tensor = weights @ values
-        return attended.transpose(1, 2).flatten(2)
+            weights = masked_softmax(scores * gate, mask.unsqueeze(1), self.scale) * gate
+        return (weights @ values).transpose(1, 2).flatten(2)
+
+    def by_head(self, vectors: Tensor) -> Tensor:
+        return torch.unflatten(vectors, -1, (self.heads, -1)).transpose(1, 2)
 
 
 class TransformerLayer(nn.Module):
     """Attention and a feed-forward network, each with a residual connection and layer normalisation."""
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, given: Hyperparameters) -> None:
         super().__init__()
-        self.attention = Attention(width, heads)
+        width = given.width
+        self.attention = Attention(width, given.heads)
         self.output = nn.Linear(width, width)
         self.attention_norm = nn.LayerNorm(width)
-        self.feed_forward = mlp(width, [2 * width], width)
+        self.feed_forward = mlp(width, [given.click_width], width)
         self.feed_forward_norm = nn.LayerNorm(width)
 
     def forward(self, queries: Tensor, sequence: Tensor, mask: Tensor) -> Tensor:

@@ -6,11 +6,11 @@ from torch import Tensor
 EXCLUDED = -3e4  # exp gives exactly 0; finite, even in float16, so that an empty row is not NaN
 
 
-def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
-    """Softmax over the last dimension. The mask broadcasts."""
+def masked_softmax(scores: Tensor, mask: Tensor, scale: float = 1.0) -> Tensor:
+    """Softmax of the scaled scores over their last dimension. The mask broadcasts."""
     # On a CPU, arithmetic with the small mask is several times faster than masked_fill on the scores.
     keep = mask.to(scores.dtype)
-    return torch.add(scores, 1 - keep, alpha=EXCLUDED).softmax(-1) * keep
+    return torch.add((1 - keep) * EXCLUDED, scores, alpha=scale).softmax(-1) * keep
 
 
 def masked_sum(sequence: Tensor, mask: Tensor) -> Tensor:

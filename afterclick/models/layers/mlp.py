@@ -6,14 +6,18 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 
-def hidden_layers(width: int, layers: Sequence[int]) -> list[nn.Module]:
-    pairs = pairwise((width, *layers))
-    return [module for inputs, outputs in pairs for module in (nn.Linear(inputs, outputs), nn.PReLU())]
+class PReLU(nn.PReLU):
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training:
+            return values.prelu(self.weight)
+        # The same function, from operations whose backward pass is several times faster on a CPU.
+        return values.relu().lerp(values, self.weight.to(values.dtype))
 
 
 def mlp(width: int, layers: Sequence[int], outputs: int) -> nn.Sequential:
     """Hidden layers with PReLU, then a linear output."""
-    return nn.Sequential(*hidden_layers(width, layers), nn.Linear((width, *layers)[-1], outputs))
+    first, *rest = (nn.Linear(*pair) for pair in pairwise((width, *layers, outputs)))
+    return nn.Sequential(first, *(module for layer in rest for module in (PReLU(), layer)))
 
 
 class CrossMLP(nn.Module):
@@ -29,7 +33,7 @@ class CrossMLP(nn.Module):
         self.right = nn.Linear(width, layers[0], bias=False)
         self.product = nn.Linear(width, layers[0], bias=False)
         self.rest = nn.Sequential(
-            *(module for pair in pairwise(layers) for module in (nn.PReLU(), nn.Linear(*pair)))
+            *(module for pair in pairwise(layers) for module in (PReLU(), nn.Linear(*pair)))
         )
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
