@@ -17,7 +17,7 @@ from afterclick.models.inputs import ATTRIBUTE, ID, RELATION_BUCKETS, UNKNOWN, I
 from afterclick.models.registry import build_model
 from tests.support.batches import random_batch
 
-KINDS, MANY = 4, 64
+KINDS, MANY = 4, 100
 FLAG = 2  # an item's third field
 FIRST = UNKNOWN + 1
 SIZES = InputSizes(
@@ -84,7 +84,7 @@ def arbitrary_pairs(b: Batch) -> Batch:
 
 
 def latent_factors(b: Batch) -> Batch:
-    tastes, traits = torch.randn(2, FIRST + MANY, 6, generator=torch.Generator().manual_seed(0))
+    tastes, traits = torch.randn(2, FIRST + MANY, 5, generator=torch.Generator().manual_seed(0)).sign()
     b.user[:, ID], b.candidates[..., ID] = draw(MANY, REQUESTS), draw(MANY, REQUESTS, CANDIDATES)
     return labelled(b, (tastes[b.user[:, None, ID]] * traits[b.candidates[..., ID]]).sum(-1) > 0)
 
