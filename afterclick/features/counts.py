@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 
@@ -10,6 +9,7 @@ from afterclick.data.schema import INSTANT
 from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.compiled import Array, compiled, frozen
 from afterclick.features.keys import find
+from afterclick.features.sql import query
 
 _PLACE = (SOURCE, TARGET, TIME)
 
@@ -29,9 +29,8 @@ def summed(deltas: pa.Table, *, ordered: bool = False) -> pa.Table:
     """One row for each source, target and time."""
     sums = ", ".join(f"sum({name})::BIGINT AS {name}" for name in _count_columns(deltas))
     place = ", ".join(_PLACE)
-    with duckdb.cursor() as connection:
-        query = f"SELECT {place}, {sums} FROM deltas GROUP BY ALL {f'ORDER BY {place}' if ordered else ''}"
-        return connection.register("deltas", deltas).sql(query).to_arrow_table()
+    order = f"ORDER BY {place}" if ordered else ""
+    return query(f"SELECT {place}, {sums} FROM deltas GROUP BY ALL {order}", deltas=deltas)
 
 
 def running_totals(deltas: pa.Table) -> pa.Table:

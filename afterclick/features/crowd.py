@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-import duckdb
 import pyarrow as pa
 
 from afterclick.feature_repo.layout import CROWD_VIEWS, SOURCE, TARGET, TIME
+from afterclick.features.activity import CLICK
 from afterclick.features.arrays import read_arrays, write_arrays
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.compiled import frozen
@@ -16,6 +16,7 @@ from afterclick.features.deltas import crowd_deltas
 from afterclick.features.history import History
 from afterclick.features.names import WINDOWS
 from afterclick.features.spec import FeatureSpec
+from afterclick.features.sql import query
 from afterclick.features.timeline import KIND, KNOWN_AT, ORDER, Runs, activity_of
 from afterclick.storage import Location
 
@@ -80,16 +81,14 @@ class Crowd:
             for click in history.events("click")
             if click.known_at < self.until
         ]
-        with duckdb.cursor() as connection:
-            connection.register("events", events).register("clicks", pa.Table.from_pylist(clicks, _EARLIER))
-            timeline = connection.sql(f"""
-                SELECT user_id, {KIND} AS kind, item_id, trigger_id, epoch_us(timestamp) AS time,
-                       {KNOWN_AT} AS known_at, request_id IS NOT NULL AS answered
-                FROM events WHERE known_at >= {self.until:d} AND known_at < {until:d}
-                UNION ALL BY NAME
-                SELECT *, {KIND} AS kind, false AS answered FROM (SELECT *, 'click' AS event FROM clicks)
-                ORDER BY {ORDER}
-            """).to_arrow_table()
+        sql = f"""
+            SELECT user_id, {KIND} AS kind, item_id, trigger_id, epoch_us(timestamp) AS time,
+                   {KNOWN_AT} AS known_at, request_id IS NOT NULL AS answered
+            FROM events WHERE known_at >= {self.until:d} AND known_at < {until:d}
+            UNION ALL BY NAME SELECT *, {CLICK} AS kind, false AS answered FROM clicks
+            ORDER BY {ORDER}
+        """
+        timeline = query(sql, events=events, clicks=pa.Table.from_pylist(clicks, _EARLIER))
         runs = Runs.of(timeline)
         activity = activity_of(timeline, runs, catalogue, spec)
         added = crowd_deltas(

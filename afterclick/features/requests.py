@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -10,7 +9,31 @@ from afterclick.features.activity import CLICK, latest_clicks
 from afterclick.features.compiled import frozen
 from afterclick.features.keys import column_keys
 from afterclick.features.spec import FeatureSpec
+from afterclick.features.sql import query
 from afterclick.features.timeline import KIND, KNOWN_AT, ORDER, Runs
+
+_REQUESTS = """
+    SELECT row_number() OVER (ORDER BY time, request_id) - 1 AS request, * FROM (
+        SELECT request_id, min(user_id) AS user_id, min(trigger_id) AS trigger_id,
+               epoch_us(coalesce(min(requested_at), min(timestamp))) AS time,
+               bool_or(sampled) AS is_sampled, count(*) AS size, {context}
+        FROM events WHERE event = 'impression' AND part >= 0 GROUP BY request_id
+    ) ORDER BY request
+"""
+_CANDIDATES = """
+    SELECT request, item_id, clicked, purchased FROM events JOIN requests USING (request_id)
+    WHERE event = 'impression' AND part >= 0 ORDER BY ALL
+"""
+# An event cannot be known before its own request, even where a file's clocks say so.
+_TIMELINE = f"""
+    FROM (
+        SELECT events.user_id, {KIND} AS kind, item_id, events.trigger_id, request,
+               epoch_us(timestamp) AS time, greatest({KNOWN_AT}, requests.time) AS known_at,
+               events.request_id IS NOT NULL AND is_sampled IS NOT true AS answered
+        FROM events LEFT JOIN requests USING (request_id)
+        WHERE NOT (sampled AND event = 'impression')
+    ) ORDER BY {ORDER}, request
+"""
 
 
 class Tables(NamedTuple):
@@ -28,33 +51,10 @@ def _split(events: pa.Table, spec: FeatureSpec) -> Tables:
         values = events[column] if column in events.column_names else pa.nulls(len(events), pa.string())
         events = events.append_column(f"context_{i}", values)
     context = ", ".join(f"min(context_{i}) AS context_{i}" for i in range(len(spec.context)))
-    with duckdb.connect() as connection:
-        connection.register("events", events)
-        connection.sql(f"""
-            CREATE TABLE requests AS
-            SELECT row_number() OVER (ORDER BY time, request_id) - 1 AS request, * FROM (
-                SELECT request_id, min(user_id) AS user_id, min(trigger_id) AS trigger_id,
-                       epoch_us(coalesce(min(requested_at), min(timestamp))) AS time,
-                       bool_or(sampled) AS is_sampled, count(*) AS size, {context}
-                FROM events WHERE event = 'impression' AND part >= 0 GROUP BY request_id
-            )
-        """)
-        requests = connection.sql("FROM requests ORDER BY request").to_arrow_table()
-        candidates = connection.sql("""
-            SELECT request, item_id, clicked, purchased FROM events JOIN requests USING (request_id)
-            WHERE event = 'impression' AND events.part >= 0 ORDER BY ALL
-        """).to_arrow_table()
-        # An event cannot be known before its own request, even where a file's clocks say so.
-        timeline = connection.sql(f"""
-            FROM (
-                SELECT events.user_id, {KIND} AS kind, item_id, events.trigger_id, request,
-                       epoch_us(timestamp) AS time, greatest({KNOWN_AT}, requests.time) AS known_at,
-                       events.request_id IS NOT NULL AND is_sampled IS NOT true AS answered
-                FROM events LEFT JOIN requests USING (request_id)
-                WHERE NOT (sampled AND event = 'impression')
-            ) ORDER BY {ORDER}, request
-        """).to_arrow_table()
-    return Tables(requests, candidates, timeline)
+    requests = query(_REQUESTS.format(context=context), events=events)
+    return Tables(
+        requests, *(query(sql, events=events, requests=requests) for sql in (_CANDIDATES, _TIMELINE))
+    )
 
 
 def _with_triggers(tables: Tables, spec: FeatureSpec) -> Tables:

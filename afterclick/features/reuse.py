@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 
@@ -13,26 +12,25 @@ from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
 from afterclick.features.counts import as_deltas
 from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Dataset, Layout
+from afterclick.features.keys import key_of
 from afterclick.features.requests import Tables
 from afterclick.features.spec import FeatureSpec
+from afterclick.features.sql import query
 from afterclick.features.table import Features
 
 
 def day_hashes(tables: Tables, partition: str) -> list[tuple[int, int]]:
     """Sums that change with any of a day's events or requests. No feature reads the labels."""
-    with duckdb.cursor() as connection:
-        for name, table in tables._asdict().items():
-            connection.register(name, table)
-        query = f"""
-            SELECT instant // {DAY}, sum(hash(content, $partition)) FROM (
-                SELECT known_at AS instant, hash(timeline) AS content FROM timeline
-                UNION ALL
-                SELECT time, hash(item_id, content) FROM candidates JOIN (
-                    SELECT request, time, hash(*COLUMNS(* EXCLUDE (request))) AS content FROM requests
-                ) USING (request)
-            ) GROUP BY ALL
-        """
-        return connection.execute(query, {"partition": partition}).fetchall()
+    sql = f"""
+        SELECT instant // {DAY} AS day, sum(hash(content, {key_of(partition)})) AS hash FROM (
+            SELECT known_at AS instant, hash(timeline) AS content FROM timeline
+            UNION ALL
+            SELECT time, hash(item_id, content) FROM candidates JOIN (
+                SELECT request, time, hash(*COLUMNS(* EXCLUDE request)) AS content FROM requests
+            ) USING (request)
+        ) GROUP BY ALL
+    """
+    return [(row["day"], int(row["hash"])) for row in query(sql, **tables._asdict()).to_pylist()]
 
 
 def fingerprints(hashes: Iterable[tuple[int, int]]) -> dict[int, str]:
