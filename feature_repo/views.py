@@ -18,19 +18,20 @@ def _files(name: str, folder: Path) -> FileSource:
     )
 
 
-def crowd_views(folder: Path) -> list[FeatureView]:
+def crowd_view(view: layout.CrowdView, folder: Path) -> FeatureView:
     """Offline only: a read per candidate would be too slow, so replicas hold these as arrays."""
-    return [
-        FeatureView(
-            name=view.name,
-            description=view.description,
-            entities=[source, target],
-            schema=[Field(name=name, dtype=Int64) for name in (layout.SOURCE, layout.TARGET, *view.columns)],
-            source=_files(view.name, folder),
-            online=False,
-        )
-        for view in layout.CROWD_VIEWS
-    ]
+    return FeatureView(
+        name=view.name,
+        description=view.description,
+        entities=[source, target],
+        schema=[Field(name=name, dtype=Int64) for name in (layout.SOURCE, layout.TARGET, *view.columns)],
+        source=_files(view.name, folder),
+        online=False,
+    )
+
+
+def crowd_views(folder: Path) -> list[FeatureView]:
+    return [crowd_view(view, folder) for view in layout.CROWD_VIEWS]
 
 
 def user_events(folder: Path) -> FeatureView:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from afterclick.features.catalogue import Items
-from afterclick.features.compiled import Array, compiled
+from afterclick.features.compiled import Array, compiled, inlined
 
 IMPRESSION, CLICK, CART, PURCHASE = range(4)
 KINDS = 4
@@ -37,7 +37,7 @@ class Requests(NamedTuple):
     candidates: Items
 
 
-@compiled
+@inlined
 def known_before(starts: Array, known_at: Array, user: int, kind: int, instant: int) -> tuple[int, int]:
     """The range of a user's latest events of one kind among those known strictly before an instant."""
     if user < 0:
@@ -63,7 +63,7 @@ def recent_events(starts: Array, time: Array, known_at: Array, user: int, kind: 
     return order
 
 
-@compiled
+@inlined
 def insert_by_time(order: Array, floor: int, count: int, event: int, time: Array) -> int:
     """Insert an event into order[floor:count], which is sorted by time, and say where it went."""
     place = count

@@ -5,8 +5,6 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, TypeVar
 
-import pyarrow as pa
-
 from afterclick.data.log import Log
 from afterclick.data.schema import PARTS
 from afterclick.feature_repo.layout import CROWD_VIEWS
@@ -71,7 +69,7 @@ def _merge_counts(layout: Layout, reuse: Reuse | None, until: int, progress: Pro
     for view in CROWD_VIEWS:
         deltas = [file.read_arrow() for file in (layout.scratch / view.name).children()]
         deltas += [reuse.deltas(view)] if reuse else []
-        write_crowd_view(layout.sources, view.name, running_totals(pa.concat_tables(deltas)))
-        tables[view.name] = count_table(read_crowd_view(layout.sources, view.name))
+        write_crowd_view(layout.sources, view, running_totals(deltas))
+        tables[view.name] = count_table(read_crowd_view(layout.sources, view))
         progress("Merging counts", len(tables), len(CROWD_VIEWS))
     return Crowd(tables, until)

@@ -1,5 +1,6 @@
 """Running totals for pairs of keys, which can be read as of any past refresh."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 
 from afterclick.data.schema import INSTANT
 from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
-from afterclick.features.compiled import Array, compiled, frozen
+from afterclick.features.compiled import Array, frozen, inlined
 from afterclick.features.keys import find
 from afterclick.features.sql import query
 
@@ -25,17 +26,12 @@ class CountTable(NamedTuple):
     totals: Array  # entries × the view's columns
 
 
-def summed(deltas: pa.Table, *, ordered: bool = False) -> pa.Table:
-    """One row for each source, target and time."""
+def running_totals(parts: Iterable[pa.Table]) -> pa.Table:
+    """Deltas added up over time: the rows of a crowd view's Feast source."""
+    deltas = pa.concat_tables(parts, promote_options="permissive")
     sums = ", ".join(f"sum({name})::BIGINT AS {name}" for name in _count_columns(deltas))
     place = ", ".join(_PLACE)
-    order = f"ORDER BY {place}" if ordered else ""
-    return query(f"SELECT {place}, {sums} FROM deltas GROUP BY ALL {order}", deltas=deltas)
-
-
-def running_totals(deltas: pa.Table) -> pa.Table:
-    """Deltas added up over time: the rows of a crowd view's Feast source."""
-    table = summed(deltas, ordered=True)
+    table = query(f"SELECT {place}, {sums} FROM deltas GROUP BY ALL ORDER BY {place}", deltas=deltas)
     starts = _run_starts(table[SOURCE].to_numpy(), table[TARGET].to_numpy())
     columns = {SOURCE: table[SOURCE], TARGET: table[TARGET], TIME: table[TIME].cast(INSTANT)}
     for name in _count_columns(table):
@@ -91,14 +87,14 @@ def _run_starts(*columns: Array) -> Array:
     return np.flatnonzero(is_edge)
 
 
-@compiled
+@inlined
 def pairs_of(table: CountTable, source: int) -> tuple[int, int]:
     """The range of pairs that have this source."""
     at = find(table.sources, 0, len(table.sources), source)
     return (table.source_starts[at], table.source_starts[at + 1]) if at >= 0 else (0, 0)
 
 
-@compiled
+@inlined
 def entry_as_of(times: Array, start: int, stop: int, instant: int) -> int:
     """The last entry in times[start:stop] that is no later than an instant, or -1."""
     # Most instants asked for are recent, so gallop back from the end before bisecting.
@@ -114,7 +110,7 @@ def entry_as_of(times: Array, start: int, stop: int, instant: int) -> int:
     return low - 1 if low > start else -1
 
 
-@compiled
+@inlined
 def entry_of(table: CountTable, pairs: tuple[int, int], target: int, instant: int) -> int:
     """The entry that holds a target's totals at an instant, or -1."""
     pair = find(table.targets, pairs[0], pairs[1], target)
@@ -123,6 +119,6 @@ def entry_of(table: CountTable, pairs: tuple[int, int], target: int, instant: in
     return entry_as_of(table.times, table.target_starts[pair], table.target_starts[pair + 1], instant)
 
 
-@compiled
+@inlined
 def total(totals: Array, entry: int, column: int) -> int:
     return totals[entry, column] if entry >= 0 else 0

@@ -111,5 +111,5 @@ class Crowd:
             else:
                 keep = needed_from(table, oldest_request)
             old = as_deltas(table, columns, keep)
-            tables[name] = count_table(running_totals(pa.concat_tables([old, added.get(name, old[:0])])))
+            tables[name] = count_table(running_totals([old, added.get(name, old[:0])]))
         return Crowd(tables, until)

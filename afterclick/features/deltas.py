@@ -8,7 +8,6 @@ import pyarrow as pa
 from afterclick.feature_repo.layout import CROWD_VIEWS, SOURCE, TARGET, TIME
 from afterclick.features.activity import CART, CLICK, IMPRESSION, KEPT, KINDS, Activity, insert_by_time
 from afterclick.features.compiled import Array, compiled
-from afterclick.features.counts import summed
 from afterclick.features.keys import ANY, NO_KEY
 from afterclick.features.timeline import Runs
 
@@ -74,7 +73,7 @@ def _view(
             key: values[rows].view(np.int8) for key, values in zip(_COLUMNS[name], counts, strict=True)
         }
         parts.append(pa.table(columns))
-    return name, summed(pa.concat_tables(parts))
+    return name, pa.concat_tables(parts)
 
 
 @compiled

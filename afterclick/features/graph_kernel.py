@@ -6,7 +6,7 @@ import numpy as np
 
 from afterclick.features.activity import Requests
 from afterclick.features.catalogue import Items
-from afterclick.features.compiled import Array, compiled
+from afterclick.features.compiled import Array, compiled, inlined
 from afterclick.features.counts import CountTable, entry_as_of, entry_of, pairs_of, total
 from afterclick.features.item_kernel import ANSWERS, EVER, IMPRESSIONS, smoothed_rate
 from afterclick.features.keys import ANY, NO_KEY, find, number_distinct, slot_of
@@ -22,7 +22,7 @@ _SCAN_ADVANTAGE = 12  # reading this many of a source's targets in order costs a
 Groups = tuple[Array, Array, Array]
 
 
-@compiled
+@inlined
 def bucket(count: int) -> int:
     """0 for none, else 1 + floor(log2 count), up to the last bucket."""
     result = 0
@@ -75,7 +75,7 @@ def _attribute_relations(
     return codes, shares
 
 
-@compiled
+@inlined
 def _outgoing(transition: CountTable, source: int, as_of: int) -> tuple[float, float, float]:
     entry, totals = (
         entry_of(transition, pairs_of(transition, source), ANY, as_of),

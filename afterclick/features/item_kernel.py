@@ -4,7 +4,7 @@ import numpy as np
 
 from afterclick.clock import SECOND
 from afterclick.features.activity import Requests
-from afterclick.features.compiled import Array, compiled
+from afterclick.features.compiled import Array, compiled, inlined
 from afterclick.features.counts import CountTable, entry_as_of, entry_of, pairs_of, total
 from afterclick.features.keys import ANY, find, number_distinct
 from afterclick.features.names import WINDOWS
@@ -18,12 +18,12 @@ _WINDOWS = tuple(WINDOWS.values())
 EVER = len(_WINDOWS)
 
 
-@compiled
+@inlined
 def smoothed_rate(answers: float, impressions: float, prior: float) -> float:
     return (answers + PRIOR_CLICKS) / (impressions + PRIOR_CLICKS / prior)
 
 
-@compiled
+@inlined
 def _read_spans(times: Array, totals: Array, start: int, stop: int, as_of: int, spans: Array) -> int:
     """Fill spans × columns with one key's counts in each window and ever, and return its latest entry."""
     latest = older = entry_as_of(times, start, stop, as_of)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from afterclick.features.compiled import Array, compiled, frozen
+from afterclick.features.compiled import Array, compiled, frozen, inlined
 
 NO_KEY = 0  # a missing id or attribute
 ANY = 1  # counts over all ids
@@ -33,7 +33,7 @@ def column_keys(column: pa.Array | pa.ChunkedArray) -> Array:
     return frozen(keys_of(encoded.dictionary.to_pylist())[encoded.indices.to_numpy()])
 
 
-@compiled
+@inlined
 def find(keys: Array, start: int, stop: int, key: int) -> int:
     """Where a key is in the sorted keys[start:stop], or -1. Hashes are uniform, so a few guesses do."""
     density = (stop - start) / _KEY_RANGE
@@ -61,7 +61,7 @@ def look_up(sorted_keys: Array, values: Array, keys: Array, missing: int, unknow
     return result
 
 
-@compiled
+@inlined
 def slot_of(table: Array, distinct: Array, key: int) -> int:
     """The slot that holds this key in a table from `number_distinct`, or the empty one where it would go."""
     slot = key & (len(table) - 1)

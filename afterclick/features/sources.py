@@ -25,14 +25,13 @@ def read_user_events(sources: Location, partition: str) -> pa.Table:
     return table.append_column("known_at", known_at).drop_columns(layout.TIME)
 
 
-def write_crowd_view(sources: Location, name: str, totals: pa.Table) -> None:
-    (sources / name / "totals.parquet").write_parquet(totals)
+def write_crowd_view(sources: Location, view: layout.CrowdView, totals: pa.Table) -> None:
+    (sources / view.name / "totals.parquet").write_parquet(totals)
 
 
-def read_crowd_view(sources: Location, name: str) -> pa.Table:
-    with _alone(sources, name, "totals") as folder:
-        (view,) = (view for view in views.crowd_views(folder) if view.name == name)
-        return read_history(view)
+def read_crowd_view(sources: Location, view: layout.CrowdView) -> pa.Table:
+    with _alone(sources, view.name, "totals") as folder:
+        return read_history(views.crowd_view(view, folder))
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from afterclick.features.activity import (
     known_before,
     recent_events,
 )
-from afterclick.features.compiled import Array, compiled
+from afterclick.features.compiled import Array, compiled, inlined
 from afterclick.features.keys import NO_KEY, number_distinct, slot_of
 from afterclick.features.spec import MAX_HISTORY
 from afterclick.models.inputs import AGE_BUCKETS
@@ -72,13 +72,13 @@ def fill_user_features(
         _describe_candidates(requests, request, activity, shown, clicks, carts, purchases, per_candidate)
 
 
-@compiled
+@inlined
 def _fill_tail(sequence: Array, rows: Array, events: Array) -> None:
     for back in range(1, min(len(sequence), len(events)) + 1):
         sequence[-back] = rows[events[-back]]
 
 
-@compiled
+@inlined
 def _fill_clicks(
     activity: Activity, clicks: Array, now: int, window: int, out: Sequences, request: int
 ) -> None:
@@ -95,7 +95,7 @@ def _fill_clicks(
         )
 
 
-@compiled
+@inlined
 def _count_since(time: Array, events: Array, instant: int) -> int:
     count = 0
     while count < len(events) and time[events[-count - 1]] >= instant:
@@ -103,7 +103,7 @@ def _count_since(time: Array, events: Array, instant: int) -> int:
     return count
 
 
-@compiled
+@inlined
 def _describe_user(
     activity: Activity, shown: Array, clicks: Array, ever: Array, now: int, trigger: int, out: Any
 ) -> None:
@@ -143,7 +143,7 @@ def _describe_user(
     out.same_attribute_share = (similar + 0.5) / (paired + 1) if paired else np.nan
 
 
-@compiled
+@inlined
 def _recent_rate(
     time: Array, shown: Array, clicks: Array, impressions: int, shown_since_trigger: float
 ) -> float:
