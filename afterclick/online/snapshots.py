@@ -38,7 +38,7 @@ class Snapshots:
             for key in keys & published["crowds"].keys():
                 self._load(key, published["crowds"][key]["latest"])
 
-    def crowd(self, spec: FeatureSpec, now: int = 0) -> Crowd:
+    def crowd(self, spec: FeatureSpec) -> Crowd:
         """The newest counts. They keep their recent past, so a request reads them as of its own time."""
         if spec.crowd_key not in self._crowds:
             raise AfterclickError("No crowd counts are published for this model's features.")

@@ -1,9 +1,6 @@
 """What each event counts for, and which request gets a cart or purchase that names none."""
 
-from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Mapping
 
 from sqlalchemy import Connection, bindparam, update
 
@@ -17,19 +14,19 @@ from afterclick.store.variables import Variable
 
 WINDOW = Variable("attribution_window", micros(AttributionConfig().window))
 
+# Each conversion without one of our request ids, and the request of the last recommended click before it.
 _CONVERSIONS = """
-    WITH pairs (user_id, item_id) AS (VALUES {rows})
-    SELECT id, events.user_id, events.item_id, event, timestamp, value, revenue, credited_to
-    FROM pairs CROSS JOIN events
-    WHERE events.user_id = pairs.user_id AND events.item_id = pairs.item_id AND event <> 'impression'
-        AND event <> 'click' AND requested_at IS NULL"""
-_CLICKS = """
-    WITH pairs (user_id, item_id) AS (VALUES {rows})
-    SELECT events.user_id, events.item_id, timestamp, request_id
-    FROM pairs CROSS JOIN events
-    WHERE events.user_id = pairs.user_id AND events.item_id = pairs.item_id AND event <> 'impression'
-        AND event = 'click' AND requested_at IS NOT NULL
-    ORDER BY timestamp, requested_at, request_id"""
+    WITH changed (user_id, item_id, since) AS (VALUES {rows})
+    SELECT id, sale.user_id, event, value, revenue, credited_to, (
+        SELECT request_id FROM events AS click
+        WHERE click.user_id = sale.user_id AND click.item_id = sale.item_id
+            AND click.event <> 'impression' AND click.event = 'click' AND click.requested_at IS NOT NULL
+            AND click.timestamp BETWEEN sale.timestamp - {window} AND sale.timestamp
+        ORDER BY click.timestamp DESC, click.requested_at DESC, click.request_id DESC LIMIT 1
+    ) AS due_to
+    FROM changed CROSS JOIN events AS sale
+    WHERE sale.user_id = changed.user_id AND sale.item_id = changed.item_id AND sale.timestamp >= since
+        AND event <> 'impression' AND event IN ('cart', 'purchase') AND requested_at IS NULL"""
 _CREDIT = update(events).where(events.c.id == bindparam("row")).values(credited_to=bindparam("request"))
 
 
@@ -43,33 +40,28 @@ def event_sums(event: str, value: float | None, revenue: float | None, similar: 
     return sums
 
 
-def credit_conversions(connection: Connection, pairs: Collection[tuple[str, str]], rollups: Rollups) -> None:
-    """Give these users' conversions of these items to the last recommended click before each.
+def credit_conversions(
+    connection: Connection, changed: Mapping[tuple[str, str], int], rollups: Rollups
+) -> None:
+    """Credit anew the conversions of each user and item, from the time of the earliest new event on.
 
     The outcome depends only on what is stored, so it is the same in whatever order events arrive.
     """
-    conversions = run_with_rows(connection, _CONVERSIONS, list(pairs))
-    if not conversions:
+    if not changed:
         return
-    clicks: dict[tuple[str, str], list[Any]] = defaultdict(list)
-    for click in run_with_rows(connection, _CLICKS, list({(c.user_id, c.item_id) for c in conversions})):
-        clicks[click.user_id, click.item_id].append(click)
-    window = WINDOW.get(connection)
+    query = _CONVERSIONS.replace("{window}", f"{WINDOW.get(connection):d}")
     credits = []
-    for conversion in conversions:
-        candidates = clicks[conversion.user_id, conversion.item_id]
-        before = bisect_right(candidates, conversion.timestamp, key=lambda click: click.timestamp)
-        if not before or conversion.timestamp - candidates[before - 1].timestamp > window:
+    for sale in run_with_rows(connection, query, [(*pair, since) for pair, since in changed.items()]):
+        if sale.due_to in (None, sale.credited_to):
             continue
-        request_id = candidates[before - 1].request_id
-        if request_id == conversion.credited_to:
-            continue
-        served = read_request_id(request_id, conversion.user_id)
-        sums = event_sums(conversion.event, conversion.value, conversion.revenue)
-        if conversion.credited_to:
-            rollups.move(read_request_id(conversion.credited_to, conversion.user_id), served, sums)
+        served, sums = (
+            read_request_id(sale.due_to, sale.user_id),
+            event_sums(sale.event, sale.value, sale.revenue),
+        )
+        if sale.credited_to:
+            rollups.move(read_request_id(sale.credited_to, sale.user_id), served, sums)
         else:
             rollups.add(served, sums)
-        credits.append({"row": conversion.id, "request": request_id})
+        credits.append({"row": sale.id, "request": sale.due_to})
     if credits:
         connection.execute(_CREDIT, credits)

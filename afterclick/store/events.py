@@ -172,11 +172,11 @@ def _roll_up(
         score = scores.get(row.request_id or "", {}).get(row.item_id)
         sums = event_sums(row.event, row.value, row.revenue, similar)
         rollups.add(request, {**sums, **calibration_sums(row.event, score)})
-    # A recommended click, or a conversion without one of our ids, may complete a pair.
-    changed = {
-        (row.user_id, row.item_id)
-        for row, request in zip(rows, requests, strict=True)
-        if (row.event == "click" if request else row.event in ("cart", "purchase"))
-    }
+    changed: dict[tuple[str, str], int] = {}
+    for row in rows:
+        # A recommended click, or a conversion without one of our ids, may complete a pair.
+        if row.event in (("cart", "purchase") if row.requested_at is None else ("click",)):
+            pair = row.user_id, row.item_id
+            changed[pair] = min(row.timestamp, changed.get(pair, row.timestamp))
     credit_conversions(connection, changed, rollups)
     rollups.write(connection)

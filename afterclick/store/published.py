@@ -2,9 +2,6 @@
 
 from typing import TypedDict
 
-from sqlalchemy import Engine
-
-from afterclick.features.spec import FeatureSpec
 from afterclick.store.variables import Variable
 
 
@@ -32,10 +29,3 @@ def current_crowd(versions: CrowdVersions, clock_epoch: int, now: int) -> CrowdF
     """The latest counts, unless the clock has since been set to before them."""
     was_set_back = versions["clock_epoch"] != clock_epoch and versions["latest"]["until"] > now
     return versions["base" if was_set_back else "latest"]
-
-
-def features_until(engine: Engine, spec: FeatureSpec) -> int | None:
-    """The instant up to which the live counts cover events, or None if there are none."""
-    with engine.connect() as connection:
-        versions = PUBLISHED.get(connection)["crowds"].get(spec.crowd_key)
-    return versions["latest"]["until"] if versions else None

@@ -21,8 +21,8 @@ metadata = MetaData()
 # SQLite numbers rows by itself only in a column declared INTEGER, which holds 64 bits there.
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
 
-# Written as a literal, since a partial index serves only queries that visibly repeat its condition.
-IS_ACTION = text("event <> 'impression'")
+# A partial index serves only those queries that spell out its condition.
+_IS_ACTION = text("event <> 'impression'")
 
 COUNTS = (
     "requests",
@@ -82,7 +82,15 @@ events = Table(
     ),
     Index("events_by_user", "user_id", "id"),
     Index("events_by_receipt", "received_at"),
-    Index("actions_by_item", "user_id", "item_id", sqlite_where=IS_ACTION, postgresql_where=IS_ACTION),
+    Index(
+        "actions_by_item",
+        "user_id",
+        "item_id",
+        "event",
+        "timestamp",
+        sqlite_where=_IS_ACTION,
+        postgresql_where=_IS_ACTION,
+    ),
     sqlite_autoincrement=True,  # an id must not come back after its row is archived
 )
 

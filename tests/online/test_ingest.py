@@ -71,7 +71,8 @@ from tests.support.events import LogBench
 
 bench = LogBench(Settings.from_environment(sys.argv[1]))
 for number in itertools.count():
-    bench.log.append([Incoming("click", "new", "i1", None, bench.rank("new"), f"{number}-{n}") for n in range(5)])
+    request = bench.rank("new")
+    bench.log.append([Incoming("click", "new", "i1", None, request, f"{number}-{n}") for n in range(5)])
     print(number, flush=True)
 """
 

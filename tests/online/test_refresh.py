@@ -12,7 +12,6 @@ from afterclick.storage import Location
 from afterclick.store import archive
 from afterclick.store.clock import start_clock
 from afterclick.store.events import Incoming
-from afterclick.store.published import features_until
 from tests.support.online import Replica, build, latest_totals
 
 
@@ -34,7 +33,11 @@ def shop_with_delays(replica, requests):
         request = replica.rank(user, trigger_id=trigger, trigger_given=bool(given))
         served[request] = request_features(
             *(replica.spec, replica.snapshots.catalogue, crowd, history),
-            user_id=user, now=replica.now, trigger_id=given, candidates=items, context={},
+            user_id=user,
+            now=replica.now,
+            trigger_id=given,
+            candidates=items,
+            context={},
         )
         happened = [Incoming("impression", user, item, replica.now + 1, request) for item in items]
         happened.append(Incoming("click", user, chance.choice(items), replica.now + 2, request))
@@ -108,4 +111,3 @@ def test_a_replay_after_serving_on_the_wall_clock_starts_from_the_data_set(local
     start_clock(local_replica.engine, "replay")
     local_replica.now = end
     assert local_replica.refreshed().until == online_dataset.crowd().until
-    assert features_until(local_replica.engine, local_replica.spec) == online_dataset.crowd().until

@@ -32,7 +32,7 @@ def upgrade() -> None:
     op.create_index(
         "actions_by_item",
         "events",
-        ["user_id", "item_id"],
+        ["user_id", "item_id", "event", "timestamp"],
         unique=False,
         sqlite_where=sa.text("event <> 'impression'"),
         postgresql_where=sa.text("event <> 'impression'"),
