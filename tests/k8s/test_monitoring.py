@@ -33,7 +33,7 @@ RULES = [
     for rule in group["rules"]
 ]
 
-REQUESTS = 2000
+REQUESTS = 2400
 CHOSEN = {"experiment": "trial", "holdout": "kept", "scenario": ".*", "window": "1h", "__rate_interval": "1h"}
 # The title of each panel that shows a figure of the report.
 FIGURES = {
@@ -101,7 +101,7 @@ def watched(trained_shop, tmp_path_factory):
     settings = replace(trained_shop.copy_home(folder), token="for-clients", admin_token="for-prometheus")
     deployments = open_deployments(settings)
     deployments.promote(PASSTHROUGH)
-    deployments.start_holdout("kept", 0.25)
+    deployments.start_holdout("kept", 0.33)
     deployments.start_experiment("trial", [trained_shop.version], 0.45)
     shop = replace(read_shop(trained_shop.config_path.parent), users=1500)
 

@@ -9,7 +9,8 @@ import httpx
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.manifests import K8S, free_port, program
+from afterclick.serving.launch import free_port
+from tests.support.manifests import K8S, program
 from tests.support.server import eventually
 
 MONITORING = K8S / "monitoring"
@@ -66,7 +67,7 @@ def prometheus(folder: Path, target: str, token: str) -> Iterator[Prometheus]:
         "scrape_configs": [job],
     }
     (folder / "prometheus.yaml").write_text(yaml.safe_dump(config))
-    address = f"127.0.0.1:{free_port()}"
+    address = f"127.0.0.1:{free_port('127.0.0.1')}"
     command = [
         program("prometheus"),
         f"--config.file={folder / 'prometheus.yaml'}",
