@@ -62,9 +62,9 @@ class Scorer:
         if not features.requests:
             return Scores(np.empty(0, np.float32), None, None)
         lengths = np.diff(features.offsets)
-        order = np.argsort(lengths, kind="stable")
+        order = np.argsort(features.shapes, kind="stable")
         parts = [self._score_together(features.take(c)) for c in chunks(order, lengths, SCORING_SLOTS)]
-        candidate_order = np.argsort(np.repeat(lengths, lengths), kind="stable")
+        candidate_order = features.candidates_of(order)[1]
         return Scores(
             click=_unsorted([part.click for part in parts], candidate_order),
             purchase=_unsorted_if_any([part.purchase for part in parts], candidate_order),

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from afterclick.data.log import LogSummary
+from afterclick.data.schema import PARTS
 from afterclick.errors import AfterclickError
 from afterclick.feature_repo.layout import USER_EVENTS
 from afterclick.features.catalogue import Catalogue
@@ -36,6 +37,11 @@ class Layout:
 
     def shard(self, part: str, name: str) -> Location:
         return self.root / part / name
+
+    def clear(self) -> None:
+        files = (self.manifest, self.crowd_history, self.items, self.users, self.scratch)
+        for location in (*files, *(self.root / part for part in PARTS), self.sources):
+            location.delete()
 
 
 @dataclass(frozen=True)
@@ -101,25 +107,32 @@ class Dataset:
     def users(self) -> pa.Table:
         return Layout(self.location).users.read_parquet()
 
+    def crowd_history(self) -> Crowd:
+        """The counts as of any instant of the log."""
+        return Crowd.load(Layout(self.location).crowd_history)
+
     def crowd(self) -> Crowd:
         """The counts at the end of the log, as serving holds them."""
-        return Crowd.load(Layout(self.location).crowd_history).compacted(self.spec)
+        return self.crowd_history().compacted(self.spec)
 
-    def histories(self, users_per_batch: int = 1000) -> Iterator[dict[str, History]]:
-        """Every user's online row at the end of the log."""
+    def user_events(self) -> Iterator[pa.Table]:
+        """Each partition's timeline."""
         from afterclick.features.sources import read_user_events  # late: training does without Feast
 
         sources = Layout(self.location).sources
         for file in (sources / USER_EVENTS).children():
-            yield from histories_of(
-                read_user_events(sources, file.name.removesuffix(".parquet")), users_per_batch
-            )
+            yield read_user_events(sources, file.name.removesuffix(".parquet"))
+
+    def histories(self, users_per_batch: int = 1000) -> Iterator[dict[str, History]]:
+        """Every user's online row at the end of the log."""
+        for timeline in self.user_events():
+            yield from histories_of(timeline, users_per_batch)
 
     def recall_at(
         self, sizes: Sequence[int] = (20, 200, MAX_RECALL), requests: int = 300
     ) -> dict[int, float]:
         """The share of test clicks that recall finds among its first M items, in a sample of requests."""
-        catalogue, crowd = self.catalogue(), Crowd.load(Layout(self.location).crowd_history)
+        catalogue, crowd = self.catalogue(), self.crowd_history()
         shards, random, places = self.shards("test"), np.random.default_rng(0), []
         for shard in shards:
             features = shard.features()

@@ -3,19 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 
 from afterclick.data.log import Log
 from afterclick.data.schema import PARTS
-from afterclick.features.activity import Activity, Requests
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.compiled import frozen
-from afterclick.features.compute import compute_features
 from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Layout, Shard
 from afterclick.features.deltas import crowd_deltas
-from afterclick.features.keys import column_keys
-from afterclick.features.requests import take_apart
+from afterclick.features.offline import offline_features
+from afterclick.features.requests import Tables, take_apart
 from afterclick.features.reuse import Reuse, day_hashes
 from afterclick.features.sources import read_user_events, write_user_events
 from afterclick.features.spec import FeatureSpec
@@ -42,7 +38,9 @@ class PartitionJob:
 
     def count(self, partition: Location) -> None:
         """Store what its users add to the crowd counts."""
-        timeline, runs, activity = self._activity(partition, Catalogue(self.log.items()))
+        timeline = read_user_events(self.layout.sources, _name(partition))
+        runs = Runs.of(timeline)
+        activity = activity_of(timeline, runs, Catalogue(self.log.items()), self.spec)
         answered, since = timeline["answered"].to_numpy(), self.reuse.until if self.reuse else None
         for view, deltas in crowd_deltas(activity, runs, answered, refresh=self.spec.refresh, since=since):
             (self.layout.scratch / view / _name(partition)).write_arrow(deltas)
@@ -59,7 +57,10 @@ class PartitionJob:
 
         pieces = self.reuse.features(name, catalogue) if self.reuse else []
         new = first + sum(piece.requests for piece in pieces)
-        pieces.append(self._features(partition, catalogue, requests[new:], candidates[offsets[new] :]))
+        tables = Tables(
+            requests[new:], candidates[offsets[new] :], read_user_events(self.layout.sources, name)
+        )
+        pieces.append(offline_features(self.spec, catalogue, Crowd.load(self.layout.crowd_history), tables))
         labels = {label: candidates[label][offsets[first] :].to_numpy() for label in ("clicked", "purchased")}
         features = replace(Features.concatenate(pieces), **labels)
 
@@ -74,29 +75,6 @@ class PartitionJob:
                 )
                 shards.append(shard)
         return shards
-
-    def _activity(self, partition: Location, catalogue: Catalogue) -> tuple[pa.Table, Runs, Activity]:
-        timeline = read_user_events(self.layout.sources, _name(partition))
-        runs = Runs.of(timeline)
-        return timeline, runs, activity_of(timeline, runs, catalogue, self.spec)
-
-    def _features(
-        self, partition: Location, catalogue: Catalogue, table: pa.Table, candidates: pa.Table
-    ) -> Features:
-        spec = self.spec
-        _, runs, activity = self._activity(partition, catalogue)
-        user_keys, time = column_keys(table["user_id"]), frozen(table["time"].to_numpy())
-        requests = Requests(
-            user=runs.users(user_keys),
-            time=time,
-            counts_as_of=frozen(spec.counts_as_of(time)),  # type: ignore[arg-type]
-            triggers=catalogue.describe(column_keys(table["trigger_id"]), spec.attribute),
-            starts=frozen(np.concatenate([[0], np.cumsum(table["size"].to_numpy())])),
-            candidates=catalogue.describe(column_keys(candidates["item_id"]), spec.attribute),
-        )
-        context = np.column_stack([column_keys(table[f"context_{i}"]) for i in range(len(spec.context))])
-        crowd = Crowd.load(self.layout.crowd_history)
-        return compute_features(spec, crowd, activity, requests, user_keys=user_keys, context=context)
 
 
 def _name(partition: Location) -> str:

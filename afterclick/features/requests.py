@@ -57,16 +57,19 @@ def _split(events: pa.Table, spec: FeatureSpec) -> Tables:
     )
 
 
-def _with_triggers(tables: Tables, spec: FeatureSpec) -> Tables:
-    """Derive the triggers that were not logged, and give each request's to its impressions and clicks."""
-    requests, candidates, timeline = tables
+def triggers_of(requests: pa.Table, timeline: pa.Table, spec: FeatureSpec) -> pa.ChunkedArray:
+    """Each request's trigger as logged, else its user's last click if that is recent."""
     runs = Runs.of(timeline)
     time, known_at = frozen(timeline["time"].to_numpy()), frozen(timeline["known_at"].to_numpy())
     users, instants = runs.users(column_keys(requests["user_id"])), frozen(requests["time"].to_numpy())
     clicks = latest_clicks(runs.starts, time, known_at, users, instants, spec.trigger_window)
-    triggers = pc.coalesce(
-        requests["trigger_id"], timeline["item_id"].take(pa.array(clicks, mask=clicks < 0))
-    )
+    return pc.coalesce(requests["trigger_id"], timeline["item_id"].take(pa.array(clicks, mask=clicks < 0)))
+
+
+def _with_triggers(tables: Tables, spec: FeatureSpec) -> Tables:
+    """Impressions and clicks take the trigger of their request."""
+    requests, candidates, timeline = tables
+    triggers = triggers_of(requests, timeline, spec)
     inherited = pc.coalesce(triggers.take(timeline["request"]), timeline["trigger_id"])
     inherited = pc.if_else(pc.less_equal(timeline["kind"], CLICK), inherited, None)
     return Tables(

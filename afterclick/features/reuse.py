@@ -10,8 +10,7 @@ from afterclick.clock import DAY
 from afterclick.feature_repo.layout import CrowdView
 from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
 from afterclick.features.counts import as_deltas
-from afterclick.features.crowd import Crowd
-from afterclick.features.dataset import Dataset, Layout
+from afterclick.features.dataset import Dataset
 from afterclick.features.keys import key_of
 from afterclick.features.requests import Tables
 from afterclick.features.spec import FeatureSpec
@@ -64,7 +63,7 @@ class Reuse:
         )
 
     def deltas(self, view: CrowdView) -> pa.Table:
-        table = Crowd.load(Layout(self.previous.location).crowd_history).tables[view.name]
+        table = self.previous.crowd_history().tables[view.name]
         return as_deltas(table, view.columns, table.times <= self.until)
 
     def features(self, partition: str, catalogue: Catalogue) -> list[Features]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from afterclick.features.arrays import read_arrays, write_arrays
 from afterclick.features.compiled import Array
-from afterclick.features.names import COUNTS, REQUEST_COUNTS
+from afterclick.features.names import COUNTS
+from afterclick.features.spec import MAX_HISTORY
 from afterclick.storage import Location
 
 _PER_CANDIDATE = ("items", "relations", "counts", "clicked", "purchased")
@@ -50,8 +51,10 @@ class Features:
     def same_attribute(self) -> Array:
         return np.asarray(self.counts[:, COUNTS.index("same_attribute")] > 0)
 
-    def request_count(self, name: str) -> Array:
-        return self.request_counts[:, REQUEST_COUNTS.index(name)]
+    @property
+    def shapes(self) -> Array:
+        """A number for each request. Those that are close in it need little padding to share a batch."""
+        return np.asarray(np.diff(self.offsets) * (MAX_HISTORY + 1) + np.count_nonzero(self.history, axis=1))
 
     def candidates_of(self, requests: Array) -> tuple[Array, Array]:
         """The offsets that these requests would have alone, and their candidates' present indices."""

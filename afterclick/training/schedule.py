@@ -11,7 +11,7 @@ from afterclick.ranker import Indices, chunks
 from afterclick.training.config import TrainConfig
 from afterclick.training.team import ALONE, Team
 
-_SORTED_STEPS = 16  # requests are sorted by length within this many steps: more pads less, and mixes less
+_SORTED_STEPS = 16  # requests are sorted by shape within this many steps: more pads less, and mixes less
 _MOST_PADDING = 4  # a step that padding would grow more than this is taken in several passes
 
 
@@ -60,14 +60,14 @@ class Schedule:
             lucky = random.random(len(features.clicked)) < self._config.negative_rate
             features = features.keep_candidates(lucky | features.clicked | features.purchased)
         lengths = np.diff(features.offsets)
-        requests = _deal(lengths, self._shard_steps[shard], random)
+        requests = _deal(lengths, features.shapes, self._shard_steps[shard], random)
         slots = _MOST_PADDING * self._config.batch_size
         for step in steps:
             yield [features.take(chunk) for chunk in chunks(requests[step], lengths, slots)]
 
 
-def _deal(lengths: Indices, steps: int, random: np.random.Generator) -> list[Indices]:
-    """Shuffle requests into steps of about equal impressions, with requests of like length together."""
+def _deal(lengths: Indices, shapes: Indices, steps: int, random: np.random.Generator) -> list[Indices]:
+    """Shuffle requests into steps of about equal impressions, with requests of like shape together."""
     order = random.permutation(np.flatnonzero(lengths))
 
     def step_of(order: Indices) -> Indices:
@@ -75,6 +75,6 @@ def _deal(lengths: Indices, steps: int, random: np.random.Generator) -> list[Ind
 
     pool = step_of(order) // _SORTED_STEPS
     # Pools rise and fall in turn, so that a step which straddles two holds their alike ends.
-    order = order[np.lexsort((np.where(pool % 2, -1, 1) * lengths[order], pool))]
+    order = order[np.lexsort((np.where(pool % 2, -1, 1) * shapes[order], pool))]
     dealt = np.split(order, np.searchsorted(step_of(order), np.arange(1, steps)))
     return [dealt[step] for step in random.permutation(steps)]

@@ -42,7 +42,7 @@ class Validation:
         self._team, self._device, self._batches = team, device, []
         for features in sample(dataset, "validation"):
             lengths = np.diff(features.offsets)
-            every_chunk = list(chunks(np.argsort(lengths, kind="stable"), lengths, SCORING_SLOTS))
+            every_chunk = list(chunks(np.argsort(features.shapes, kind="stable"), lengths, SCORING_SLOTS))
             mine = every_chunk[team.rank :: team.size]
             self._batches += [encoder.batch(features.take(chunk)).to(device) for chunk in mine]
         self._clicked = self._collect([batch.clicked for batch in self._batches]) > 0

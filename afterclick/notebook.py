@@ -1,0 +1,98 @@
+"""Train and score in one process, without Ray, Kubeflow or a server."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from afterclick.config.root import Config
+from afterclick.data.prepare import temporary_log
+from afterclick.errors import InputError
+from afterclick.feature_repo.layout import USER_EVENTS
+from afterclick.features.build import build_dataset
+from afterclick.features.dataset import Dataset, Layout
+from afterclick.features.offline import offline_features
+from afterclick.features.requests import Tables, triggers_of
+from afterclick.storage import Location
+from afterclick.store import bundle as bundles
+from afterclick.store.bundle import Bundle
+from afterclick.training.fit import fit
+
+
+def prepare(config: Config, folder: str | Path) -> Dataset:
+    """Validate the config's log and build its features in a folder, replacing any that were built there."""
+    location = Location(str(folder))
+    if location.children() and not (Layout(location).sources / USER_EVENTS).exists():
+        raise InputError(f"{folder} holds other files. Name a new folder for the features.")
+    with temporary_log(config) as (log, _):
+        Layout(location).clear()
+        return build_dataset(log, config.features.spec(), location)
+
+
+def train(config: Config, dataset: Dataset) -> Bundle:
+    """Train the config's model. `bundle.info` has its validation AUC and learning curve."""
+    return fit(dataset, config.model, config.train, recipe=config.recipe)
+
+
+def save_bundle(bundle: Bundle, folder: str | Path) -> None:
+    bundles.save_bundle(bundle.ranker, bundle.info, Location(str(folder)))
+
+
+def load_bundle(folder: str | Path) -> Bundle:
+    """A saved bundle, such as one that a run left in HOME/storage/bundles."""
+    return bundles.load_bundle(Location(str(folder)))
+
+
+def score(bundle: Bundle, dataset: Dataset, frame: pd.DataFrame) -> pd.Series:
+    """Each row's click probability, given what the data set's log knew before the row's `timestamp`.
+
+    Rows need `user_id` and `item_id`, and may have `trigger_id`, `timestamp`, `scenario` and context columns.
+    Without a timestamp, a row is scored just after the log ends.
+    """
+    spec = bundle.ranker.spec
+    if spec.crowd_key != dataset.spec.crowd_key:
+        raise InputError(
+            "The bundle was trained with other `features` settings. Prepare the data set with those."
+        )
+    if missing := [name for name in ("user_id", "item_id") if name not in frame]:
+        raise InputError(f"The frame has no column {missing[0]!r}.")
+    if frame["item_id"].isna().any():
+        raise InputError("Some rows of the frame have no item_id.")
+    if frame.empty:
+        return pd.Series([], frame.index, np.float32, "score")
+
+    crowd = dataset.crowd_history()
+    columns = {name: _text(frame, name) for name in ("user_id", "trigger_id")}
+    columns |= {f"context_{i}": _text(frame, name) for i, name in enumerate(spec.context)}
+    rows = pa.table({**columns, "time": _instants(frame, crowd.until), "row": np.arange(len(frame))})
+    requests = rows.group_by([*columns, "time"]).aggregate([("row", "list")])
+    order = pc.list_flatten(requests["row_list"]).to_numpy()
+
+    users = pc.unique(requests["user_id"])
+    timeline = pa.concat_tables(t.filter(pc.is_in(t["user_id"], users)) for t in dataset.user_events())
+    triggers = triggers_of(requests, timeline, spec)
+    requests = requests.drop_columns("trigger_id").append_column("trigger_id", triggers)
+    requests = requests.append_column("size", pc.list_value_length(requests["row_list"]))
+    candidates = pa.table({"item_id": _text(frame, "item_id").take(order)})
+
+    catalogue = dataset.catalogue()
+    features = offline_features(spec, catalogue, crowd, Tables(requests, candidates, timeline))
+    scores = bundle.ranker.bind(catalogue).score(features).click
+    return pd.Series(scores[np.argsort(order)], frame.index, name="score")
+
+
+def _text(frame: pd.DataFrame, name: str) -> pa.Array:
+    if name not in frame:
+        return pa.nulls(len(frame), pa.string())
+    # convert_dtypes turns 17850.0 back into 17850.
+    return pa.array(frame[name].convert_dtypes().astype("string"), pa.string())
+
+
+def _instants(frame: pd.DataFrame, default: int) -> pa.Array:
+    if "timestamp" not in frame:
+        return pa.repeat(default, len(frame))
+    if not isinstance(frame["timestamp"].dtype, pd.DatetimeTZDtype):
+        raise InputError("timestamp must hold times with a zone. Try pandas.to_datetime(..., utc=True).")
+    return pa.array(frame["timestamp"].dt.as_unit("us")).cast(pa.int64()).fill_null(default)
