@@ -23,12 +23,12 @@ def heard_in(line: str) -> dict[str, Any] | None:
 
 
 def spoken_progress() -> Progress:
-    last_report = 0.0
+    last_time, last_state = 0.0, ("", 0)
 
     def report(what: str, done: int, total: int) -> None:
-        nonlocal last_report
-        if time.monotonic() - last_report >= _SECONDS_BETWEEN_REPORTS:
-            last_report = time.monotonic()
+        nonlocal last_time, last_state
+        if (what, done) != last_state and time.monotonic() - last_time >= _SECONDS_BETWEEN_REPORTS:
+            last_time, last_state = time.monotonic(), (what, done)
             say("progress", what=what, done=done, total=total)
 
     return report

@@ -69,17 +69,17 @@ def execute(pipeline: Callable[[], Any], settings: Settings, console: Console, s
         watcher = Watcher(stream, bar)
         try:
             with (
-                _stopping_steps_on_signal(watcher),
+                _stopping_steps_on_signal(watcher, scratch),
                 redirect_stdout(watcher),
                 warnings.catch_warnings(action="ignore"),  # that images and resources mean nothing here
-                mock.patch(
-                    "sys.executable", shlex.quote(sys.executable)
-                ),  # kfp.local pastes it into a script
+                # kfp.local pastes this into a shell script as it is, spaces and all.
+                mock.patch("sys.executable", shlex.quote(sys.executable)),
             ):
                 pipeline()
             if watcher.run is None or not Run(settings, watcher.run).has("outcome"):
                 raise _failure(watcher, log)
         except BaseException:
+            _kill_step_processes(scratch)
             if watcher.run:
                 with suppress(OSError):
                     Run(settings, watcher.run).delete_working_files()
@@ -119,19 +119,15 @@ def _result(run: Run, log: Path, seconds: dict[str, float]) -> RunResult:
 
 
 @contextmanager
-def _stopping_steps_on_signal(watcher: Watcher) -> Iterator[None]:
+def _stopping_steps_on_signal(watcher: Watcher, scratch: Path) -> Iterator[None]:
     """kfp.local would wait for the running step, so the handler has to end it before it raises."""
-    others = set(psutil.Process().children())
 
     def stop(number: int, _: object) -> None:
-        step = [watcher.process] if watcher.process else []
-        family = []
-        for process in (*step, *set(psutil.Process().children()) - others):
-            with suppress(psutil.NoSuchProcess):
-                family += [process, *process.children(recursive=True)]
-        _send(signal.SIGTERM, step)
-        psutil.wait_procs(step, timeout=_SECONDS_TO_STOP)
-        _send(signal.SIGKILL, family)
+        if watcher.process:
+            with suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
+                watcher.process.terminate()
+                watcher.process.wait(_SECONDS_TO_STOP)
+        _kill_step_processes(scratch)
         sys.exit(128 + number)
 
     before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
@@ -142,7 +138,9 @@ def _stopping_steps_on_signal(watcher: Watcher) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _send(number: int, processes: list[psutil.Process]) -> None:
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            process.send_signal(number)
+def _kill_step_processes(scratch: Path) -> None:
+    """What a dead step started is no longer our descendant, but still has this run's own TMPDIR."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("TMPDIR") == str(scratch):
+                process.kill()

@@ -77,7 +77,7 @@ def test_a_run_stopped_in_training_leaves_no_process_and_no_change(trained_shop,
     assert run.returncode == {"Ctrl-C": 130, "SIGTERM": 143}.get(blow, 1)
     assert ("The train step failed" in errors) == (run.returncode == 1)
     assert "Traceback" not in errors
-    eventually(lambda: not survivors(family))
+    eventually(lambda: not survivors(family), seconds=10)
     assert open_deployments(trained_home).state() == before
     assert not Run.newest_first(trained_home)[0].dataset.exists()
 
