@@ -52,7 +52,7 @@ def train(
     record = checkpoint.resume(learner) if checkpoint else Record()
     started = time.perf_counter() - (record.curve[-1]["seconds"] if record.curve else 0)
 
-    steps = _encoded(schedule.steps(learner.steps), bound, device)
+    steps = encoded_steps(schedule.steps(learner.steps), bound, device)
     interval = max(
         _FEWEST_STEPS_BETWEEN_CHECKS, math.ceil(schedule.steps_per_epoch / config.checks_per_epoch)
     )
@@ -81,7 +81,7 @@ def train(
     return ranker, record.curve
 
 
-def _encoded(
+def encoded_steps(
     steps: Iterator[list[Features]], encoder: BoundEncoder, device: torch.device
 ) -> Iterator[list[Pass]]:
     def encode(passes: list[Features]) -> list[Pass]:
