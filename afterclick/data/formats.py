@@ -161,7 +161,7 @@ def _open_delimited(
         name=name,
         sql=header.sql,
         types=dict.fromkeys(_named_columns(header), "VARCHAR"),
-        blank=f"trim(concat({', '.join(map(identifier, header.types))})) = ''",
+        blank=f"NOT regexp_matches(concat({', '.join(map(identifier, header.types))}), '\\S')",
         malformed="""
             SELECT line, trim(min(csv_line), chr(10) || chr(13)), CASE min(error_type::VARCHAR)
                 WHEN 'TOO MANY COLUMNS' THEN 'has more cells than the header'

@@ -23,7 +23,7 @@ _EXACT_UP_TO = {"FLOAT": 2**24, "DOUBLE": 2**53}
 _NO_NUMBER = literals(["na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"])
 _TRUE = literals(["true", "t", "yes", "y", "1", "in stock", "in_stock"])
 _FALSE = literals(["false", "f", "no", "n", "0", "out of stock", "out_of_stock"])
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S %z")
+_CLOCKS = (" %H:%M:%S", " %H:%M", "", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S %z")
 _NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y", "%d-%b-%y", "%a %d %b %Y")
 
 
@@ -73,11 +73,16 @@ def staged(column: Column, cell: str, cell_type: str, is_json: bool, reading: Re
         # A float this large has lost digits. Written with an exponent, it is rejected.
         text = f"""CASE WHEN isnan({cell}) THEN NULL WHEN abs({cell}) >= {_EXACT_UP_TO[cell_type]}
             THEN printf('%.15e', {cell}) ELSE {text} END"""
-    text = f"nullif(trim({text}), '')"
+    text = f"nullif({_trimmed(text)}, '')"
     for spelling in reading.null_values:
         text = f"nullif({text}, {literal(spelling)})"
     twin = f", try_cast({cell} AS DOUBLE) AS {column.twin}" if column.kind == "amount" and is_json else ""
     return f"{text} AS {column.text}{twin}"
+
+
+def _trimmed(text: str) -> str:
+    """trim is slow, and few cells need it."""
+    return f"CASE WHEN contains({text}, ' ') OR contains({text}, chr(160)) THEN trim({text}) ELSE {text} END"
 
 
 def ambiguity(column: Column, reading: ReadingConfig) -> Ambiguity | None:
@@ -154,14 +159,14 @@ def _number(text: str, mark: str) -> str:
 
 def _time(column: Column, reading: ReadingConfig, numeric_date: str) -> Parsed:
     text = column.text
-    number = f"try_cast({text} AS DECIMAL(26, 6))"
+    number = f"try_cast({text} AS DOUBLE)"  # exact to the microsecond until 2106
     if reading.time_format in ("seconds", "milliseconds"):
         parsed = _epoch(f"{number} * {1_000_000 if reading.time_format == 'seconds' else 1000}")
     elif reading.time_format:
         parsed = f"try_strptime({text}, {literal(reading.time_format)})::TIMESTAMPTZ"
     else:
         # From 1973 on, each unit has its own size. A smaller number may be 20240304 or a spreadsheet's day.
-        micros = f"""CASE WHEN {number} >= 1e17 THEN floor({number})::HUGEINT // 1000
+        micros = f"""CASE WHEN {number} >= 1e17 THEN {number} / 1000
             WHEN {number} >= 1e14 THEN {number}
             WHEN {number} >= 1e11 THEN {number} * 1000
             WHEN {number} >= 1e8 THEN {number} * 1000000 END"""
@@ -177,7 +182,7 @@ def _time(column: Column, reading: ReadingConfig, numeric_date: str) -> Parsed:
 
 
 def _epoch(micros: str) -> str:
-    return f"try(make_timestamptz(({micros})::BIGINT))"
+    return f"CASE WHEN abs({micros}) < 1e18 THEN make_timestamptz(({micros})::BIGINT) END"
 
 
 def _iso(text: str) -> str:
@@ -189,8 +194,12 @@ def _iso(text: str) -> str:
 
 def _numeric_date(text: str, order: str) -> str:
     slashed = f"regexp_replace({text}, '^(\\d\\d?)[-.](\\d\\d?)[-.]', '\\1/\\2/')"
-    return f"""CASE WHEN regexp_matches({text}, '^\\d\\d?[-./]\\d\\d?[-./]')
-        THEN {_strptime(slashed, (f"{order}/%y", f"{order}/%Y"))} END"""
+    cases = (
+        f"WHEN regexp_matches({text}, '^(\\d\\d?[-./]){{2}}\\d{{{digits}}}') "
+        f"THEN {_strptime(slashed, (f'{order}/{year}',))}"
+        for digits, year in ((4, "%Y"), (2, "%y"))
+    )
+    return f"CASE {' '.join(cases)} END"
 
 
 def _strptime(text: str, dates: tuple[str, ...]) -> str:
