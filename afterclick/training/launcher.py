@@ -1,10 +1,12 @@
 """Train on Ray Train, which places the workers, connects them, and restarts them when one dies."""
 
+import math
 import os
 import tempfile
 import threading
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 
 import ray
 from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
@@ -22,11 +24,12 @@ from afterclick.store.bundle import BundleInfo, is_complete, read_info
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import uses_gpu
 from afterclick.training.fit import fit_encoder
-from afterclick.training.loopback import LoopbackConfig
+from afterclick.training.loopback import LoopbackTrainer
 from afterclick.training.worker import Job
 
 _RESTARTS = 3
 _MOST_THREADS = 4  # a step's matrices are too small to keep more busy
+_TOKEN_CPU = 0.01  # what each worker reserves when they outnumber the CPUs, and so take turns
 
 _QUICK_START = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # each stage of starting and stopping waits for one
@@ -66,9 +69,9 @@ def _trainer(job: Job, folder: str) -> TorchTrainer:
         os.environ.update(_QUICK_START | os.environ)
     cpus, use_gpu = _share_of_machine(job.config) if one_machine else _share_of_cluster(job.config)
     filesystem, path = job.scratch.resolve()
-    return TorchTrainer(
-        lambda: job.run(threads=max(1, cpus)),
-        torch_config=LoopbackConfig(folder=folder) if one_machine else None,
+    trainer = partial(LoopbackTrainer, folder=folder) if one_machine else TorchTrainer
+    return trainer(
+        lambda: job.run(threads=math.ceil(cpus)),
         scaling_config=ScalingConfig(
             num_workers=job.config.workers, use_gpu=use_gpu, resources_per_worker={"CPU": cpus}
         ),
@@ -81,16 +84,16 @@ def _trainer(job: Job, folder: str) -> TorchTrainer:
     )
 
 
-def _share_of_machine(config: TrainConfig) -> tuple[int, bool]:
-    """Each worker's CPUs, and whether it gets a GPU. More workers than CPUs reserve none, and take turns."""
+def _share_of_machine(config: TrainConfig) -> tuple[float, bool]:
+    """Each worker's CPUs, and whether it gets a GPU."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     cores = [int(node.get("CPU", 0)) for node in nodes]
     fitting = (n for n in range(1, _MOST_THREADS + 1) if sum(c // n for c in cores) >= config.workers)
     gpus = sum(int(node.get("GPU", 0)) for node in nodes)
-    return max(fitting, default=0), uses_gpu(config, gpus, needed=config.workers)
+    return max(fitting, default=_TOKEN_CPU), uses_gpu(config, gpus, needed=config.workers)
 
 
-def _share_of_cluster(config: TrainConfig) -> tuple[int, bool]:
+def _share_of_cluster(config: TrainConfig) -> tuple[float, bool]:
     """The same on a cluster, whose autoscaler adds the GPUs that are insisted on."""
     gpus = int(ray.cluster_resources().get("GPU", 0))
     return 1, config.gpu is True or uses_gpu(config, gpus, needed=config.workers)

@@ -28,8 +28,10 @@ class Learner:
         self.steps = 0
         self._config, self._device, self._team = config, device, team
         self._average = copy.deepcopy(self.network).requires_grad_(False)
+        self._weights: list[Tensor] = list(network.parameters())
+        self._average_weights: list[Tensor] = list(self._average.parameters())
         self._averaged_steps = 0
-        self._average_every = 1 + sum(w.numel() for w in network.parameters()) // _AVERAGED_WEIGHTS_PER_STEP
+        self._average_every = 1 + sum(w.numel() for w in self._weights) // _AVERAGED_WEIGHTS_PER_STEP
         self._optimiser = Optimiser(self.network, config, team)
         self._sums: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device))
         self._impressions = 0
@@ -61,8 +63,9 @@ class Learner:
     def averaged(self) -> RankingModel:
         """The network to validate and keep, ready to score until the next step."""
         self._update_average()
-        self._average.freeze()
-        return self._average
+        for name, buffer in self.network.named_buffers():
+            self._average.get_buffer(name).copy_(buffer)
+        return self._average.freeze()
 
     def tensors(self) -> dict[str, Tensor]:
         """All that a checkpoint must hold, as live tensors: copying into them restores it."""
@@ -82,7 +85,5 @@ class Learner:
         """Polynomial-decay averaging (Shamir and Zhang, 2013), whose memory grows with the steps taken."""
         if new_steps := self.steps - self._averaged_steps:
             share = new_steps / (new_steps + self._config.averaging * self._averaged_steps)
-            torch._foreach_lerp_(list(self._average.parameters()), list(self.network.parameters()), share)
+            torch._foreach_lerp_(self._average_weights, self._weights, share)
             self._averaged_steps = self.steps
-            for name, buffer in self.network.named_buffers():
-                self._average.get_buffer(name).copy_(buffer)

@@ -1,4 +1,4 @@
-"""A Ray Train back end for workers on one machine.
+"""Ray Train for workers on one machine.
 
 PyTorch's usual rendezvous listens on every interface and looks up host names. These workers meet through
 a file and talk over loopback, and a lone worker opens no socket at all.
@@ -7,6 +7,7 @@ a file and talk over loopback, and a lone worker opens no socket at all.
 import os
 import socket
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,26 @@ from typing import Any
 import ray
 import torch.distributed as dist
 from ray.train.backend import Backend
-from ray.train.torch import TorchConfig
+from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.v2._internal.callbacks import DatasetsCallback
+from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
+
+
+class LoopbackTrainer(TorchTrainer):  # type: ignore[misc]
+    def __init__(self, work: Callable[[], None], *, folder: str, **options: Any) -> None:
+        super().__init__(work, torch_config=_LoopbackConfig(folder=folder), **options)
+
+    def _create_default_callbacks(self) -> list[Any]:
+        # Each of these starts a process that we have no use for, and no setting leaves it out. The cleaner
+        # also holds up the end of training by 12 s, waiting for a dashboard that a private cluster lacks.
+        unused = (DatasetsCallback, PlacementGroupCleanerCallback)
+        return [c for c in super()._create_default_callbacks() if not isinstance(c, unused)]
 
 
 class _LoopbackBackend(Backend):  # type: ignore[misc]
     share_cuda_visible_devices = True
 
-    def on_start(self, worker_group: Any, backend_config: "LoopbackConfig") -> None:
+    def on_start(self, worker_group: Any, backend_config: "_LoopbackConfig") -> None:
         if (size := len(worker_group)) > 1:
             meeting = (Path(backend_config.folder) / uuid.uuid4().hex).as_uri()  # new after each restart
             joining = [
@@ -31,7 +45,7 @@ class _LoopbackBackend(Backend):  # type: ignore[misc]
 
 
 @dataclass(kw_only=True)
-class LoopbackConfig(TorchConfig):  # type: ignore[misc]
+class _LoopbackConfig(TorchConfig):  # type: ignore[misc]
     folder: str
 
     @property

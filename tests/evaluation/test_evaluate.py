@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from afterclick.config.gate import GateConfig
+from afterclick.config.load import load_config
 from afterclick.data.prepare import temporary_log
 from afterclick.evaluation.evaluate import evaluate
 from afterclick.evaluation.gate import decide
@@ -18,6 +19,7 @@ from afterclick.store.bundle import load_bundle, save_bundle
 from afterclick.training.config import TrainConfig
 from afterclick.training.fit import fit
 from tests.support.datasets import champion_of, in_uneven_shards, relabelled
+from tests.support.trained import write_small_shop
 
 DIN = ModelConfig(name="din")
 
@@ -46,8 +48,8 @@ def judge(trained_shop, log, model, folder):
     return judge
 
 
-def trained(dataset, location, model=DIN):
-    bundle = fit(dataset, model, TrainConfig(epochs=1, batch_size=256, gpu=False))
+def trained(dataset, location, model=DIN, seed=0):
+    bundle = fit(dataset, model, TrainConfig(epochs=1, batch_size=256, seed=seed, gpu=False))
     save_bundle(bundle.ranker, bundle.info, location)
     return location
 
@@ -153,3 +155,20 @@ def test_purchases_are_evaluated_where_they_are_predicted(trained_shop, judge, f
     assert (
         0.5 < judge(trained(trained_shop.dataset, folder / "v1", ModelConfig(name="mmoe"))).purchase_auc < 1
     )
+
+
+@pytest.mark.system
+def test_by_default_an_equal_retrain_passes_and_a_clearly_worse_model_does_not(folder, tmp_path):
+    config = load_config(write_small_shop(tmp_path / "shop", requests=15_000))
+    with temporary_log(config) as (log, _):
+        dataset = build_dataset(log, config.features.spec(), folder / "features")
+        champion = trained(dataset, folder / "v1")
+        retrain, worse = (
+            decide(evaluate(log, dataset, challenger, champion, folder / "out"), GateConfig())
+            for challenger in (
+                trained(dataset, folder / "v2", seed=1),
+                trained(dataset, folder / "v3", ModelConfig(name="wdl", counts=False)),
+            )
+        )
+    assert retrain.passed
+    assert "beyond gate.margin" in worse.reason

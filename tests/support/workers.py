@@ -55,14 +55,15 @@ def work(rank: int, folder: Path, backend: str) -> None:
 
 
 class DiesOnce(DIN):
-    """The first worker notes its process id at each training pass, and kills itself at the 70th."""
+    """The first worker notes its process id at each training pass, and dies at the first checkpoint."""
 
     def predict(self, x: Embedded) -> Prediction:
         if self.training and dist.get_rank() == 0:
-            passes = Path(os.environ["PASSES_FILE"])
-            with passes.open("a") as file:
+            out = Path(os.environ["MORTAL_RUN"])
+            with (out / "passes").open("a") as file:
                 print(os.getpid(), file=file)
-            if len(passes.read_text().split()) == 70:
+            first_life = len(set((out / "passes").read_text().split())) == 1
+            if first_life and (out / "scratch" / "checkpoint.safetensors").exists():
                 os.kill(os.getpid(), signal.SIGKILL)
         return super().predict(x)
 

@@ -1,4 +1,3 @@
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,7 +26,7 @@ def settings(tmp_path_factory):
     settings = Settings.from_environment(tmp_path_factory.mktemp("home"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))  # so that workers find the plug-in
-        patch.setenv("PASSES_FILE", str(settings.home / "passes"))
+        patch.setenv("MORTAL_RUN", str(settings.home / "mortal"))
         with ray_session(settings):
             yield settings
 
@@ -52,14 +51,15 @@ def test_two_workers_finish_on_uneven_data(unbroken):
 
 
 @pytest.mark.system
-def test_a_killed_worker_resumes_from_its_checkpoint(dataset, settings, unbroken, tmp_path):
-    out = Location(str(tmp_path / "model"))
+def test_a_killed_worker_resumes_from_its_checkpoint(dataset, settings, unbroken):
+    out = Location(str(settings.home / "mortal"))
     mortal = replace(DIN, name="tests.support.workers:DiesOnce")
     train_on_ray(dataset, mortal, TWO_WORKERS, out, settings)
     assert (out / "weights.safetensors").read_bytes() == (unbroken / "weights.safetensors").read_bytes()
-    steps_of_each_life = Counter((settings.home / "passes").read_text().split())
-    all_steps = Schedule(dataset.shards("train"), TWO_WORKERS, 0.1, Team(0, 2)).total_steps
-    assert list(steps_of_each_life.values()) == [70, all_steps - 50]
+    workers = (out / "passes").read_bytes().split()
+    steps = Schedule(dataset.shards("train"), TWO_WORKERS, 0.1, Team(0, 2)).steps()
+    assert len(set(workers)) == 2
+    assert len(workers) == sum(map(len, steps)) + 1  # only the pass in which it died was taken twice
 
 
 @pytest.mark.system
