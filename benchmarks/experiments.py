@@ -50,7 +50,7 @@ class Design:
 
 DESIGNS = {
     "A/A": Design(),
-    "A/A, users who come daily": Design(users=2_000, visits_a_day=3),
+    "A/A, three visits a day": Design(users=2_000, visits_a_day=3),
     "A/A, 5% holdout": Design(users=20_000, baseline_share=0.05),
     "+15% lift": Design(lift=0.15),
     "-15% lift": Design(lift=-0.15),

@@ -25,6 +25,7 @@ NO_SCENARIO = -1
 
 _LOGGED = tuple(name for name in (*COUNTS, *AMOUNTS) if name != "carts")
 SUMS = (*_LOGGED, "triggered_impressions", "total_gmv")
+_ROWS_AT_ONCE = 300  # few enough to be freed before the garbage collector looks, which halves the time
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
 
 Indices = NDArray[np.integer[Any]]
@@ -153,9 +154,9 @@ def _fetch(connection: Connection, query: Select[Any]) -> pa.Table:
     schema = pa.schema(
         [(name, _ARROW_TYPES[column.type.python_type]) for name, column in query.selected_columns.items()]
     )
-    result = connection.execute(query, execution_options={"yield_per": 10_000})
+    result = connection.execute(query, execution_options={"yield_per": _ROWS_AT_ONCE})
     batches = [pa.record_batch(list(zip(*rows, strict=True)), schema=schema) for rows in result.partitions()]
-    return pa.Table.from_batches(batches, schema)
+    return pa.Table.from_batches(batches, schema).combine_chunks()
 
 
 def _columns(table: pa.Table) -> dict[str, Column]:

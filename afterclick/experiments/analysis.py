@@ -63,8 +63,8 @@ def by_scenario(activity: Activity, metric: str) -> dict[str, Scenario]:
     metrics = [name for name in dict.fromkeys([metric, *GUARDRAILS]) if name != "total_gmv"]
     scenarios = {}
     for index in np.argsort(-impressions, kind="stable")[:MAX_SCENARIOS]:
-        samples = activity.samples(SUMS, scenario=index)
-        seen = np.unique(activity.user[activity.scenario == index])
+        samples = activity.samples(SUMS, scenario=int(index))
+        seen = np.flatnonzero(np.bincount(activity.user[activity.scenario == index]))
         users = np.bincount(activity.arm[seen], minlength=len(activity.arms))
         scenarios[activity.scenarios[index]] = Scenario(
             arms={arm: totals(samples[arm], int(count)) for arm, count in zip(samples, users, strict=True)},
