@@ -7,7 +7,9 @@ from kfp import dsl
 from kfp.dsl import HTML, Artifact, Dataset, Input, Metrics, Model, Output
 
 # The DAG sets the real image, which has kfp in it already.
-component: Callable[[Any], Any] = dsl.component(base_image="afterclick", install_kfp_package=False)
+component: Callable[[Any], Any] = dsl.component(
+    base_image="afterclick", install_kfp_package=False, artifact_previews=False
+)
 
 
 @component

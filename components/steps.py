@@ -68,10 +68,9 @@ def train(run: Run, progress: Progress) -> None:
     from afterclick.training.launcher import train_on_ray
 
     config, dataset = run.config, Dataset.open(run.dataset)
-    with ray_session(run.settings, cpus=config.train.workers):
-        info = train_on_ray(
-            dataset, config.model, config.train, run.model, run.settings, progress, recipe=config.recipe
-        )
+    info = train_on_ray(
+        dataset, config.model, config.train, run.model, run.settings, progress, recipe=config.recipe
+    )
     run.write("train", info.metrics)
 
 

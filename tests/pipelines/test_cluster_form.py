@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -63,6 +64,7 @@ def test_the_cluster_form_builds_the_same_features_and_ends_with_a_served_model(
         pipeline = as_pods(tmp_path / "pipeline.yaml", secrets, tmp_path / "pods")
         result = execute(pipeline, cluster_settings, Console(quiet=True), tmp_path / "artifacts")
 
+        assert "Retrying" not in Path(result.log).read_text()
         assert (result.version, result.status) == ("v1", "live")
         assert [replica.versions for replica in open_deployments(cluster_settings).replicas()] == [["v1"]] * 2
         with server.client() as client:

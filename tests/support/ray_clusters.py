@@ -65,6 +65,8 @@ def _start_training(stack: ExitStack, port: int) -> None:
     from ray._private.parameter import RayParams
 
     node = ray._private.worker.global_worker.node
+    # As `ray start` does. Without it, a job would join any Ray cluster that it finds on this machine.
+    ray._private.utils.write_ray_address(address, node.get_temp_dir_path())
     job_server = [
         *(sys.executable, Path(ray.__file__).parent / "dashboard" / "dashboard.py"),
         "--modules-to-load=JobHead,NodeHead",  # and so not the usage reporter
