@@ -32,6 +32,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 format: $(INSTALLED)
 	$(BIN)/ruff format .
@@ -45,4 +46,5 @@ bench: $(COMPILED)
 # A local tag such as +cpu names a build that only some package indexes have.
 constraints:
 	echo '# The exact versions that are tested. To renew them: make constraints' > constraints.txt
-	$(BIN)/pip freeze --exclude-editable | sed -E 's/\+[a-z0-9.]+$$//' >> constraints.txt
+	$(BIN)/pip list --format=freeze --exclude-editable --exclude pip --exclude setuptools \
+		| sed -E 's/\+[a-z0-9.]+$$//' >> constraints.txt
