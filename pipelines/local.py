@@ -45,9 +45,11 @@ class RunResult(BaseModel):
 def run_pipeline(config: Config, settings: Settings, console: Console) -> RunResult:
     """Show progress on `console`, and send everything else that the steps print to a log file."""
     with tempfile.TemporaryDirectory(prefix="afterclick-") as scratch:
+        # SPT_NOENV keeps Ray's processes from writing their titles over the environment that we know them by.
+        variables = settings.environment() | {"TMPDIR": scratch, "SPT_NOENV": "1"}
 
         def equip(task: dsl.PipelineTask) -> None:
-            for name, value in (settings.environment() | {"TMPDIR": scratch}).items():
+            for name, value in variables.items():
                 task.set_env_variable(name, value)
 
         pipeline = build_pipeline(config, equip, needs_server=False)
