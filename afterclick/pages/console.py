@@ -49,6 +49,6 @@ def _study(report: Report) -> dict[str, Any]:
         "summary": experiment_tables.summary(report),
         "intervals": experiment_charts.lift_intervals(report),
         "timeline": experiment_charts.lift_over_time(report),
-        "results": experiment_tables.main_table(report),
+        "results": experiment_tables.main_tables(report),
         "note": experiment_tables.NOTE,
     }

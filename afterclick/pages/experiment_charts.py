@@ -50,7 +50,7 @@ def lift_over_time(report: Report) -> Markup | None:
         axes.set_xlabel("day")
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10]))
         if len(series) > 1:
             axes.legend()
 

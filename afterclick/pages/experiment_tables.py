@@ -80,7 +80,7 @@ def summary(report: Report) -> str:
     return f"{stage} · {share} · {traffic} · judged on {METRICS[report.metric].title}"
 
 
-def main_table(report: Report) -> Table:
+def main_tables(report: Report) -> list[Table]:
     table = _figures("Results", report.arms, _lifts(report), _MAIN)
     arms, blanks = report.arms.values(), [Cell("")] * len(report.comparisons)
     ages = (None if arm.model_age_days is None else arm.model_age_days * DAY for arm in arms)
@@ -88,7 +88,7 @@ def main_table(report: Report) -> Table:
         [Cell("Version"), *(Cell(arm.version or MISSING) for arm in arms), *blanks],
         [Cell("Model age"), *(Cell(duration(age)) for age in ages), *blanks],
     ]
-    return table
+    return [table, _weeks(report)] if report.kind == "holdout" else [table]
 
 
 def detail_tables(report: Report) -> list[Table]:
@@ -96,8 +96,6 @@ def detail_tables(report: Report) -> list[Table]:
         _guardrails(report),
         _figures("By relevance to the trigger", report.arms, _lifts(report), _BY_TRIGGER),
     ]
-    if report.kind == "holdout":
-        tables.append(_weeks(report))
     if any(report.scenarios):
         for name, scenario in report.scenarios.items():
             shown = ["users", "impressions", *next(iter(scenario.lifts.values()))]

@@ -3,7 +3,7 @@
 from rich.console import Console
 
 from afterclick.experiments.results import Report
-from afterclick.pages.experiment_tables import DECISION_TONES, NOTE, detail_tables, main_table, summary
+from afterclick.pages.experiment_tables import DECISION_TONES, NOTE, detail_tables, main_tables, summary
 from afterclick.pages.terminal import table, text
 
 _STYLES = {"": "", "good": "green", "bad": "red", "warn": "yellow", "info": "blue"}
@@ -12,7 +12,7 @@ _STYLES = {"": "", "good": "green", "bad": "red", "warn": "yellow", "info": "blu
 def print_report(report: Report, console: Console) -> None:
     console.print(text(f"{report.kind.capitalize()} {report.name}", "bold"))
     console.print(text(summary(report)), end="\n\n")
-    for title, header, rows in [main_table(report), *detail_tables(report)]:
+    for title, header, rows in [*main_tables(report), *detail_tables(report)]:
         cells = [[text(cell.text, _STYLES[cell.tone]) for cell in row] for row in rows]
         console.print(table(title, header, cells, numeric=True))
     console.print(text(NOTE, "dim"))
