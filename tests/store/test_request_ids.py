@@ -5,6 +5,7 @@ from afterclick.settings import Settings
 from afterclick.store.database import open_database
 from afterclick.store.request_ids import RequestSigner, Served
 
+WHOLE = st.integers(0, 2**62)
 SERVED = Served("u", 1_700_000_000_000_000, "v3", "treatment", "test", None, 2, "a1", True, "home")
 
 
@@ -13,7 +14,7 @@ def signer(settings):
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(served=st.builds(Served, requested_at=st.integers(0, 2**62), trigger_id=st.none() | st.text()))
+@given(served=st.builds(Served, requested_at=WHOLE, period=WHOLE, trigger_id=st.none() | st.text()))
 def test_another_replica_reads_what_was_signed(local_settings, served):
     assert signer(local_settings).verify(signer(local_settings).sign(served), served.user_id) == served
 
