@@ -86,8 +86,8 @@ def score(bundle: Bundle, dataset: Dataset, frame: pd.DataFrame) -> pd.Series:
 def _text(frame: pd.DataFrame, name: str) -> pa.Array:
     if name not in frame:
         return pa.nulls(len(frame), pa.string())
-    # convert_dtypes turns 17850.0 back into 17850.
-    return pa.array(frame[name].convert_dtypes().astype("string"), pa.string())
+    # convert_dtypes turns 17850.0 back into 17850, and Arrow spells the rest as the log's reader does.
+    return pa.array(frame[name].convert_dtypes()).cast(pa.string())
 
 
 def _instants(frame: pd.DataFrame, default: int) -> pa.Array:

@@ -10,6 +10,7 @@ from afterclick.evaluation.results import Estimate
 from afterclick.metrics import Floats, Keys, Labels, has_both_classes, placements
 
 _RESAMPLES = 1000
+_FEWEST_USERS = 20  # resampling fewer understates the spread, to nothing for one; impressions stand in
 _MOST_GROUPS = 2000  # more users than this are resampled in whole groups, which estimates the same spread
 
 
@@ -27,7 +28,10 @@ def auc_difference(clicked: Labels, scores: Floats, base_scores: Floats, users: 
 def _resampled(clicked: Labels, placement: Floats, users: Keys) -> Estimate:
     value = float(placement[clicked].mean())
     influence = (placement - value) / np.where(clicked, clicked.sum(), (~clicked).sum())
-    by_group = np.bincount(np.unique(users, return_inverse=True)[1] % _MOST_GROUPS, weights=influence)
+    distinct, groups = np.unique(users, return_inverse=True)
+    if len(distinct) < _FEWEST_USERS:
+        groups = np.arange(len(users))
+    by_group = np.bincount(groups % _MOST_GROUPS, weights=influence)
     draws = np.random.default_rng(0).integers(len(by_group), size=(_RESAMPLES, len(by_group)))
     low, high = value + np.quantile(by_group[draws].sum(axis=1), [0.05, 0.95])
     return Estimate(value=value, low=low, high=high)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import pyarrow as pa
@@ -28,7 +29,7 @@ _EARLIER = pa.schema(
 @dataclass(frozen=True, eq=False)
 class Crowd:
     tables: Mapping[str, CountTable]  # by view
-    until: int  # covers the events known before this instant
+    until: int  # the server's events are counted up to this instant; a log's files may go on later
 
     @classmethod
     def empty(cls, until: int) -> Self:
@@ -41,7 +42,11 @@ class Crowd:
 
     def counts_as_of(self, instant: int, spec: FeatureSpec) -> int:
         """As the spec says, unless the refresh is behind: then recent windows end where the counts do."""
-        return min(spec.counts_as_of(instant), self.until // spec.refresh * spec.refresh)
+        return min(spec.counts_as_of(instant), max(self.until // spec.refresh * spec.refresh, self._newest))
+
+    @cached_property
+    def _newest(self) -> int:
+        return int(self.tables["item_stats"].times.max(initial=0))
 
     def save(self, location: Location) -> None:
         arrays = {

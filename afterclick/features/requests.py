@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from afterclick.data.schema import ASSEMBLED_EVENTS
 from afterclick.features.activity import CLICK, latest_clicks
 from afterclick.features.compiled import frozen
 from afterclick.features.keys import column_keys
@@ -47,8 +48,11 @@ def take_apart(events: pa.Table, spec: FeatureSpec) -> Tables:
 
 
 def _split(events: pa.Table, spec: FeatureSpec) -> Tables:
-    for i, column in enumerate(spec.context):  # renamed, so that no name from a config reaches SQL
-        values = events[column] if column in events.column_names else pa.nulls(len(events), pa.string())
+    # Renamed, so that no name from a config reaches SQL. An older model may name a column that the log lacks.
+    missing = pa.nulls(len(events), pa.string())
+    named = [events[name] if name in events.column_names else missing for name in spec.context]
+    events = events.select(ASSEMBLED_EVENTS.names)
+    for i, values in enumerate(named):
         events = events.append_column(f"context_{i}", values)
     context = ", ".join(f"min(context_{i}) AS context_{i}" for i in range(len(spec.context)))
     requests = query(_REQUESTS.format(context=context), events=events)

@@ -43,3 +43,9 @@ def test_one_class_has_no_estimate():
     _, first, second, user = shoppers(5, 2)
     assert auc_estimate(np.zeros(10, bool), first, user) is None
     assert auc_difference(np.ones(10, bool), first, second, user) is None
+
+
+def test_one_user_does_not_make_an_auc_certain():
+    random = np.random.default_rng(0)
+    estimate = auc_estimate(random.random(100) < 0.3, random.random(100), np.zeros(100, np.int64))
+    assert estimate.high - estimate.low > 0.15

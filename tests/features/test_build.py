@@ -204,3 +204,9 @@ def test_nothing_is_reused_once_an_item_has_changed(events, dataset, tmp_path):
     catalogue = [CATALOGUE[0] | {"category": "moved"}, *CATALOGUE[1:]]
     assert build(tmp_path / "same", events, previous=dataset).computed_from is not None
     assert build(tmp_path / "moved", events, previous=dataset, catalogue=catalogue).computed_from is None
+
+
+def test_files_that_go_on_after_the_servers_last_event_are_counted(events, dataset, tmp_path):
+    stale, whole = requests_of(build(tmp_path, events, received_before=START + HOUR)), requests_of(dataset)
+    for request_id, request in stale.items():
+        assert_same_features(request.features, whole[request_id].features)

@@ -54,7 +54,16 @@ def random_events(seed, *, requests=150, users=5, span=3 * DAY, late=0.2):
     return events
 
 
-def write_log(folder, events, *, partitions=1, catalogue=CATALOGUE, validation_from=None, test_from=None):
+def write_log(
+    folder,
+    events,
+    *,
+    partitions=1,
+    catalogue=CATALOGUE,
+    validation_from=None,
+    test_from=None,
+    received_before=None,
+):
     location = Location(str(folder))
     defaults = {"clicked": False, "purchased": False, "sampled": False}
     rows = [{**defaults, "part": 0 if row["event"] == "impression" else -1, **row} for row in events]
@@ -76,6 +85,7 @@ def write_log(folder, events, *, partitions=1, catalogue=CATALOGUE, validation_f
         test_from=test_from or last + 1,
         sampled=False,
         fingerprint="",
+        received_before=received_before,
     )
     return Log(location, summary)
 
