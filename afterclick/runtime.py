@@ -5,7 +5,9 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -50,6 +52,7 @@ def ray_session(
     """
     keep_local()
     os.environ.setdefault("RAY_AUTH_MODE", "token")
+    os.environ.setdefault("RAY_COLOR_PREFIX", "0")  # Ray would put colour codes into log files
     address = settings.ray_address
     if address is None:
         # A token in the environment, so that Ray writes none into the user's home folder.
@@ -65,10 +68,19 @@ def ray_session(
         options["runtime_env"] = {"worker_process_setup_hook": worker_setup}
     with ExitStack() as stack:
         if not ray.is_initialized():
+            callers_handler = signal.getsignal(signal.SIGTERM)
             stack.enter_context(
                 _joined(address, options) if address else _private_cluster(settings, cpus, options)
             )
+            _unwind_on_sigterm(callers_handler)
         yield address or ray.get_runtime_context().gcs_address
+
+
+def _unwind_on_sigterm(callers_handler: Any) -> None:
+    """Displace Ray's native handler, which prints a crash report and aborts any clean-up after 3 s."""
+    if threading.current_thread() is threading.main_thread():
+        exits = signal.getsignal(signal.SIGTERM)  # Ray's Python handler, which raises SystemExit
+        signal.signal(signal.SIGTERM, callers_handler if callable(callers_handler) else exits)
 
 
 def _use_loopback() -> None:
@@ -109,7 +121,7 @@ def _private_cluster(settings: Settings, cpus: int, options: dict[str, Any]) -> 
                 "local",
                 num_cpus=max(cpus, get_num_cpus()),
                 include_dashboard=False,
-                _temp_dir=str(folder),
+                _temp_dir=str(folder / "ray"),  # Ray opens its own folder to every user
                 _system_config={"enable_metrics_collection": False},
                 **options,
             )
@@ -119,7 +131,7 @@ def _private_cluster(settings: Settings, cpus: int, options: dict[str, Any]) -> 
         ray.shutdown()
         _end(processes)
         with suppress(OSError):  # a full disk must not hide the error that it caused
-            _keep_logs(folder / "session_latest" / "logs", settings.home / "logs" / "ray")
+            _keep_logs(folder / "ray/session_latest/logs", settings.home / "logs" / "ray")
         shutil.rmtree(folder, ignore_errors=True)
 
 

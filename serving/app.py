@@ -1,5 +1,6 @@
 """The Ray Serve application: one deployment, each replica of which holds every live model."""
 
+import gc
 import sys
 from typing import TYPE_CHECKING, Literal
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # PyTorch gives up the interpreter in every operation. At Python's default of 5 ms, a busy background thread
 # could hold up each of a request's hundred operations that long.
 _SWITCH_SECONDS = 0.0002
+_ALLOCATIONS_PER_COLLECTION = 50_000  # at the default of 700, collecting takes seconds of the imports
 
 
 class Arguments(BaseModel):
@@ -33,6 +35,7 @@ class Arguments(BaseModel):
 class Ranker:
     def __init__(self, arguments: Arguments, settings: Settings | None) -> None:
         keep_local()
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         # Imported here, so that building the application loads neither PyTorch nor Feast.
         from afterclick.serving.service import Service
         from afterclick.store.clock import start_clock
@@ -68,7 +71,7 @@ def application(arguments: Arguments, settings: Settings | None) -> serve.Applic
         max_queued_requests=limits.OPEN_RANK_REQUESTS,
         health_check_period_s=2,
         graceful_shutdown_wait_loop_s=0.1,
-        logging_config={"enable_access_log": False, "log_level": "WARNING"},
+        logging_config={"enable_access_log": False, "log_level": "ERROR"},
     )
     if arguments.replicas:
         deployment = deployment.options(num_replicas=arguments.replicas)

@@ -32,7 +32,7 @@ Amount = Annotated[float, Field(ge=0, le=limits.AMOUNT, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1, le=limits.CANDIDATES)]
 Timestamp = Annotated[AwareDatetime, Field(strict=False, ge=datetime(1970, 1, 1, tzinfo=UTC))]
 
-_FAULTS_SHOWN = 5
+_FAULTS_SHOWN, _FAULTS_LISTED = 5, 1000
 _DOCUMENTED = ConfigDict(use_attribute_docstrings=True)
 
 
@@ -45,6 +45,8 @@ class Message(BaseModel):
         try:
             return cls.model_validate_json(body)
         except ValidationError as error:
+            if error.error_count() > _FAULTS_LISTED:  # listing them would take far more memory than the body
+                raise InputError(f"body: {error.error_count():,} fields are unknown or wrong.") from None
             faults = error.errors(include_url=False, include_input=False, include_context=False)
             described = [f"{_path(fault['loc'])}: {fault['msg']}" for fault in faults[:_FAULTS_SHOWN]]
             raise InputError("; ".join(described)) from None

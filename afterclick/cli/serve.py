@@ -41,14 +41,14 @@ def serve(
     port = free_port(host, port)  # before the clock is set, which a server on that port would share
     start_clock(open_database(settings), clock)
 
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     output = sys.stdout
     with (
         suppress(KeyboardInterrupt),
         redirect_stdout(sys.stderr),  # what replicas print
         running_server(settings, host=host, port=port, replicas=replicas, clock=clock) as url,
     ):
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, signal.default_int_handler)
         status = read_status(open_deployments(settings))
         champion, warnings = status["champion"], status["warnings"]
         if champion is None:

@@ -46,6 +46,7 @@ def test_a_server_without_a_model_is_alive_but_not_ready(local_settings):
         ({"candidates": ["i1"] * (limits.CANDIDATES + 1)}, "candidates"),
         ({"candidate": ["i1"]}, "candidate"),
         ({"k": 0}, "k"),
+        (dict.fromkeys(map(str, range(2000))), "body"),
         ({"bids": {"i1": float("nan")}}, "bids.i1"),
         ({"bids": {"i1": -1}}, "bids.i1"),
         ({"context": {"device": {"nested": "x"}}}, "context.device"),
