@@ -30,4 +30,4 @@ features:
     - occupation
     - new_user_class_level
 model: {name: duin, preset: paper}
-train: {learning_rate: 0.001, embedding_learning_rate: 0.001, batch_size: 256}
+train: {muon: false, embedding_damping: 0, weight_decay: 0, learning_rate: 0.001, embedding_learning_rate: 0.001, batch_size: 256}

@@ -30,4 +30,4 @@ features:
   history: 30
   trigger_window: 8h
 model: {name: duin, preset: paper, explicit_length: 20}
-train: {learning_rate: 0.001, embedding_learning_rate: 0.001, batch_size: 256}
+train: {muon: false, embedding_damping: 0, weight_decay: 0, learning_rate: 0.001, embedding_learning_rate: 0.001, batch_size: 256}

@@ -1,12 +1,14 @@
 """Counts of any size, mapped by rank to [0, 1]."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 
 from afterclick.features.compiled import Array, compiled, frozen
 
-_QUANTILES = np.linspace(0, 1, 33)
+# Evenly spaced on a normal curve, because the tails of a count say more than its middle.
+_QUANTILES = [NormalDist().cdf(z) for z in np.linspace(-3.2, 3.2, 33)]
 _TOP = 0.85  # where values end when NaN, which goes to 1, needs room above them
 
 

@@ -11,25 +11,29 @@ from afterclick.errors import InputError
 class TrainConfig:
     __pydantic_config__ = {"extra": "forbid", "use_attribute_docstrings": True}  # noqa: RUF012
 
-    epochs: int = 8
+    epochs: int = 5
     """The most passes over the training data. Early stopping usually ends training sooner."""
-    batch_size: int = 512
-    """Impressions in one step of one worker. A request is never split between steps."""
-    learning_rate: float = 0.002
-    """Adam's rate for the dense weights."""
-    embedding_learning_rate: float = 0.002
+    batch_size: int = 2048
+    """Impressions in one step of one worker; fewer on a log too small for 50 such steps."""
+    learning_rate: float = 0.008
+    """The rate for the dense weights."""
+    embedding_learning_rate: float = 0.03
     """Adam's rate for the large embedding tables."""
-    weight_decay: float = 0.01
+    embedding_damping: float = 0.1
+    """An id with less gradient than this in a step moves less, so rare ids stay small. 0 is plain Adam."""
+    muon: bool = True
+    """Train the wide matrices with Muon. False uses Adam for everything, as the papers do."""
+    weight_decay: float = 0.1
     """Decoupled decay of the dense weight matrices."""
     averaging: float = 0.25
     """Keep a running average of the weights over about this share of the latest steps. 0 turns it off."""
-    checks_per_epoch: int = 3
+    checks_per_epoch: int = 2
     """How often the model is validated and checkpointed. A small log gets fewer checks."""
     patience: int = 2
     """Stop after this many checks in a row without a better validation AUC."""
     negative_rate: float = 1.0
     """The share of unclicked impressions to train on. Scores stay calibrated."""
-    min_count: int = 5
+    min_count: int = 20
     """An id seen fewer times than this in training shares the embedding of unknown ids."""
     seed: int = 0
     """The same seed, data and workers give the same model on the same CPU."""
@@ -45,6 +49,7 @@ class TrainConfig:
             self._require(name, 0 < getattr(self, name) < math.inf, "above 0")
         for name in ("weight_decay", "averaging"):
             self._require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")
+        self._require("embedding_damping", 0 <= self.embedding_damping < math.inf, "at least 0")
         self._require("negative_rate", 0 < self.negative_rate <= 1, "above 0 and at most 1")
         self._require("seed", 0 <= self.seed < 2**63, "from 0 to 2^63 - 1")
 

@@ -4,6 +4,7 @@ import hashlib
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -27,6 +28,7 @@ from afterclick.training.team import ALONE, Team
 from afterclick.training.validation import Validation
 
 _FEWEST_STEPS_BETWEEN_CHECKS = 50  # closer checks differ mostly by noise, which would stop training early
+_SMALLEST_STEP = 128
 
 
 def train(
@@ -41,6 +43,9 @@ def train(
     progress: Progress = silent,
 ) -> tuple[Ranker, list[CurvePoint]]:
     """The model that did best on validation data, and the learning curve. Every worker of a team calls it."""
+    # A model learns by steps, and a small log would give it too few of the usual size.
+    small_step = sum(shard.impressions for shard in dataset.shards("train")) // _FEWEST_STEPS_BETWEEN_CHECKS
+    config = replace(config, batch_size=min(config.batch_size, max(_SMALLEST_STEP, small_step // team.size)))
     bound = encoder.bind(dataset.catalogue())
     validation = Validation(dataset, bound, device, team)
     schedule = Schedule(dataset.shards("train"), config, validation.click_rate, team)

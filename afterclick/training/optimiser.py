@@ -1,4 +1,7 @@
-"""Adam for a network with large embedding tables, on one worker or many."""
+"""Adam and Muon for a network with large embedding tables, on one worker or many."""
+
+import math
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -7,10 +10,14 @@ from afterclick.training.config import TrainConfig
 from afterclick.training.team import ALONE, Team
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
+_MUON_WIDTH = 64  # narrower matrices gain less than Muon costs
 
 
 class Optimiser:
     """AdamW on the dense weights, and Adam on just those rows of the sparse tables that a step touched.
+
+    With `train.muon`, the wide matrices follow their orthogonalised momentum instead. Counts are strongly
+    correlated, and a step of like-shaped requests has one loud direction; Muon hears the quiet ones too.
 
     The dense weights become views of one flat tensor, so they take a few operations and one all-reduce
     however many there are. Unlike `torch.optim.SparseAdam`, nothing here makes the host wait for a GPU.
@@ -18,6 +25,8 @@ class Optimiser:
 
     def __init__(self, network: nn.Module, config: TrainConfig, team: Team = ALONE) -> None:
         self._config, self._team = config, team
+        # Plain Adam moves an id seen once as far as one seen a thousand times, and so memorises rare ids.
+        self._damping = _EPSILON + config.embedding_damping / (config.batch_size * team.size)
         embeddings = (m for m in network.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag))
         sparse = {id(module.weight) for module in embeddings if module.sparse}
         weights = [weight for weight in network.parameters() if weight.requires_grad]
@@ -28,6 +37,12 @@ class Optimiser:
         nn.utils.vector_to_parameters(self._flat, self._dense)
         decay = 1 - config.learning_rate * config.weight_decay
         self._decay = torch.cat([w.new_full((w.numel(),), decay if w.dim() > 1 else 1) for w in self._dense])
+        ends = accumulate(weight.numel() for weight in self._dense)
+        self._wide = [
+            (slice(end - weight.numel(), end), weight.shape)
+            for weight, end in zip(self._dense, ends, strict=True)
+            if config.muon and weight.dim() == 2 and min(weight.shape) >= _MUON_WIDTH
+        ]
         # The running mean of each gradient, and of its square.
         self.moments = [(torch.zeros_like(w), torch.zeros_like(w)) for w in (self._flat, *self._tables)]
 
@@ -38,7 +53,10 @@ class Optimiser:
             [(torch.zeros_like(w) if w.grad is None else w.grad).flatten() for w in self._dense]
         )
         self._team.add_up(dense)
-        direction = _adam_direction(dense, *self.moments[0], number)
+        direction = _adam_direction(dense, *self.moments[0], number, _EPSILON)
+        for span, shape in self._wide:
+            momentum = dense[span].lerp(self.moments[0][0][span], _BETA_1)
+            direction[span] = _orthogonalised(momentum.view(shape)).flatten()
         self._flat.mul_(self._decay).sub_(direction, alpha=self._config.learning_rate)
 
         touched = self._team.concatenate([part for table in self._tables for part in _touched(table)])
@@ -47,7 +65,7 @@ class Optimiser:
         ):
             rows, gradients = _summed_by_row(rows, gradients, len(table))
             mean, square = (moment.index_select(0, rows) for moment in moments)
-            direction = _adam_direction(gradients, mean, square, number)
+            direction = _adam_direction(gradients, mean, square, number, self._damping)
             moved = table.index_select(0, rows).sub_(direction, alpha=self._config.embedding_learning_rate)
             for whole, part in zip((table, *moments), (moved, mean, square), strict=True):
                 whole.index_copy_(0, rows, part)
@@ -56,12 +74,26 @@ class Optimiser:
             weight.grad = None
 
 
-def _adam_direction(gradient: Tensor, mean: Tensor, square: Tensor, step: int) -> Tensor:
+def _adam_direction(gradient: Tensor, mean: Tensor, square: Tensor, step: int, epsilon: float) -> Tensor:
     """Update the moments in place, and return the step to take at a learning rate of 1."""
     mean.lerp_(gradient, 1 - _BETA_1)
     square.mul_(_BETA_2).addcmul_(gradient, gradient, value=1 - _BETA_2)
-    spread = square.div(1 - _BETA_2**step).sqrt_().add_(_EPSILON)
+    spread = square.div(1 - _BETA_2**step).sqrt_().add_(epsilon)
     return mean.div(1 - _BETA_1**step).div_(spread)
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """Muon's Newton-Schulz iteration (Jordan et al., 2024), scaled to the size of a typical Adam step.
+
+    `torch.optim.Muon` does this in bfloat16, which most CPUs only emulate.
+    """
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonalised(matrix.T).T
+    x = matrix / (matrix.norm() + _EPSILON)
+    for _ in range(5):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.mul_(0.2 * math.sqrt(matrix.shape[1]))
 
 
 def _touched(table: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,7 @@ from afterclick.training.config import TrainConfig
 from afterclick.training.team import ALONE, Team
 
 _SORTED_STEPS = 16  # requests are sorted by shape within this many steps: more pads less, and mixes less
-_MOST_PADDING = 4  # a step that padding would grow more than this is taken in several passes
+_MOST_PADDING = 4  # a half that padding would grow more than this is taken in several passes
 
 
 class Schedule:
@@ -61,20 +61,26 @@ class Schedule:
             features = features.keep_candidates(lucky | features.clicked | features.purchased)
         lengths = np.diff(features.offsets)
         requests = _deal(lengths, features.shapes, self._shard_steps[shard], random)
-        slots = _MOST_PADDING * self._config.batch_size
+        slots = _MOST_PADDING * self._config.batch_size // 2
         for step in steps:
-            yield [features.take(chunk) for chunk in chunks(requests[step], lengths, slots)]
+            yield [features.take(chunk) for half in requests[step] for chunk in chunks(half, lengths, slots)]
 
 
-def _deal(lengths: Indices, shapes: Indices, steps: int, random: np.random.Generator) -> list[Indices]:
-    """Shuffle requests into steps of about equal impressions, with requests of like shape together."""
+def _deal(lengths: Indices, shapes: Indices, steps: int, random: np.random.Generator) -> list[list[Indices]]:
+    """Shuffle requests into steps of about equal impressions, each of two halves that need little padding.
+
+    One half has small requests and the other large ones. Shape goes with click rate, so a step of just one
+    shape would pull the model aside.
+    """
     order = random.permutation(np.flatnonzero(lengths))
 
-    def step_of(order: Indices) -> Indices:
-        return (np.cumsum(lengths[order]) - lengths[order]) * steps // max(1, lengths.sum())
+    def half_of(order: Indices) -> Indices:
+        return (np.cumsum(lengths[order]) - lengths[order]) * 2 * steps // max(1, lengths.sum())
 
-    pool = step_of(order) // _SORTED_STEPS
-    # Pools rise and fall in turn, so that a step which straddles two holds their alike ends.
+    pool = half_of(order) // (2 * _SORTED_STEPS)
+    # Pools rise and fall in turn, so that a half which straddles two holds their alike ends.
     order = order[np.lexsort((np.where(pool % 2, -1, 1) * shapes[order], pool))]
-    dealt = np.split(order, np.searchsorted(step_of(order), np.arange(1, steps)))
+    halves = np.split(order, np.searchsorted(half_of(order), np.arange(1, 2 * steps)))
+    pools = (halves[first : first + 2 * _SORTED_STEPS] for first in range(0, 2 * steps, 2 * _SORTED_STEPS))
+    dealt = [[sorted_[i], sorted_[-1 - i]] for sorted_ in pools for i in range(len(sorted_) // 2)]
     return [dealt[step] for step in random.permutation(steps)]

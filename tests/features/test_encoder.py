@@ -34,7 +34,7 @@ def test_a_count_that_never_varied_in_training_stays_silent():
 
 def test_a_count_that_is_nearly_always_zero_keeps_its_tail():
     low, middle, high = scaled([0] * 10_000 + list(range(1, 101)), [10, 50, 90])
-    assert high - middle == pytest.approx(middle - low, abs=0.05) != 0
+    assert high - middle > 0.1 < middle - low
 
 
 def test_unknown_ids_differ_from_padding(dataset):

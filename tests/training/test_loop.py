@@ -17,7 +17,9 @@ from afterclick.training.validation import fit_offset
 from tests.support.datasets import relabelled
 
 DIN = ModelConfig(name="din")
-QUICK = TrainConfig(epochs=1, batch_size=128, gpu=False)  # some 120 steps, and so three checks
+QUICK = TrainConfig(
+    checks_per_epoch=3, epochs=1, batch_size=128, gpu=False
+)  # some 120 steps, and so three checks
 
 
 @pytest.fixture(scope="module")

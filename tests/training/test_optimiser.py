@@ -7,7 +7,7 @@ from torch import nn
 from afterclick.training.config import TrainConfig
 from afterclick.training.optimiser import Optimiser
 
-CONFIG = TrainConfig(learning_rate=0.01, embedding_learning_rate=0.05, weight_decay=0.5)
+CONFIG = TrainConfig(learning_rate=0.01, embedding_learning_rate=0.05, weight_decay=0.5, embedding_damping=0)
 
 
 @pytest.fixture
@@ -39,3 +39,27 @@ def test_a_step_without_gradients_leaves_the_tables_alone(network):
     before = network[0].weight.clone()
     Optimiser(network, CONFIG).step(1)
     assert torch.equal(network[0].weight, before)
+
+
+@pytest.mark.parametrize("shape", [(64, 100), (100, 64)])
+def test_wide_matrices_take_the_steps_of_pytorchs_muon(shape):
+    torch.manual_seed(0)
+    layer = nn.Linear(*shape, bias=False)
+    twin, start = copy.deepcopy(layer), layer.weight.detach().clone()
+    ours = Optimiser(layer, CONFIG)
+    theirs = torch.optim.Muon([twin.weight], 0.01, 0.5, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+    for step in range(1, 4):
+        layer.weight.grad = torch.randn_like(start)
+        twin.weight.grad = layer.weight.grad.clone()
+        ours.step(step)
+        theirs.step()
+    assert (layer.weight - twin.weight).norm() < 0.03 * (twin.weight - start).norm()  # theirs is in bfloat16
+
+
+def test_an_id_with_little_evidence_moves_little(network):
+    before, config = network[0].weight.clone(), TrainConfig()
+    gradient = torch.tensor([[0.01] * 4, [10.0] * 4]) / config.batch_size
+    network[0].weight.grad = torch.sparse_coo_tensor([[0, 1]], gradient, before.shape, check_invariants=True)
+    Optimiser(network, config).step(1)
+    rare, common = (before - network[0].weight)[:2, 0].tolist()
+    assert 0 < rare < 0.1 * common and common == pytest.approx(config.embedding_learning_rate, rel=0.02)

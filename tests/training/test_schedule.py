@@ -42,11 +42,18 @@ def test_epochs_differ_and_resume_anywhere(shards):
 
 
 def test_steps_are_near_the_batch_size_with_little_padding(shards):
-    passes = [features for step in Schedule(shards, CONFIG, 0.1).steps() for features in step]
-    sizes = [len(features.items) for features in passes]
-    padded = [features.requests * np.diff(features.offsets).max() for features in passes]
+    steps = list(Schedule(shards, CONFIG, 0.1).steps())
+    sizes = [sum(len(features.items) for features in step) for step in steps]
+    padded = [features.requests * np.diff(features.offsets).max() for step in steps for features in step]
     assert np.median(sizes) == pytest.approx(CONFIG.batch_size, rel=0.1)
     assert sum(padded) < 1.15 * sum(sizes)
+
+
+def test_a_step_mixes_small_requests_with_large_ones(shards):
+    shapes = np.concatenate([shard.features().shapes for shard in shards])
+    low, high = np.quantile(shapes, [0.3, 0.7])
+    steps = [np.concatenate([f.shapes for f in step]) for step in Schedule(shards, CONFIG, 0.1).steps()]
+    assert np.mean([step.min() <= high and step.max() >= low for step in steps]) > 0.95
 
 
 def test_down_sampling_keeps_every_click(shards):
