@@ -45,10 +45,22 @@ def rebased(live: pa.Table, old: pa.Table, new: pa.Table) -> pa.Table:
         else new[name]
         for name in new.column_names
     }
+    # An item that is new to the data set is available only by default, which must not undo its withdrawal.
+    stays_withdrawn = pc.and_(_has(_withdrawn(live), new), pc.invert(_has(_withdrawn(old), new)))
+    changes["available"] = pc.if_else(stays_withdrawn, None, changes["available"])
     # An unavailable item is never dropped, since a caller may offer one that the catalogue does not know.
     dropped = pc.and_(_has(old, live), pc.invert(_has(new, live)))
-    kept = live.filter(pc.invert(pc.and_(dropped, live["available"].fill_null(True))))
-    return _overlaid(kept, pa.table(changes))
+    withdrawn = pc.or_(_has(_withdrawn(live), live), _has(_withdrawn(old), live))
+    return _overlaid(live.filter(pc.or_(pc.invert(dropped), withdrawn)), pa.table(changes))
+
+
+def next_base(old: pa.Table, new: pa.Table) -> pa.Table:
+    """The next rebase's `old`. It remembers what the files withdrew, so that they can bring that back."""
+    return _overlaid(_withdrawn(old), new)
+
+
+def _withdrawn(items: pa.Table) -> pa.Table:
+    return items.select(["item_id", "available"]).filter(pc.invert(items["available"]))
 
 
 def _overlaid(items: pa.Table, changes: pa.Table) -> pa.Table:

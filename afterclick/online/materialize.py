@@ -6,7 +6,7 @@ from afterclick.clock import micros
 from afterclick.config.attribution import AttributionConfig
 from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Dataset
-from afterclick.online.catalogue import rebased
+from afterclick.online.catalogue import next_base, rebased
 from afterclick.online.histories import HistoryWriter
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.online.recovery import HISTORIES_LOCK, Recovery
@@ -55,7 +55,7 @@ def _publish(
         items = rebased(live, old, own_items)
         if not published["catalogue"] or not items.equals(live):  # a new one makes every replica reload
             published["catalogue"] = files.save_items(items)
-        published["base_catalogue"] = files.save_items(own_items)
+        published["base_catalogue"] = files.save_items(next_base(old, own_items))
 
         base = files.save_crowd(crowd)
         before = published["crowds"].get(spec.crowd_key, CrowdVersions(base=base, latest=base, clock_epoch=0))

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from afterclick.cli.online import app
 from afterclick.data.schema import ITEMS
 from afterclick.errors import InputError
-from afterclick.online.catalogue import rebased, update_catalogue
+from afterclick.online.catalogue import next_base, rebased, update_catalogue
 from afterclick.online.materialize import materialize
 
 
@@ -68,3 +68,16 @@ def test_columns_that_only_an_older_model_reads_stay():
     old = items(a=1).append_column("colour", [["red"]])
     merged = rebased(old, old, items(a=1).append_column("size", [["XL"]]))
     assert merged.select(["colour", "size"]).to_pylist() == [{"colour": "red", "size": "XL"}]
+
+
+@pytest.mark.parametrize("old", [items(), items(other=1)])
+def test_a_withdrawn_item_stays_so_when_a_data_set_first_has_it(old):
+    assert rebased(items(a=-1), old, items(a=1))["available"].to_pylist() == [False]
+
+
+@pytest.mark.parametrize("meanwhile", [items(), pa.Table.from_pylist([{"item_id": "a"}], ITEMS)])
+def test_an_item_that_the_file_withdrew_returns_only_when_the_file_offers_it_again(meanwhile):
+    live = base = items(a=-1)
+    for new, available in ((meanwhile, False), (meanwhile, False), (items(a=1), True)):
+        live, base = rebased(live, base, new), next_base(base, new)
+        assert live["available"].to_pylist() == [available]
