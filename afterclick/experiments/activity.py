@@ -14,7 +14,6 @@ from sqlalchemy import Connection, Double, Engine, Select, case, cast, func, sel
 from afterclick.clock import DAY
 from afterclick.experiments.statistics import Column, Sample
 from afterclick.store.attribution import WINDOW
-from afterclick.store.clock import MAX_SKEW
 from afterclick.store.database import reading
 from afterclick.store.deployment_state import HOLDOUT, Experiment, Holdout
 from afterclick.store.tables import AMOUNTS, COUNTS, orders, user_days
@@ -70,6 +69,11 @@ class Activity:
         }
 
     @cached_property
+    def request_days(self) -> Indices:
+        """The days on which anyone made a request, in order."""
+        return np.unique(self.day[self.scenario != NO_SCENARIO])
+
+    @cached_property
     def _members(self) -> list[Indices]:
         return [np.flatnonzero(self.arm == index) for index in range(len(self.arms))]
 
@@ -96,10 +100,10 @@ def read_activity(engine: Engine, study: Experiment | Holdout) -> Activity:
     earlier_user, buyer = _index(earlier["user_id"], user_ids), _index(bought["user_id"], user_ids)
     bought_at, value = bought["timestamp"].to_numpy(), bought["value"].to_numpy()
     before = {name: _sum_by(earlier_user, column, users) for name, column in _columns(earlier).items()}
-    before["total_gmv"] = _sum_by(buyer, value * (bought_at < start - MAX_SKEW), users)
+    before["total_gmv"] = _sum_by(buyer, value * (bought_at < start), users)
 
     # Each order since its buyer enrolled becomes a row of its own, with nothing in it but total GMV.
-    counted = bought_at >= enrolled_at[buyer] - MAX_SKEW  # a client's clock may be behind
+    counted = bought_at >= enrolled_at[buyer]
     extra = (0, int(counted.sum()))
     sums = {name: np.pad(column, extra) for name, column in _columns(rows).items()}
     sums["total_gmv"] = np.pad(value[counted], (len(rows), 0))

@@ -81,8 +81,10 @@ def _looks(activity: Activity, metrics: list[str], stride: int) -> dict[str, lis
     looks: dict[str, list[Look]] = {arm: [] for arm in activity.arms[1:]}
     if not len(activity.day):
         return looks
-    first, last = int(activity.first_day.min()), int(activity.day[activity.scenario != NO_SCENARIO].max())
-    for day in [*range(first + stride - 1, last, stride), last]:
+    first, last = activity.request_days[[0, -1]].tolist()
+    # Stretches without requests get no look. A switch from the replay clock can leave years of them.
+    ends = first + (np.unique((activity.request_days - first) // stride) + 1) * stride - 1
+    for day in np.minimum(ends, last).tolist():
         # The last look takes in orders placed after the last request, and so equals the headline.
         samples = activity.samples(sums_behind(metrics), through_day=day if day < last else None)
         date, users = to_datetime(day * DAY).date().isoformat(), np.count_nonzero(activity.first_day <= day)

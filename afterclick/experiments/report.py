@@ -11,7 +11,7 @@ from afterclick.experiments import analysis
 from afterclick.experiments.activity import OTHERS, SUMS, Activity, read_activity
 from afterclick.experiments.metrics import METRICS
 from afterclick.experiments.results import Arm, Report
-from afterclick.experiments.statistics import Sample, check_sample_ratio
+from afterclick.experiments.statistics import Sample, check_sample_ratio, readiness
 from afterclick.experiments.verdict import judge_experiment, judge_holdout, withheld
 from afterclick.store.deployment import Deployments
 from afterclick.store.deployment_state import HOLDOUT, Experiment, Holdout, State
@@ -35,15 +35,18 @@ def build_report(state: State, study: Experiment | Holdout, activity: Activity, 
     comparisons = {arm: analysis.compare(by_metric, study.metric) for arm, by_metric in lifts.items()}
     for arm, looks in analysis.daily_looks(activity, study.metric).items():
         comparisons[arm].timeline = looks
+    baseline, *others = samples.values()
+    ready = min(readiness(METRICS[study.metric], baseline, sample) for sample in others)
+    days = min(activity.days, len(activity.request_days))  # days without traffic say nothing about its pace
     versions: dict[str, str | None]
     if isinstance(study, Experiment):
         versions, shares = dict(study.arms), [study.share] * len(study.arms)
-        verdict = judge_experiment(comparisons, study.metric, activity.days, study.running)
+        verdict = judge_experiment(comparisons, study.metric, days, study.running, ready)
     else:
         versions = {HOLDOUT: study.version, OTHERS: state.champion if study.running else None}
         shares = [study.share, 1 - study.share]
         comparisons[OTHERS].weeks = analysis.weekly_looks(activity, study.metric)[OTHERS]
-        verdict = judge_holdout(comparisons[OTHERS], study.metric, activity.days, study.running)
+        verdict = judge_holdout(comparisons[OTHERS], study.metric, days, study.running, ready)
     sample_ratio = check_sample_ratio(list(users.values()), shares)
     if sample_ratio.mismatch:
         verdict = withheld(sample_ratio, users)

@@ -42,15 +42,12 @@ def estimate_lift(metric: Metric, control: Sample, treatment: Sample, alpha: flo
     """The treatment's relative change over the control, or None where there is too little data."""
     arms = (control, treatment)
     sizes = [len(arm.during[metric.numerator]) for arm in arms]
-    if min(sizes) < MIN_CONTRIBUTORS:
+    if readiness(metric, control, treatment) < 1:
         return None
     sums = {"numer": metric.numerator} | ({"denom": metric.denominator} if metric.denominator else {})
     columns = [{role: arm.during[name] for role, name in sums.items()} for arm in arms]
     contributors = [np.count_nonzero(arm["numer"]) for arm in columns]
-    # Judged on both arms together, so that a treatment which loses all its clicks is still caught.
-    if sum(contributors) * min(sizes) < MIN_CONTRIBUTORS * sum(sizes) or not contributors[0]:
-        return None
-    if metric.denominator and not all(arm["denom"].any() for arm in columns):
+    if not contributors[0] or (metric.denominator and not all(arm["denom"].any() for arm in columns)):
         return None
 
     with_history = min(np.count_nonzero(arm.before[name]) for arm in arms for name in sums.values())
@@ -72,6 +69,15 @@ def estimate_lift(metric: Metric, control: Sample, treatment: Sample, alpha: flo
     low = max(-1.0, min(lift - margin, (1 + lift) / factor - 1))
     high = max(lift + margin, (1 + lift) * factor - 1)
     return Lift(lift=lift, low=low, high=high) if math.isfinite(high) else None
+
+
+def readiness(metric: Metric, control: Sample, treatment: Sample) -> float:
+    """The share that the arms have of the data that an interval needs."""
+    columns = [arm.during[metric.numerator] for arm in (control, treatment)]
+    sizes = [len(column) for column in columns]
+    # Judged on both arms together, so that a treatment which loses all its clicks is still caught.
+    contributors = sum(int(np.count_nonzero(column)) for column in columns)
+    return contributors * min(sizes) / (MIN_CONTRIBUTORS * max(1, sum(sizes)))
 
 
 def sequential_bound(users: float, alpha: float) -> float:

@@ -11,6 +11,8 @@ WORTHWHILE_GAIN = 0.01
 # A treatment is clearly harmful once a whole interval lies below a loss of this size.
 CLEAR_HARM = 0.02
 
+_NEAR_TOTAL_LOSS = -0.99  # a total one has no logarithm
+
 Lifts = Mapping[str, Lift | None]
 
 
@@ -41,9 +43,12 @@ def withheld(sample_ratio: SampleRatio, users: Mapping[str, int]) -> Verdict:
 
 
 def judge_experiment(
-    comparisons: Mapping[str, Comparison], metric: str, days: float, running: bool
+    comparisons: Mapping[str, Comparison], metric: str, days: float, running: bool, readiness: float = 0
 ) -> Verdict:
-    """Ship the best treatment that wins and harms nobody. Stop when every treatment has failed."""
+    """Ship the best treatment that wins and harms nobody. Stop when every treatment has failed.
+
+    `readiness` is the share that there is of the data that a first interval needs.
+    """
     failures = {arm: why for arm, result in comparisons.items() if (why := _failure(result, metric))}
     if len(failures) == len(comparisons):
         reasons = "; ".join(f"{arm} {why}" for arm, why in failures.items())
@@ -55,7 +60,7 @@ def judge_experiment(
         if arm not in failures and (lift := result.lifts[metric])
     }
     if not hopefuls:
-        return _too_early(metric, running)
+        return _too_early(metric, days, running, readiness)
     if winners := [arm for arm, lift in hopefuls.items() if lift.low > 0]:
         arm = max(winners, key=lambda arm: hopefuls[arm].lift)
         sentence = f"Ship {arm}: it {_effect(metric, hopefuls[arm])}, and no guardrail shows harm"
@@ -66,14 +71,16 @@ def judge_experiment(
     return _undecided(f"the lift of {arm}", metric, hopefuls[arm], days, running)
 
 
-def judge_holdout(comparison: Comparison, metric: str, days: float, running: bool) -> Verdict:
+def judge_holdout(
+    comparison: Comparison, metric: str, days: float, running: bool, readiness: float = 0
+) -> Verdict:
     """Say what everything shipped since the holdout began has added up to."""
     lift = comparison.lifts[metric]
     subject = "what the other users were shown"
     if harm := _harm(comparison, metric):
         return Verdict(decision="worse", verdict=f"Worse than the holdout: {subject} {harm}.")
     if lift is None:
-        return _too_early(metric, running)
+        return _too_early(metric, days, running, readiness)
     if lift.low > 0:
         return Verdict(
             decision="better", verdict=f"Better than the holdout: {subject} {_effect(metric, lift)}."
@@ -107,8 +114,12 @@ def _harm(comparison: Comparison, metric: str) -> str | None:
     return None
 
 
-def _too_early(metric: str, running: bool) -> Verdict:
+def _too_early(metric: str, days: float, running: bool, readiness: float) -> Verdict:
     lack = f"too little data to estimate {METRICS[metric].title}"
+    if running and 0 < readiness < 1:
+        days_left = days * (1 / readiness - 1)
+        sentence = f"Keep running for {_roughly(days_left)}, or longer: there is still {lack}."
+        return Verdict(decision="continue", verdict=sentence, days_left=round(days_left, 1))
     if running:
         return Verdict(decision="continue", verdict=f"Keep running: there is still {lack}.")
     return Verdict(decision="inconclusive", verdict=f"Inconclusive: it ended with {lack}.")
@@ -121,7 +132,7 @@ def _undecided(subject: str, metric: str, lift: Lift, days: float, running: bool
             decision="inconclusive", verdict=f"Inconclusive: {finding} ended at {_interval(lift)}."
         )
     # If the estimate holds, the interval must shrink until it excludes zero or a worthwhile gain.
-    estimate, goal = math.log1p(lift.lift), math.log1p(WORTHWHILE_GAIN)
+    estimate, goal = math.log1p(max(lift.lift, _NEAR_TOTAL_LOSS)), math.log1p(WORTHWHILE_GAIN)
     half_width = math.log1p(lift.high) - estimate
     days_left = days * max(0.0, (half_width / max(abs(estimate), goal - estimate)) ** 2 - 1)
     sentence = f"Keep running for {_roughly(days_left)}: {finding} is {_interval(lift)} so far."

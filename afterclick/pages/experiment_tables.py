@@ -1,5 +1,6 @@
 """A study's report laid out as tables of text, which the terminal and the console both show."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -137,12 +138,12 @@ def _weeks(report: Report) -> Table:
     shown = list(dict.fromkeys([report.metric, "gmv"]))
     rows = [
         [
-            Cell(f"Week {week}"),
+            Cell(f"Week {math.ceil(look.days / 7)}"),
             Cell(look.date),
             Cell(number(look.users)),
             *(_lift(name, look.lifts[name]) for name in shown),
         ]
-        for week, look in enumerate(comparison.weeks, start=1)
+        for look in comparison.weeks
     ]
     return Table("Cumulative lift", ["", "until", "users", *(METRICS[name].title for name in shown)], rows)
 

@@ -17,6 +17,7 @@ from afterclick.store.watermark import LOG_LOCK, SEALED, end_of_log
 
 MAX_SKEW = 5 * MINUTE  # how far ahead a client's clock may be
 MAX_JUMP = 30 * DAY  # how far into the future one timestamp may move the replay clock
+MAX_PAUSE = 10 * MINUTE  # a replay that was idle for longer starts again where it left off
 
 
 class ClockState(NamedTuple):
@@ -36,14 +37,19 @@ def clock_state(connection: Connection) -> ClockState:
 
 
 def start_clock(engine: Engine, kind: str) -> None:
-    """Choose "wall" or "replay" for everyone. A replay that has logged events goes on."""
+    """Choose "wall" or "replay" for everyone. A replay that has logged events resumes."""
     with writing(engine, lock=LOG_LOCK) as connection:
         hold_until_commit(connection, "clock")
         state, replay, end = clock_state(connection), kind == "replay", end_of_log(connection)
         if not replay and end > wall_clock() + MAX_SKEW:
             raise InputError(f"The event log runs until {iso(end)}, in the future. Use --clock replay.")
-        if replay != state.replay or (replay and not end):
-            _set(connection, replay, (replay and max(end, _END_OF_DATA.get(connection))) or wall_clock())
+        start = max(end, _END_OF_DATA.get(connection))
+        if replay and state.replay and end:
+            left_off = max(start, state.reached)
+            if wall_clock() + state.offset - left_off > MAX_PAUSE:
+                _set(connection, True, left_off)
+        elif replay or state.replay:
+            _set(connection, replay, (replay and start) or wall_clock())
 
 
 def note_end_of_data(engine: Engine, end: int) -> None:
@@ -87,16 +93,19 @@ class SharedClock:
                 self._pull()  # another replica may just have jumped
         return self.arrivals([timestamp])[0]
 
-    def arrivals(self, timestamps: Sequence[int | None]) -> list[int]:
-        """When things sent together count as arriving: now, but on a replay at their own time unless late."""
+    def arrivals(self, timestamps: Sequence[int | None], earliest: int = 0) -> list[int]:
+        """When things sent together count as arriving: now, but on a replay at their own time unless late.
+
+        None arrives before `earliest`, and on a replay neither does whatever is sent after them.
+        """
         latest = max((timestamp for timestamp in timestamps if timestamp is not None), default=0)
         limit = max(self(), self._wall()) + (MAX_JUMP if self.replay else MAX_SKEW)
         if latest > limit:
             raise InputError(f"timestamp: too far in the future; the latest allowed is {iso(limit)}.")
         if not self.replay:
-            return [self()] * len(timestamps)
+            return [max(self(), earliest)] * len(timestamps)
         with self._lock:
-            state, wall = self._state, self._wall()
+            state, wall = self._state._replace(reached=max(self._state.reached, earliest)), self._wall()
             offset = max(state.offset, latest - wall)
             late = state.reached + 1
             now = max(wall + offset, late)

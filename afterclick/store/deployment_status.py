@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from sqlalchemy import func, select
+
 from afterclick.clock import DAY, iso
 from afterclick.store.database import reading
 from afterclick.store.deployment import Deployments, Replica
 from afterclick.store.deployment_state import State, Study
 from afterclick.store.published import PUBLISHED
+from afterclick.store.tables import events
 from afterclick.store.watermark import end_of_log
 
 RECENT_CHANGES = 20
@@ -55,12 +58,19 @@ def _staleness(deployments: Deployments, state: State, *, is_serving: bool) -> s
     now = deployments.clock()
     with reading(deployments.engine) as connection:
         crowds, last_received = PUBLISHED.get(connection)["crowds"], end_of_log(connection)
+        first_received = connection.scalar(select(func.min(events.c.received_at))) or 0
     for spec in state.live_specs:
         if counts := crowds.get(spec.crowd_key):
             last_event, refreshed = max(counts["base"]["until"], last_received), counts["latest"]["until"]
             if now - last_event > QUIET_FOR:
                 return (
                     f"the latest event is from {iso(last_event)}. For old data, use `serve --clock replay`."
+                )
+            # A few events to try the server out do not make old data fresh.
+            if first_received - counts["base"]["until"] > QUIET_FOR > now - first_received:
+                return (
+                    f"the data ends at {iso(counts['base']['until'])}, and events resume only at "
+                    f"{iso(first_received)}. To rehearse, use `serve --clock replay` in a new home."
                 )
             if now - refreshed > MISSED_REFRESHES * spec.refresh:
                 advice = "See the server's log." if is_serving else "A running server refreshes them."

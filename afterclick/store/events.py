@@ -8,7 +8,7 @@ from sqlalchemy.exc import IntegrityError
 
 from afterclick.store.attribution import credit_conversions, event_sums
 from afterclick.store.bulk import run_with_rows
-from afterclick.store.clock import SharedClock
+from afterclick.store.clock import MAX_SKEW, SharedClock
 from afterclick.store.database import writing
 from afterclick.store.locks import hold_users_until_commit
 from afterclick.store.request_ids import RequestSigner, Served
@@ -88,7 +88,7 @@ class EventLog:
             requests = [served[event.request_id, event.user_id] for event in fresh]
             rows = self._stamped(connection, fresh, requests, earliest)
             run_with_rows(connection, _INSERT, rows)
-            purchases = [(r.user_id, r.timestamp, r.value or 0.0) for r in rows if r.event == "purchase"]
+            purchases = [(r.user_id, _ordered_at(r), r.value or 0.0) for r in rows if r.event == "purchase"]
             run_with_rows(connection, _INSERT_ORDERS, purchases)
             _roll_up(connection, rows, requests, categories)
         unknown = sum(row.request_id is not None and row.requested_at is None for row in rows)
@@ -105,15 +105,19 @@ class EventLog:
         self, connection: Connection, batch: list[Incoming], requests: list[Served | None], earliest: int
     ) -> list[_Row]:
         self._clock.exchange(connection)
-        arrivals = self._clock.arrivals([event.timestamp for event in batch])
+        arrivals = self._clock.arrivals([event.timestamp for event in batch], earliest)
         self._clock.exchange(connection)
         # Untimed actions keep the order they were sent in, a microsecond apart, after the impressions.
         actions = ahead = sum(event.timestamp is None and event.event != "impression" for event in batch)
+        # So do events from a client whose clock is ahead, in the order of their own times.
+        future = {
+            e.timestamp for e, now in zip(batch, arrivals, strict=True) if e.timestamp and e.timestamp > now
+        }
+        later = {timestamp: count for count, timestamp in enumerate(sorted(future, reverse=True))}
         rows = []
-        for event, request, arrival in zip(batch, requests, arrivals, strict=True):
-            received_at = max(arrival, earliest)
+        for event, request, received_at in zip(batch, requests, arrivals, strict=True):
             if event.timestamp is not None:
-                timestamp = min(event.timestamp, received_at)
+                timestamp = min(event.timestamp, received_at - later.get(event.timestamp, 0))
             elif event.event == "impression":
                 timestamp = received_at - actions
             else:
@@ -143,6 +147,12 @@ def _row(event: Incoming, request: Served | None, timestamp: int, received_at: i
         position,
         *origin,
     )
+
+
+def _ordered_at(row: _Row) -> int:
+    """On the server's clock unless it was reported late, since reports compare it with times of requests."""
+    timestamp = row.received_at if row.received_at - row.timestamp <= MAX_SKEW else row.timestamp
+    return max(timestamp, row.requested_at or 0)
 
 
 def _unseen(connection: Connection, batch: Sequence[Incoming]) -> list[Incoming]:

@@ -4,12 +4,13 @@ import pytest
 from typer.testing import CliRunner
 
 from afterclick.cli.main import app
-from afterclick.clock import HOUR, wall_clock
+from afterclick.clock import DAY, HOUR, wall_clock
 from afterclick.errors import InputError
 from afterclick.store.clock import SharedClock, start_clock
 from afterclick.store.database import open_database
 from afterclick.store.deployment import Deployments
 from afterclick.store.deployment_status import read_status
+from afterclick.store.events import EventLog, Incoming
 from tests.support.studies import LoggedShop, record, ship
 
 
@@ -84,6 +85,18 @@ def test_status_says_when_features_are_stale(trained_home):
     replay = SharedClock(engine)
     assert warnings(replay) == ""
     assert "crowd counts end at" in warnings(lambda: replay() + HOUR)
+
+
+def test_one_new_event_does_not_make_old_data_fresh(trained_home):
+    engine = open_database(trained_home)
+
+    def warnings_after_a_click(now):
+        clock = SharedClock(engine, lambda: now)
+        EventLog(engine, clock, list).append([Incoming("click", "u1", "i1")])
+        return " ".join(read_status(Deployments(engine, clock))["warnings"])
+
+    assert "events resume only at" in warnings_after_a_click(wall_clock())
+    assert "events resume only at" not in warnings_after_a_click(wall_clock() + 3 * DAY)
 
 
 def test_an_unknown_study_is_bad_input(run):

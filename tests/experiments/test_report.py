@@ -1,6 +1,6 @@
 import pytest
 
-from afterclick.clock import DAY, HOUR
+from afterclick.clock import DAY, HOUR, MINUTE
 from afterclick.experiments.activity import read_activity
 from afterclick.experiments.assignment import assign, bucket
 from afterclick.experiments.guardrail import stop_if_harmful
@@ -75,7 +75,6 @@ def test_total_gmv_counts_any_order_from_enrolment_until_attribution_ends(local_
         shop.flush()
 
     buy(user_id, 1)
-    shop.now += HOUR
     shop.visit(user_id)
     buy(user_id, 20)
     buy(stranger, 300)
@@ -168,3 +167,46 @@ def test_a_kept_report_is_dropped_when_the_deployment_changes(local_settings):
     assert reports.get("e").running
     deployments.stop_experiment("e")
     assert not reports.get("e").running
+
+
+def test_total_gmv_keeps_the_orders_of_a_client_whose_clock_is_behind(local_settings):
+    shop = with_experiment(local_settings)
+    visit = shop.visit(next(users_in(shop, "control")))
+    visit.send("purchase", "a1", value=1, timestamp=shop.now - HOUR)
+    shop.send(Incoming("purchase", visit.user_id, "z9", shop.now - MINUTE, value=20))
+    shop.flush()
+    arm = experiment_report(shop.deployments, "e").arms["control"]
+    assert (arm.gmv, arm.total_gmv) == (1, 21)
+
+
+def test_a_treatment_with_none_of_a_noisy_metric_gets_a_verdict(local_settings):
+    shop = with_experiment(local_settings, metric="revenue")
+    visits = [shop.visit(f"u{number}") for number in range(300)]
+    for number, visit in enumerate(visit for visit in visits if visit.arm == "control"):
+        visit.send("click", "a1", revenue=1 if number else 5_000)
+    shop.flush()
+    report = experiment_report(shop.deployments, "e")
+    assert report.comparisons["treatment"].lifts["revenue"].lift == -1
+    assert report.days_left is not None
+
+
+def test_a_study_too_young_for_an_interval_says_how_long_that_takes(local_settings):
+    shop = with_experiment(local_settings)
+    for pair in list(zip(users_in(shop, "control"), users_in(shop, "treatment"), strict=False))[:5]:
+        for user_id in pair:
+            shop.visit(user_id).send("click", "a1")
+        shop.flush()
+        shop.now += 12 * HOUR
+    assert experiment_report(shop.deployments, "e").verdict.startswith("Keep running for about 10 more days")
+
+
+def test_years_without_traffic_add_no_weeks_and_no_wait(local_settings):
+    shop = LoggedShop(local_settings)
+    ship(shop.deployments, "din")
+    shop.deployments.start_holdout("h", 0.5)
+    for _ in range(2):
+        shop.browse(200, {"v1": 0.3})
+        shop.now += 7_000 * DAY
+    report = holdout_report(shop.deployments, "h")
+    assert [look.days for look in report.comparisons["others"].weeks] == [7, 7_002]
+    assert report.days_left < 7_000

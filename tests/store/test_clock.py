@@ -71,3 +71,23 @@ def test_the_wall_clock_is_refused_once_a_replay_has_overtaken_it(engine):
     EventLog(engine, SharedClock(engine), list).append([Incoming("click", "u", "a1", wall_clock() + DAY)])
     with pytest.raises(InputError, match="--clock replay"):
         start_clock(engine, "wall")
+
+
+def test_a_replay_that_stood_idle_resumes_where_it_left_off(engine, monkeypatch):
+    start_clock(engine, "replay")
+    EventLog(engine, SharedClock(engine), list).append([Incoming("click", "u", "a1", END + HOUR)])
+
+    def next_week():
+        return wall_clock() + 7 * DAY
+
+    monkeypatch.setattr("afterclick.store.clock.wall_clock", next_week)
+    start_clock(engine, "replay")
+    assert SharedClock(engine, next_week)() == about(END + HOUR)
+
+
+def test_a_request_follows_its_click_even_if_the_replay_has_run_ahead_of_both(engine, database_settings):
+    start_clock(engine, "replay")
+    seal(engine, END + HOUR)
+    EventLog(engine, SharedClock(engine), list).append([Incoming("click", "u", "a1", END + SECOND)])
+    [click], clock = LogBench(database_settings).rows(events), SharedClock(engine)
+    assert END + HOUR <= click.received_at < clock.arrival(END + 2 * SECOND)

@@ -142,3 +142,10 @@ def test_text_stays_text_in_a_batch_larger_than_one_statement(bench):
     batch = [Incoming("click", user, user, request_id=request, event_id=f"{user}{n}") for n in range(1500)]
     assert bench.log.append(batch).accepted == 1500
     assert [(row.user_id, row.scenario, row.clicks) for row in bench.rows(user_days)] == [(user, user, 1500)]
+
+
+def test_events_from_a_clock_that_is_ahead_keep_their_order(bench):
+    ahead = {"a3": 3 * MINUTE, "a1": MINUTE, "a2": 2 * MINUTE}
+    bench.log.append([Incoming("click", "u", item, START + by) for item, by in ahead.items()])
+    times = {row.item_id: row.timestamp for row in bench.rows(events)}
+    assert times["a1"] < times["a2"] < times["a3"] == START
