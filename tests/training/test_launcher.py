@@ -65,4 +65,6 @@ def test_a_killed_worker_resumes_from_its_checkpoint(dataset, settings, unbroken
 @pytest.mark.system
 def test_bad_settings_come_back_as_such(dataset, settings, tmp_path):
     with pytest.raises(InputError, match="diverged"):
-        train_on_ray(dataset, DIN, TrainConfig(learning_rate=1e30), Location(str(tmp_path)), settings)
+        train_on_ray(
+            dataset, DIN, TrainConfig(epochs=1, learning_rate=1e30), Location(str(tmp_path)), settings
+        )
