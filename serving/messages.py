@@ -1,17 +1,20 @@
 """What clients send and get back. The docstring under each field becomes its entry in /docs."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal, NotRequired, Self
+from typing import Annotated, Any, Literal, NotRequired, Self
 
 from pydantic import (
+    AfterValidator,
     AwareDatetime,
     BaseModel,
     ConfigDict,
     Field,
+    GetPydanticSchema,
     StringConstraints,
     ValidationError,
     with_config,
 )
+from pydantic_core import core_schema
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from afterclick.clock import micros
@@ -21,13 +24,42 @@ from afterclick.store.events import Incoming
 
 _NO_NUL = r"^[^\x00]*$"  # PostgreSQL cannot store that character
 
-Text = Annotated[str, StringConstraints(max_length=limits.ID_LENGTH, pattern=_NO_NUL)]
-Id = Annotated[Text, StringConstraints(min_length=1)]
+
+def _text(longest: int) -> Any:
+    return Annotated[str, StringConstraints(min_length=1, max_length=longest, pattern=_NO_NUL)]
+
+
+def _one_of(*forms: Any, wanted: str) -> GetPydanticSchema:
+    """The first form that fits, with one message if none does. Plain text never reaches Python code."""
+    return GetPydanticSchema(
+        lambda _, handler: core_schema.union_schema(
+            [handler.generate_schema(form) for form in forms],
+            mode="left_to_right",
+            custom_error_type="text",
+            custom_error_message=f"Input should be {wanted}",
+        )
+    )
+
+
+# What clients send in place of text. A float is refused, since it may already have lost an id's digits.
+_WHOLE = Annotated[int, Field(ge=-(2**63), lt=2**64), AfterValidator(str)]
+_FLAG = Annotated[bool, AfterValidator(lambda flag: str(flag).lower())]
+_ABSENT = Annotated[Literal[""] | None, AfterValidator(lambda _: None)]
+_AN_ID = f"a whole number, or text of 1 to {limits.ID_LENGTH} characters without NUL"
+
+
+def _optional(longest: int, *forms: Any) -> GetPydanticSchema:
+    wanted = f"a whole number, or text of at most {longest} characters without NUL"
+    return _one_of(_text(longest), _ABSENT, _WHOLE, *forms, wanted=wanted)
+
+
+Key = Annotated[str, StringConstraints(min_length=1, max_length=limits.ID_LENGTH, pattern=_NO_NUL)]
+Id = Annotated[str, _one_of(Key, _WHOLE, wanted=_AN_ID)]
+OptionalId = Annotated[str | None, _optional(limits.ID_LENGTH)]
+ContextValue = Annotated[str | None, _optional(limits.ID_LENGTH, _FLAG)]
 Ids = Annotated[list[Id], Field(max_length=limits.CANDIDATES, fail_fast=True)]
-RequestId = Annotated[
-    str, StringConstraints(min_length=1, max_length=limits.REQUEST_ID_LENGTH, pattern=_NO_NUL)
-]
-Scenario = Annotated[str, StringConstraints(min_length=1, max_length=limits.SCENARIO_LENGTH, pattern=_NO_NUL)]
+RequestId = Annotated[str | None, _optional(limits.REQUEST_ID_LENGTH)]
+Scenario = Annotated[str | None, _optional(limits.SCENARIO_LENGTH)]
 Amount = Annotated[float, Field(ge=0, le=limits.AMOUNT, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1, le=limits.CANDIDATES)]
 Timestamp = Annotated[AwareDatetime, Field(strict=False, ge=datetime(1970, 1, 1, tzinfo=UTC))]
@@ -64,7 +96,7 @@ class RankRequest(Message):
 
     user_id: Id
     """Any stable visitor id."""
-    trigger_id: Id | None = None
+    trigger_id: OptionalId = None
     """The item just clicked. Default: the user's last click, if it is recent."""
     candidates: Ids | None = None
     """The items to order. Default: recall supplies them."""
@@ -74,11 +106,13 @@ class RankRequest(Message):
     """Items never to return."""
     max_per_category: Count | None = None
     """The most items to return from one category."""
-    bids: Annotated[dict[Id, Amount], Field(max_length=limits.CANDIDATES, fail_fast=True)] | None = None
+    bids: Annotated[dict[Key, Amount], Field(max_length=limits.CANDIDATES, fail_fast=True)] | None = None
     """Order by score × bid. An item that is not listed bids 1."""
-    context: Annotated[dict[Id, Text], Field(max_length=limits.CONTEXT_KEYS, fail_fast=True)] | None = None
+    context: (
+        Annotated[dict[Key, ContextValue], Field(max_length=limits.CONTEXT_KEYS, fail_fast=True)] | None
+    ) = None
     """Values for the columns that `features.context_columns` names."""
-    scenario: Scenario | None = None
+    scenario: Scenario = None
     """Where the list will be shown. Reports split by it."""
     explain: bool = False
     """Add the intent intensity, and each item's kind of intent."""
@@ -123,9 +157,9 @@ class Event(Message):
     event: Literal["impression", "click", "cart", "purchase"]
     user_id: Id
     item_id: Id
-    request_id: RequestId | None = None
+    request_id: RequestId = None
     """From the rank reply that showed the item."""
-    event_id: Id | None = None
+    event_id: OptionalId = None
     """An event with an id that was seen before is dropped, which makes retries safe."""
     timestamp: Timestamp | None = None
     """ISO 8601 with an offset, or epoch seconds or milliseconds. Default: when the server got it."""
@@ -134,12 +168,12 @@ class Event(Message):
     revenue: Amount | None = None
     """What the platform charged."""
     position: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
-    scenario: Scenario | None = None
+    scenario: Scenario = None
     """Used only where there is no request id, which has its own."""
-    trigger_id: Text | None = None
+    trigger_id: OptionalId = None
     """Ignored, as are `model` and `arm`: the server takes all three from the request id."""
-    model: Text | None = None
-    arm: Text | None = None
+    model: OptionalId = None
+    arm: OptionalId = None
 
     def incoming(self) -> Incoming:
         return Incoming(

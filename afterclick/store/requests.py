@@ -61,7 +61,7 @@ class RequestRecorder:
         served: Served,
         item_ids: Sequence[str],
         scores: Sequence[float] | None = None,
-        context: Mapping[str, str] | None = None,
+        context: Mapping[str, str | None] | None = None,
     ) -> None:
         """`scores` are given only if they are click probabilities."""
         top = list(item_ids[:MAX_ITEMS])

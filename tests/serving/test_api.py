@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from afterclick.features.history import History
 from afterclick.features.online import OnlineHistories
 from afterclick.serving import limits, service
-from tests.support.server import click, in_process, rank, send
+from afterclick.serving.messages import RankRequest
+from tests.support.server import click, in_process, item_ids, rank, send
 
 
 def purchase(**fields):
@@ -39,10 +40,11 @@ def test_a_server_without_a_model_is_alive_but_not_ready(local_settings):
         ({"user_id": None}, "user_id"),
         ({"user_id": ""}, "user_id"),
         ({"user_id": 17850.0}, "user_id"),
+        ({"user_id": True}, "user_id"),
         ({"user_id": "a\0b"}, "user_id"),
         ({"user_id": "u" * (limits.ID_LENGTH + 1)}, "user_id"),
         ({"candidates": "i1"}, "candidates"),
-        ({"candidates": ["i1", 2]}, "candidates[1]"),
+        ({"candidates": ["i1", 2.0]}, "candidates[1]"),
         ({"candidates": ["i1"] * (limits.CANDIDATES + 1)}, "candidates"),
         ({"candidate": ["i1"]}, "candidate"),
         ({"k": 0}, "k"),
@@ -97,6 +99,29 @@ def test_an_oversized_body_is_refused(client, announced):
     body = b" " * (limits.BODY_BYTES + 1)
 
     assert client.post("/v1/events", content=body if announced else iter([body])).status_code == 413
+
+
+def test_a_whole_number_is_the_same_id_as_its_digits(client):
+    big = 2**53 + 1
+    reply = rank(client, user_id=big, candidates=[big, str(big), 7], exclude=[7], bids={str(big): 2})
+    event = click(str(big), big, request_id=reply["request_id"], event_id=big)
+
+    assert item_ids(reply) == [str(big)]
+    assert send(client, event, {**event, "event_id": str(big)}) == {"accepted": 1, "duplicates": 1}
+    assert rank(client, user_id=str(big))["trigger_id"] == str(big)
+
+
+def test_an_optional_id_that_is_empty_is_left_out(client):
+    event = click("blank", "i1", request_id="", event_id="", scenario="")
+
+    assert send(client, event, event) == {"accepted": 2, "duplicates": 0}
+    assert rank(client, user_id="blank", trigger_id="", scenario="")["trigger_id"] == "i1"
+
+
+def test_context_values_become_the_text_that_a_file_gives():
+    request = RankRequest.from_json(b'{"user_id": "u", "context": {"hour": 13, "app": true, "town": null}}')
+
+    assert request.context == {"hour": "13", "app": "true", "town": None}
 
 
 def test_requests_at_the_limits_are_answered(client):
