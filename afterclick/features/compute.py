@@ -5,7 +5,7 @@ import numpy as np
 from afterclick.features.activity import Activity, Requests
 from afterclick.features.compiled import Array
 from afterclick.features.crowd import Crowd
-from afterclick.features.graph_kernel import fill_graph_features
+from afterclick.features.graph_kernel import Graph, fill_graph_features
 from afterclick.features.item_kernel import fill_item_features
 from afterclick.features.names import CANDIDATE_RECORD, COUNTS, REQUEST_COUNTS, REQUEST_RECORD
 from afterclick.features.spec import FeatureSpec
@@ -55,10 +55,7 @@ def compute_features(
         activity.items,
         sequences.clicks,
         shop_rates,
-        views["transition"],
-        views["complementary"],
-        views["popularity"],
-        views["trigger_stats"],
+        Graph(*(views[name] for name in Graph._fields)),
         trigger_relations,
         relations,
         *records,

@@ -11,6 +11,9 @@ from afterclick.features.compiled import Array, compiled, frozen, inlined
 NO_KEY = 0  # a missing id or attribute
 ANY = 1  # counts over all ids
 
+# A hash table of numbers (-1 where empty), the distinct keys by number, and each key's number.
+Groups = tuple[Array, Array, Array]
+
 _KEY_RANGE = float(2**63)
 _EMPTY = xxh3_64_intdigest(b"") >> 1
 
@@ -71,8 +74,7 @@ def slot_of(table: Array, distinct: Array, key: int) -> int:
 
 
 @compiled
-def number_distinct(keys: Array) -> tuple[Array, Array, Array]:
-    """A hash table of numbers (-1 where empty), the distinct keys by number, and each key's number."""
+def number_distinct(keys: Array) -> Groups:
     size = 16
     while size < 8 * len(keys):
         size *= 2

@@ -18,7 +18,7 @@ from afterclick.features.activity import (
     recent_events,
 )
 from afterclick.features.compiled import Array, compiled, inlined
-from afterclick.features.keys import NO_KEY, number_distinct, slot_of
+from afterclick.features.keys import NO_KEY, Groups, number_distinct, slot_of
 from afterclick.features.spec import MAX_HISTORY
 from afterclick.models.inputs import AGE_BUCKETS
 
@@ -156,7 +156,7 @@ def _recent_rate(
 
 
 @compiled
-def _tally(groups: tuple[Array, Array, Array], keys: Array, events: Array, time: Array, now: int) -> Array:
+def _tally(groups: Groups, keys: Array, events: Array, time: Array, now: int) -> Array:
     """For each distinct key among the candidates: its events, their recency-weighted sum, the age of
     the last, and how many distinct instants have had events since."""
     table, distinct, _ = groups
