@@ -4,15 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from afterclick.clock import DAY, iso
+from afterclick.clock import DAY, iso, micros
 from afterclick.config.data import DataConfig
+from afterclick.config.root import Config
 from afterclick.data.files import without_secrets
+from afterclick.data.origins import Origin, naming_no_requests
 from afterclick.data.rejects import Rejects
-from afterclick.data.requests import SERVER
+from afterclick.data.requests import SERVER, sources
 from afterclick.data.schema import PARTS
 from afterclick.data.split import Split
+from afterclick.data.tables import context_columns
 from afterclick.data.validation import Check
-from afterclick.data.workspace import Workspace
+from afterclick.data.workspace import Workspace, identifier
 from afterclick.runtime import keep_local
 
 Severity = Literal["warning", "failed"]
@@ -102,6 +105,40 @@ def measure_rows(space: Workspace, data: DataConfig, rejects: Rejects, duplicate
         yield Measure("Events on catalogued items", coverage, advice, low=0.9, severity=severity)
 
 
+def measure_requests(space: Workspace, config: Config, origins: list[Origin]) -> Iterator[Measure]:
+    """What a log loses, without an error, as it is gathered into requests."""
+    if loose := [index for index in naming_no_requests(origins) if index != SERVER]:
+        share = space.value(f"""
+            SELECT count(*) FILTER (request_id IS NULL) / greatest(1, count(*))
+            FROM events WHERE event = 'click' AND {sources(loose)}""")
+        advice = (
+            "No impression of their user and item came in the 30 minutes before them. Unless they were made "
+            "outside the lists, check that both kinds of event use one clock, or give clicks a request_id."
+        )
+        yield Measure("Clicks that label nothing", share, advice, high=0.2, severity="warning")
+
+    window = micros(config.features.trigger_window)
+    share = space.value(f"""
+        SELECT coalesce(avg(if(has_trigger OR time - click <= {window}, 1, 0)), 1)
+        FROM requests ASOF LEFT JOIN (SELECT epoch_us(timestamp) AS click FROM events WHERE event = 'click')
+        ON time > click""")
+    advice = (
+        "The rest have no trigger_id, and no click comes within features.trigger_window before them. "
+        "If the times are only dates, give the time of day or a trigger_id, or widen the window."
+    )
+    yield Measure("Requests that can have a trigger", share, advice, low=0.05, severity="warning")
+
+    for name in context_columns(config):
+        share = space.value(f"""
+            SELECT coalesce(avg(varies::INTEGER), 0) FROM (
+                SELECT min(hash({identifier(name)})) <> max(hash({identifier(name)})) AS varies
+                FROM events WHERE event = 'impression' GROUP BY request_id)""")
+        advice = (
+            "A request keeps only its smallest value. A fact about the item belongs in features.item_columns."
+        )
+        yield Measure(f"Requests in which {name} varies", share, advice, high=0.01, severity="warning")
+
+
 def measure_labels(space: Workspace, data: DataConfig, split: Split) -> Iterator[Measure]:
     """What can be measured of the view `assembled`."""
     yield _never_shown(
@@ -117,6 +154,8 @@ def measure_labels(space: Workspace, data: DataConfig, split: Split) -> Iterator
     )
     impressions, clicks = sum(row[1] for row in totals), sum(row[2] for row in totals)
     advice = f"The event column of {_files(data)} must give impressions both with and without a click."
+    if not impressions:
+        advice += " For negatives to be sampled instead, an item must come twice or be in data.items."
     yield Measure("Clicked impressions", clicks, advice, low=1, style=",.0f")
     yield Measure("Unclicked impressions", impressions - clicks, advice, low=1, style=",.0f")
     if not 0 < clicks < impressions:
@@ -133,6 +172,8 @@ def measure_labels(space: Workspace, data: DataConfig, split: Split) -> Iterator
         f"Requests run from {iso(first)} to {iso(last)}; validation starts at {iso(split.validation_from)} "
         f"and the test at {iso(split.test_from)}. Change `split`, or bring a longer log."
     )
+    if space.value("SELECT bool_or(served) FROM requests"):
+        advice += " Some requests are the server's; data.server_log: false leaves those out."
     for index, part in enumerate(PARTS):
         shown, clicked = by_part.get(index, (0, 0))
         # A window with one outcome can be scored, and the gate then refuses the model.

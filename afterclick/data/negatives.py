@@ -2,61 +2,76 @@
 
 from collections.abc import Sequence
 
+from afterclick.config.data import DataConfig
 from afterclick.data.origins import Origin
 from afterclick.data.requests import DERIVED_REQUEST_ID, sources
 from afterclick.data.workspace import Workspace
 
 
-def sample_impressions(space: Workspace, origins: Sequence[Origin], negatives: int) -> str:
+def sample_impressions(space: Workspace, origins: Sequence[Origin], data: DataConfig) -> list[str]:
     """Give each click a request that shows its item among others. Clicks at one instant share a request.
 
-    Without clicks, the carts or else the purchases are repeated as clicks. Returns the kind that served.
+    Without clicks, the carts or else the purchases are repeated as clicks. Returns notes on what was done.
     """
     kinds = {kind for origin in origins for kind in origin.kinds}
     kind = next(kind for kind in ("click", "cart", "purchase") if kind in kinds)
     chosen = sources([origin.index for origin in origins])
+    _fill_pool(space, has_catalogue=data.items is not None)
+    # A click on an item that could not have been drawn would give itself away.
     space.run(f"""
-        UPDATE events SET request_id = CASE WHEN event = '{kind}' THEN 'sampled/' || {DERIVED_REQUEST_ID} END
-        WHERE {chosen}""")
+        UPDATE events SET request_id = CASE
+            WHEN event = '{kind}' AND _since < timestamp THEN 'sampled/' || {DERIVED_REQUEST_ID} END
+        FROM pool WHERE pool.item_id = events.item_id AND {chosen}""")
     if kind != "click":
         space.run(f"""
             INSERT INTO events SELECT * REPLACE ('click' AS event, NULL AS value, NULL AS revenue)
             FROM events WHERE event = '{kind}' AND {chosen}""")
+    _show_among_others(space, chosen, data.negatives)
+    notes = [f"A source has no impressions, so negatives were sampled for each {kind}."]
+    if firsts := space.value(
+        f"SELECT count(*) FROM events WHERE event = 'click' AND request_id IS NULL AND {chosen}"
+    ):
+        notes.append(f"{firsts:,} {kind}s are the first sight of their item, and are only history.")
+    return notes
+
+
+def _fill_pool(space: Workspace, *, has_catalogue: bool) -> None:
+    """Number the items in the order they became known: from the start if catalogued, else at first sight.
+
+    A catalogue with no item beyond the log's may have been cut from it, and would tell what is clicked later.
+    """
+    independent = has_catalogue and space.value(
+        "SELECT count(*) > 0 FROM items ANTI JOIN events USING (item_id)"
+    )
     space.run(f"""
-        CREATE TABLE positives AS
-        SELECT *, row_number() OVER (ORDER BY timestamp, request_id, item_id) - 1 AS _number,
-            count(*) OVER (ORDER BY timestamp)::UBIGINT AS _so_far
+        CREATE TABLE pool AS
+        SELECT item_id, min(timestamp) AS _since, row_number() OVER (ORDER BY _since, item_id) AS _number
         FROM (
-            SELECT DISTINCT ON (request_id, item_id) * FROM events WHERE event = 'click' AND {chosen}
-            ORDER BY request_id, item_id, hash(events)
-        )""")
-    _show_among_others(space, negatives)
-    space.run("DROP TABLE positives")
-    return kind
+            SELECT item_id, timestamp FROM events
+            UNION ALL SELECT item_id, '-infinity'::TIMESTAMPTZ FROM items WHERE {independent}
+        ) GROUP BY item_id""")
 
 
-def _show_among_others(space: Workspace, negatives: int) -> None:
-    """Half of the others are drawn by their clicks so far, which makes them hard.
+def _show_among_others(space: Workspace, chosen: str, negatives: int) -> None:
+    """The others are drawn evenly from the items known by then. Draws are hashes, so row order changes none.
 
-    The rest are drawn evenly from all items. Without those, popularity would predict nothing, and an item
-    never clicked before would always be the positive. Draws are hashes, so row order changes none.
+    Drawing by popularity would teach a model that an item clicked before is a negative.
     """
     space.run(f"""
         INSERT INTO events BY NAME
-        WITH pool AS (
-            SELECT item_id, row_number() OVER (ORDER BY item_id) - 1 AS _number
-            FROM (SELECT item_id FROM items UNION SELECT item_id FROM positives)
+        WITH positives AS (
+            FROM events WHERE event = 'click' AND request_id IS NOT NULL AND {chosen}
         ), draws AS (
-            SELECT request_id, (_number + _turn) % 2 = 0 AS by_clicks,
-                (hash(concat_ws(' ', request_id, item_id, _turn))
-                    % if(by_clicks, _so_far, (SELECT count(*) FROM pool)::UBIGINT))::BIGINT AS _number
-            FROM (SELECT request_id, item_id, _number, _so_far FROM positives), range({negatives}) AS _(_turn)
+            SELECT request_id, (1 + hash(concat_ws(' ', request_id, item_id, turn)) % size)::BIGINT AS _number
+            FROM (SELECT DISTINCT request_id, item_id, timestamp FROM positives)
+            ASOF JOIN (SELECT _since, max(_number)::UBIGINT AS size FROM pool GROUP BY 1)
+                ON timestamp > _since
+            CROSS JOIN range({negatives}) AS _(turn)
         ), shown AS (
             SELECT request_id, item_id FROM positives
-            UNION SELECT draws.request_id, item_id FROM draws JOIN positives USING (_number) WHERE by_clicks
-            UNION SELECT request_id, item_id FROM draws JOIN pool USING (_number) WHERE NOT by_clicks
+            UNION SELECT request_id, item_id FROM draws JOIN pool USING (_number)
         ), heads AS (
-            SELECT DISTINCT ON (request_id) * EXCLUDE (item_id, value, revenue, position, _number, _so_far)
-            FROM positives ORDER BY request_id, _number
+            SELECT DISTINCT ON (request_id) * EXCLUDE (item_id, value, revenue, position)
+            FROM positives ORDER BY request_id, item_id, hash(positives)
         )
         SELECT * REPLACE ('impression' AS event, true AS sampled) FROM heads JOIN shown USING (request_id)""")

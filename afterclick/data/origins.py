@@ -36,7 +36,7 @@ def add_server_events(space: Workspace, folder: Location, received_before: int |
 
 def survey(space: Workspace) -> list[Origin]:
     rows = space.rows("""
-        SELECT _source, list(DISTINCT event), bool_or(event = 'click' AND request_id IS NOT NULL),
+        SELECT _source, list(DISTINCT event), count(request_id) FILTER (event = 'click' OR clicked) > 0,
             epoch_us(min(timestamp)), epoch_us(max(timestamp))
         FROM events GROUP BY 1 ORDER BY 1""")
     return [Origin(*row) for row in rows]
@@ -50,3 +50,11 @@ def needing_negatives(origins: list[Origin]) -> list[Origin]:
     files = [origin for origin in origins if origin.index != SERVER]
     showing = [origin for origin in files if "impression" in origin.kinds]
     return [origin for origin in files if not any(origin.shares_time_with(other) for other in showing)]
+
+
+def naming_no_requests(origins: list[Origin]) -> list[int]:
+    """The sources whose clicks have to be matched to impressions by user, item and time."""
+    unshown = needing_negatives(origins)
+    return [
+        o.index for o in origins if "click" in o.kinds and not o.clicks_name_requests and o not in unshown
+    ]

@@ -7,18 +7,23 @@ from typing import NamedTuple
 
 from afterclick.clock import iso, micros
 from afterclick.config.root import Config
-from afterclick.data.checks import judge, measure_labels, measure_rows
+from afterclick.data.checks import judge, measure_labels, measure_requests, measure_rows
 from afterclick.data.log import Log, LogSummary
 from afterclick.data.negatives import sample_impressions
-from afterclick.data.origins import add_server_events, needing_negatives, survey
+from afterclick.data.origins import Origin, add_server_events, naming_no_requests, needing_negatives, survey
 from afterclick.data.rejects import Rejects
 from afterclick.data.requests import (
     MAX_REQUEST_SIZE,
     SERVER,
+    add_flagged_clicks,
+    adopt_clicks,
+    drop_exported,
     drop_repeats,
     find_surplus,
     gather_requests,
     label,
+    match_clicks,
+    name_requests,
 )
 from afterclick.data.schema import EVENT_KINDS, PARTS
 from afterclick.data.split import Split, split_requests
@@ -56,16 +61,24 @@ def prepare_log(
     with open_workspace(config.data.time_zone) as space:
         progress("Reading the log", 0, 3)
         rejected = _read(space, config, server_events, received_before)
-        duplicates, totals = drop_repeats(space), _count(space)
-        measures = list(measure_rows(space, config.data, rejected, duplicates))
+        repeats = drop_repeats(space)
+        origins = survey(space)  # while a file still has the impressions that it shares with the server
+        exported = drop_exported(space)
+        name_requests(space)
+        add_flagged_clicks(space)
+        totals = _count(space)
+        measures = list(measure_rows(space, config.data, rejected, repeats))
         notes = [f"data.event_names ignores {rejected.ignored:,} events."] if rejected.ignored else []
+        if exported:
+            notes.append(f"{exported:,} events of the files are in the server's log too, and count once.")
 
         progress("Reading the log", 1, 3)
         split = None
         if totals.first is not None and rejected.share("events") <= config.data.max_rejected:
-            notes += _assemble(space, config)
+            notes += _assemble(space, config, origins)
             split = split_requests(space, config)
             _define_assembled(space)
+            measures += measure_requests(space, config, origins)
             measures += measure_labels(space, config.data, split)
             notes += split.notes
             if split.sampled:
@@ -88,7 +101,7 @@ def prepare_log(
             rejected=sum(reasons.values()),
             rejected_by_reason=reasons,
             rejected_file=rejects.url if reasons and rejects else None,
-            duplicates=duplicates,
+            duplicates=repeats + exported,
             requests={part: requests.get(index, 0) for index, part in enumerate(PARTS)},
             validation_from=_iso(split.validation_from if split else None),
             test_from=_iso(split.test_from if split else None),
@@ -139,25 +152,24 @@ def _count(space: Workspace) -> _Totals:
     return _Totals({kind: kinds[kind] for kind in EVENT_KINDS if kind in kinds}, *others)
 
 
-def _assemble(space: Workspace, config: Config) -> list[str]:
+def _assemble(space: Workspace, config: Config, origins: list[Origin]) -> list[str]:
     """Make requests and labels. Returns notes on each choice that the data forced."""
-    notes, origins = [], survey(space)
+    notes = []
     if any(origin.index == SERVER for origin in origins):
         served = space.value(f"SELECT count(*) FROM events WHERE _source = {SERVER}")
         notes.append(f"{served:,} of the events come from the server's own log.")
     if unshown := needing_negatives(origins):
-        kind = sample_impressions(space, unshown, config.data.negatives)
-        notes.append(f"A source has no impressions, so negatives were sampled for each {kind}.")
-    loose = [
-        o.index for o in origins if "click" in o.kinds and not o.clicks_name_requests and o not in unshown
-    ]
-    if loose:
+        notes += sample_impressions(space, unshown, config.data)
+    if loose := naming_no_requests(origins):
         notes.append(
             "A source's clicks have no request id, so each labels the user's latest impression of its item."
         )
     if shared := gather_requests(space):
         notes.append(f"{shared:,} request ids belong to several users, and became request_id/user_id.")
-    label(space, loose, micros(config.attribution.window))
+    match_clicks(space, loose)
+    label(space, micros(config.attribution.window))
+    if adopted := adopt_clicks(space):
+        notes.append(f"{adopted:,} clicks name another user than their impression, and were given its user.")
     repeated, excess = find_surplus(space)
     if repeated:
         notes.append(f"{repeated:,} impressions repeat an item of their request, and are only history.")

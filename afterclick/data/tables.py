@@ -53,15 +53,10 @@ def _with_extras(columns: Sequence[Column], names: Iterable[str]) -> list[Column
 
 
 def read_events(space: Workspace, config: Config, rejects: Rejects) -> None:
-    """Fill `events`. A row marked as clicked becomes an impression and a click."""
+    """Fill `events`."""
     context = context_columns(config)
     reader = TableReader(space, "events", _with_extras(_EVENTS, context), config.data, rejects)
     reader.read(config.data.events, wanted=context)
-    space.run("""
-        INSERT INTO events
-        SELECT * REPLACE ('click' AS event, event_id || ' click' AS event_id, NULL AS value, NULL AS revenue)
-        FROM events WHERE clicked AND event = 'impression';
-        ALTER TABLE events DROP clicked""")
 
 
 def read_items(space: Workspace, config: Config, rejects: Rejects) -> None:

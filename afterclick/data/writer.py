@@ -16,11 +16,12 @@ EVENTS_PER_PARTITION = 1_000_000
 
 def write_tables(space: Workspace, out: Location, context: Sequence[str], progress: Progress) -> str:
     """Write the view `assembled`, the items and the users. Returns a fingerprint of their content."""
+    # An item known only from the log keeps a null `available`, so that it overrides nothing online.
     space.run("""
+        UPDATE items SET available = true WHERE available IS NULL;
         INSERT INTO items (item_id)
         FROM (SELECT item_id FROM events UNION SELECT trigger_id FROM events WHERE trigger_id IS NOT NULL)
-        ANTI JOIN items USING (item_id);
-        UPDATE items SET available = true WHERE available IS NULL""")
+        ANTI JOIN items USING (item_id)""")
     content = _write_events(space, out / "events", context, progress)
     hashes = [content]
     for table, schema in (("items", ITEMS), ("users", USERS)):

@@ -1,5 +1,6 @@
 import csv
 import json
+from datetime import timedelta
 
 import pytest
 
@@ -87,6 +88,33 @@ def test_a_catalogue_that_misses_some_items_warns_and_one_that_misses_all_fails(
 )
 def test_an_odd_log_passes_with_a_warning(tmp_path, rows, warning):
     assert list(prepare(tmp_path, browsing() + rows).warnings()) == [warning]
+
+
+def test_clicks_stamped_before_their_impressions_warn(tmp_path):
+    rows = changed("click", request_id=None)
+    early = [row | {"timestamp": row["timestamp"] - timedelta(minutes=2)} for row in rows[:80]]
+    skewed = [e if e["event"] == "click" else row for e, row in zip(early, rows, strict=False)] + rows[80:]
+
+    assert not prepare(tmp_path / "sound", rows).warnings()
+    assert list(prepare(tmp_path / "skewed", skewed).warnings()) == ["Clicks that label nothing"]
+
+
+def test_times_that_are_only_dates_warn_unless_triggers_are_logged(tmp_path):
+    rows = [row | {"timestamp": row["timestamp"].date()} for row in browsing(100)]
+
+    assert list(prepare(tmp_path / "bare", rows).warnings()) == ["Requests that can have a trigger"]
+    assert not prepare(tmp_path / "logged", [row | {"trigger_id": "i0"} for row in rows]).warnings()
+
+
+def test_a_context_column_that_varies_within_a_request_warns(tmp_path):
+    rows = [
+        row | {"page": row["user_id"], "badge": "sale" if row["item_id"] == "i0" else None}
+        for row in browsing()
+    ]
+
+    prepared = prepare(tmp_path, rows, features={"context_columns": ["page", "badge"]})
+
+    assert list(prepared.warnings()) == ["Requests in which badge varies"]
 
 
 def test_a_client_that_reports_no_impressions_does_not_block_training(tmp_path):

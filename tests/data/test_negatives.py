@@ -1,7 +1,12 @@
 import random
 from collections import Counter
 
-from tests.support.files import browsing, event, prepare, write
+import numpy as np
+import pytest
+
+from afterclick.data.validation import InvalidLogError
+from afterclick.metrics import auc
+from tests.support.files import as_csv, browsing, event, prepare, write
 
 
 def clicks(count=300, start=0):
@@ -10,8 +15,14 @@ def clicks(count=300, start=0):
     return [event(start + n, "click", f"u{n % 9}", f"i{item}") for n, item in enumerate(items)]
 
 
+def catalogue(folder, ids):
+    return write(folder / "items.csv", as_csv([{"item_id": item, "category": "c"} for item in ids]))
+
+
 def test_each_click_is_shown_among_others_at_its_own_instant(tmp_path):
-    prepared = prepare(tmp_path, clicks(), data={"negatives": 6})
+    items = catalogue(tmp_path, [f"i{n}" for n in range(70)])
+
+    prepared = prepare(tmp_path, clicks(), data={"negatives": 6, "items": items})
 
     assert prepared.log.summary.sampled
     assert prepared.validation.events == {"click": 300}
@@ -24,14 +35,42 @@ def test_each_click_is_shown_among_others_at_its_own_instant(tmp_path):
         }
 
 
-def test_negatives_favour_popular_items_without_looking_ahead(tmp_path):
-    later_hit = [event(1000 + n, "click", f"u{n % 9}", "hit") for n in range(300)]
+def test_without_a_catalogue_a_request_shows_only_items_seen_before_it(tmp_path):
+    rows = clicks()
+    first_seen = {row["item_id"]: row["timestamp"] for row in reversed(rows)}
 
-    prepared = prepare(tmp_path, clicks() + later_hit)
+    prepared = prepare(tmp_path, rows)
 
-    before = [row for row in prepared.of("impression") if row["timestamp"] < later_hit[0]["timestamp"]]
-    negatives = Counter(row["item_id"] for row in before if not row["clicked"])
-    assert negatives["i0"] > 4 * negatives["hit"] > 0
+    assert all(first_seen[row["item_id"]] < row["timestamp"] for row in prepared.of("impression"))
+    assert len(prepared.of("click", request_id=None)) == len(first_seen)
+    assert len(prepared.of("impression", clicked=True)) == len(rows) - len(first_seen)
+
+
+def test_a_log_that_never_repeats_an_item_says_what_it_lacks(tmp_path):
+    with pytest.raises(InvalidLogError, match="must come twice"):
+        prepare(tmp_path, [event(n, "click", "u", f"i{n}") for n in range(20)])
+
+
+@pytest.mark.parametrize("listed", ["none", "all", "clicked"])
+@pytest.mark.parametrize(("skew", "low", "high"), [(0, 0.47, 0.53), (0.8, 0.65, 1)], ids=["noise", "skewed"])
+def test_earlier_clicks_predict_the_positive_only_where_items_really_differ(
+    tmp_path, listed, skew, low, high
+):
+    ids = [f"i{n}" for n in range(3000)]
+    picks = random.Random(0).choices(ids, [(10 + n) ** -skew for n in range(len(ids))], k=4000)
+    rows = [event(n, "click", f"u{n % 50}", item) for n, item in enumerate(picks)]
+    data = {} if listed == "none" else {"items": catalogue(tmp_path, ids if listed == "all" else set(picks))}
+
+    prepared = prepare(tmp_path, rows, data=data)
+
+    so_far, examples = Counter(), []
+    for row in sorted(prepared.rows, key=lambda row: (row["timestamp"], row["event"] == "click")):
+        if row["event"] == "click":
+            so_far[row["item_id"]] += 1
+        else:
+            examples.append((row["clicked"], so_far[row["item_id"]]))
+    clicked, counts = np.array(examples[len(examples) // 2 :], float).T
+    assert low < auc(clicked > 0, counts) < high
 
 
 def test_a_basket_is_one_request_and_its_purchases_count_as_clicks(tmp_path):
@@ -39,7 +78,7 @@ def test_a_basket_is_one_request_and_its_purchases_count_as_clicks(tmp_path):
         event(n, "purchase", [None, "u"][n % 2], f"i{n + k}", value=5.0) for n in range(30) for k in (0, 1)
     ]
 
-    prepared = prepare(tmp_path, rows)
+    prepared = prepare(tmp_path, rows, data={"items": catalogue(tmp_path, [f"i{n}" for n in range(40)])})
 
     assert sum(prepared.validation.requests.values()) == 30
     assert len(prepared.of("click")) == len(prepared.of("impression", clicked=True, purchased=True)) == 60

@@ -1,5 +1,9 @@
+from datetime import timedelta
+
+import pytest
+
 from afterclick.data import requests, writer
-from tests.support.files import browsing, event, prepare, write
+from tests.support.files import START, browsing, event, prepare, write
 
 DAY = 24 * 60
 
@@ -53,6 +57,74 @@ def test_without_request_ids_one_users_impressions_at_one_instant_are_a_request(
 
     assert sum(prepared.validation.requests.values()) == 42
     assert len(prepared.of("impression", clicked=True)) == 40
+
+
+@pytest.mark.parametrize("flagged", [True, False], ids=["flags", "click rows"])
+@pytest.mark.parametrize("user", ["x", None])
+def test_impressions_without_a_request_id_keep_their_labels_beside_those_with_one(tmp_path, user, flagged):
+    rows = [event(0, "impression", user, item, clicked=flagged and item == "p") for item in "pq"]
+    rows += [] if flagged else [event(1, "click", user, "p")]
+
+    prepared = prepare(tmp_path, browsing() + rows)
+
+    (click,) = prepared.of("click", user_id=user)
+    assert labels(prepared, "clicked", user) == [(click["request_id"], "p")]
+    assert len(prepared.of("impression", request_id=click["request_id"])) == 2
+
+
+@pytest.mark.parametrize("flagged", [True, False], ids=["flags", "click rows"])
+def test_anonymous_visitors_at_one_instant_stay_apart(tmp_path, flagged):
+    rows = [event(0, "impression", None, "p", clicked=flagged and n < 3) for n in range(8)]
+    rows += [] if flagged else [event(0, "click", None, "p")] * 3
+
+    prepared = prepare(tmp_path / "a", browsing() + rows)
+
+    examples = prepared.of("impression", user_id=None, part=0)
+    assert len({row["request_id"] for row in examples}) == 8
+    assert sum(row["clicked"] for row in examples) == 3
+    assert prepared.rows == prepare(tmp_path / "b", rows[::-1] + browsing()).rows
+
+
+def test_a_flags_click_comes_after_its_whole_list_and_still_earns_the_purchase(tmp_path):
+    rows = [event(n / 60_000, "impression", "x", item, clicked=n == 0) for n, item in enumerate("pqr")]
+
+    prepared = prepare(tmp_path, [*browsing(), *rows, event(0, "purchase", "x", "p")])
+
+    (click,) = prepared.of("click", user_id="x")
+    assert click["timestamp"] == START + timedelta(seconds=1)
+    assert labels(prepared, "clicked") == labels(prepared, "purchased") == [(click["request_id"], "p")]
+
+
+def test_a_click_under_another_user_joins_the_user_of_its_impression(tmp_path):
+    rows = [event(0, "impression", "x", item, "a") for item in "pq"]
+    rows += [
+        event(1, "click", "y", "p", "a"),
+        event(1, "click", None, "q", "a"),
+        event(2, "purchase", "y", "p"),
+    ]
+
+    prepared = prepare(tmp_path, browsing() + rows)
+
+    assert [row["user_id"] for row in prepared.of("click", request_id="a")] == ["x", "x"]
+    assert labels(prepared, "purchased") == [("a", "p")]
+
+
+@pytest.mark.parametrize(
+    "exported",
+    [
+        lambda row: row | {"timestamp": row["timestamp"] + timedelta(seconds=2 * bool(row["request_id"]))},
+        lambda row: row | {"request_id": None},
+    ],
+    ids=["another clock", "no request ids"],
+)
+def test_events_in_both_the_files_and_the_servers_log_count_once(tmp_path, exported):
+    rows = [*browsing(), event(0, "click", "x", "p")]
+
+    prepared = prepare(tmp_path, [exported(row) for row in rows], server=browsing())
+
+    assert prepared.validation.events == {"impression": 120, "click": 41, "purchase": 10}
+    assert (prepared.validation.duplicates, prepared.of("impression", sampled=True)) == (170, [])
+    assert "Repeated event ids" not in prepared.warnings()
 
 
 def test_a_request_id_that_users_share_is_told_apart(tmp_path):

@@ -56,6 +56,13 @@ def test_a_split_that_does_not_fit_the_log_stops_the_run(tmp_path, split, messag
         prepare(tmp_path, browsing(40), split=split)
 
 
+def test_a_stray_request_to_the_server_that_empties_a_rolling_window_is_explained(tmp_path):
+    stray = [event(60 * 99, "impression", "x", "p", "s")]
+
+    with pytest.raises(InputError, match=r"in validation.*data\.server_log: false"):
+        prepare(tmp_path, browsing(40), server=stray, split={"validation": "5h", "test": "5h"})
+
+
 def test_fixed_dates_hold_until_the_servers_log_outgrows_their_test(tmp_path):
     few = prepare(tmp_path / "few", browsing(40), server=browsing(3, start=3000, prefix="s"), split=DATES)
     many = prepare(tmp_path / "many", browsing(40), server=browsing(60, start=3000, prefix="s"), split=DATES)

@@ -18,18 +18,6 @@ def test_columns_are_mapped_and_a_missing_one_is_explained(tmp_path):
         read(path, columns=columns | {"trigger_id": "Customer"}, event="cart")
 
 
-def test_a_clicked_flag_makes_an_impression_and_a_click(tmp_path):
-    text = "timestamp,user_id,item_id,event_id,clicked\n2024-03-01,u,a,1,1\n2024-03-01,u,b,2,no\n"
-    found = read(write(tmp_path / "e.csv", text))
-
-    assert [(r["event"], r["item_id"]) for r in found.rows] == [
-        ("impression", "a"),
-        ("impression", "b"),
-        ("click", "a"),
-    ]
-    assert len(set(found.column("event_id"))) == 3
-
-
 def test_tables_meet_whatever_type_their_ids_were_saved_as(tmp_path):
     rows = [
         row | {"item_id": float(row["item_id"][1:]), "trigger_id": "new", "Source": "app"}
@@ -48,7 +36,7 @@ def test_tables_meet_whatever_type_their_ids_were_saved_as(tmp_path):
 
     catalogue = {row.pop("item_id"): row for row in prepared.log.items().to_pylist()}
     assert catalogue["3"] == {"category": "1", "brand": None, "price": 9.5, "available": True, "hue": "red"}
-    assert catalogue["11"] == catalogue["new"] == dict.fromkeys(catalogue["3"]) | {"available": True}
+    assert catalogue["11"] == catalogue["new"] == dict.fromkeys(catalogue["3"])
     assert prepared.log.users().to_pylist() == [{"user_id": "u1", "age": "30"}]
     assert {row["source"] for row in prepared.rows} == {"app"}
 
