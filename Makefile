@@ -32,6 +32,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/lint-imports
 
 format: $(INSTALLED)
@@ -41,7 +42,7 @@ format: $(INSTALLED)
 # The peer's own dependencies are not needed for its DIN.
 bench: $(COMPILED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps torch-rechub
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # A local tag such as +cpu names a build that only some package indexes have.
 constraints:

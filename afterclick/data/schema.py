@@ -25,7 +25,7 @@ EVENTS = pa.schema(
     ]
 )
 
-# After assembly, every impression has a request_id that belongs to one user, and so has each click that labels one.
+# After assembly, each impression has a request_id of one user, and so has each click that labels one.
 ASSEMBLED_EVENTS = pa.schema(
     [
         *EVENTS,

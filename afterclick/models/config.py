@@ -68,11 +68,11 @@ PRESETS = {
         click_width=16,
         explicit_length=10,
         signal_width=16,
-        dropout=0.1,
+        dropout=0.0,
         id_dropout=0.2,
         tau=0.1,
         gamma=0.5,
-        alpha=0.02,
+        alpha=0.001,
     ),
     "paper": Hyperparameters(
         width=72,

@@ -15,15 +15,15 @@ class TrainConfig:
     """The most passes over the training data. Early stopping usually ends training sooner."""
     batch_size: int = 2048
     """Impressions in one step of one worker; fewer on a log too small for 50 such steps."""
-    learning_rate: float = 0.008
+    learning_rate: float = 0.012
     """The rate for the dense weights."""
-    embedding_learning_rate: float = 0.03
+    embedding_learning_rate: float = 0.012
     """Adam's rate for the large embedding tables."""
     embedding_damping: float = 0.1
     """An id with less gradient than this in a step moves less, so rare ids stay small. 0 is plain Adam."""
     muon: bool = True
     """Train the wide matrices with Muon. False uses Adam for everything, as the papers do."""
-    weight_decay: float = 0.1
+    weight_decay: float = 0.05
     """Decoupled decay of the dense weight matrices."""
     averaging: float = 0.25
     """Keep a running average of the weights over about this share of the latest steps. 0 turns it off."""
@@ -33,7 +33,7 @@ class TrainConfig:
     """Stop after this many checks in a row without a better validation AUC."""
     negative_rate: float = 1.0
     """The share of unclicked impressions to train on. Scores stay calibrated."""
-    min_count: int = 20
+    min_count: int = 50
     """An id seen fewer times than this in training shares the embedding of unknown ids."""
     seed: int = 0
     """The same seed, data and workers give the same model on the same CPU."""

@@ -53,6 +53,8 @@ class TransformerLayer(nn.Module):
         self.attention_norm = nn.LayerNorm(width)
         self.feed_forward = mlp(width, [given.click_width], width)
         self.feed_forward_norm = nn.LayerNorm(width)
+        # At full strength, the untrained output would drown the counts beside it in noise.
+        nn.init.constant_(self.feed_forward_norm.weight, 0.1)
 
     def forward(self, queries: Tensor, sequence: Tensor, mask: Tensor) -> Tensor:
         attended = self.attention_norm(queries + self.output(self.attention(queries, sequence, mask)))
