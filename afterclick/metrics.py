@@ -26,7 +26,7 @@ def placements(clicked: Labels, scores: Floats) -> Floats:
     level, positives, negatives = _counts_by_score(clicked, scores)
     negatives_below = (np.cumsum(negatives) - negatives / 2) / negatives.sum()
     positives_above = 1 - (np.cumsum(positives) - positives / 2) / positives.sum()
-    return np.where(clicked, negatives_below[level], positives_above[level])
+    return np.asarray(np.where(clicked, negatives_below[level], positives_above[level]))
 
 
 def auc(clicked: Labels, scores: Floats) -> float | None:
@@ -74,7 +74,7 @@ def roc_curve(clicked: Labels, scores: Floats, points: int = 100) -> list[tuple[
 
 def calibration_bins(clicked: Labels, scores: Floats, bins: int = 10) -> tuple[Keys, Floats, Floats]:
     """Impressions, predicted clicks and observed clicks, in quantile bins of the score."""
-    edges = np.quantile(scores, np.arange(1, bins) / bins) if len(scores) else []
+    edges = np.quantile(scores, np.arange(1, bins) / bins) if len(scores) else np.empty(0)
     _, index, impressions = np.unique(np.searchsorted(edges, scores), return_inverse=True, return_counts=True)
     predicted, observed = (np.bincount(index, weights=w).astype(np.float64) for w in (scores, clicked))
     return impressions, predicted, observed

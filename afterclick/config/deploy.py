@@ -11,7 +11,7 @@ Strategy = Literal["experiment", "replace", "none"]
 class DeployConfig(Section):
     strategy: Strategy = "experiment"
     """What a new recipe does after the gate: start an experiment, replace the champion, or serve nobody."""
-    share: float = Field(0.1, ge=0.0001, le=0.5)
+    share: float = Field(default=0.1, ge=0.0001, le=0.5)
     """The share of users in each arm of that experiment."""
     metric: PrimaryMetric = "ctr"
     """The metric that decides that experiment."""

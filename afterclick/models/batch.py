@@ -11,7 +11,7 @@ from afterclick.models.inputs import ID, PADDING
 
 @dataclass(frozen=True, kw_only=True)
 class Batch:
-    """An item is F vocabulary indices. Sequences are newest last and left-padded; candidates are right-padded."""
+    """An item is F indices. Sequences are newest last and left-padded; candidates are right-padded."""
 
     user: Tensor  # R×U indices: the user's id, profile and context
     trigger: Tensor  # R×F, all PADDING where there is none

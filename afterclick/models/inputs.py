@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-# Every vocabulary reserves these two indices. UNKNOWN also stands for a missing attribute, and matches nothing.
+# Every vocabulary reserves these. UNKNOWN also stands for a missing attribute, and matches nothing.
 PADDING, UNKNOWN = 0, 1
 
 # An item's first two fields. The attribute is the one that `features.attribute` names.

@@ -10,6 +10,7 @@ import matplotlib as mpl
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 BLUE, ORANGE, GREEN, RED, GREY = "#2f5fd0", "#d9822b", "#17845b", "#c53b3b", "#7a8497"
@@ -21,7 +22,7 @@ _STYLE: Any = {
     "axes.edgecolor": "#c5ccd8",
     "axes.grid": True,
     "axes.labelcolor": _TEXT,
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "date.converter": "concise",

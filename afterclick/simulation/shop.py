@@ -184,4 +184,4 @@ class Shop:
 
 
 def _sigmoid(log_odds: Floats) -> Floats:
-    return np.reciprocal(1 + np.exp(-log_odds), dtype=np.float64)
+    return np.asarray(1 / (1 + np.exp(-log_odds)), np.float64)

@@ -89,7 +89,7 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
     """
     if len(matrix) > matrix.shape[1]:
         return _orthogonalised(matrix.T).T
-    x = matrix / (matrix.norm() + _EPSILON)
+    x: Tensor = matrix / (matrix.norm() + _EPSILON)
     for _ in range(5):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

@@ -75,7 +75,8 @@ def _deal(lengths: Indices, shapes: Indices, steps: int, random: np.random.Gener
     order = random.permutation(np.flatnonzero(lengths))
 
     def half_of(order: Indices) -> Indices:
-        return (np.cumsum(lengths[order]) - lengths[order]) * 2 * steps // max(1, lengths.sum())
+        before: Indices = np.cumsum(lengths[order]) - lengths[order]
+        return before * 2 * steps // max(1, int(lengths.sum()))
 
     pool = half_of(order) // (2 * _SORTED_STEPS)
     # Pools rise and fall in turn, so that a half which straddles two holds their alike ends.
