@@ -40,6 +40,8 @@ class Lineup:
     def specs(self) -> list[FeatureSpec]:
         """The feature definitions to keep fresh: the live versions', and those of their stand-ins."""
         in_use = [model.spec for model in self.models.values() if model.scorer]
+        if PASSTHROUGH in self.state.live_versions:
+            in_use.append(_passthrough_spec(self.state))
         return list(dict.fromkeys([*self.state.live_specs, *in_use]))
 
     @property
@@ -100,10 +102,7 @@ class Loader:
         return replace(model, catalogue=catalogue, scorer=model.scorer.ranker.bind(catalogue))
 
     def _passthrough(self, state: State) -> Model:
-        # It borrows a live model's definitions, so that all arms derive triggers and recall items alike.
-        return Model(
-            PASSTHROUGH, next(iter(state.live_specs), FeatureSpec()), self._snapshots.catalogue, None
-        )
+        return Model(PASSTHROUGH, _passthrough_spec(state), self._snapshots.catalogue, None)
 
     def _attempt(self, version: str, state: State) -> Model | None:
         if version == PASSTHROUGH:
@@ -135,3 +134,9 @@ class Loader:
             if not all(math.isfinite(item["score"]) for item in ranking.items):
                 raise BundleError.about(location, "its scores are not finite")
         return model
+
+
+def _passthrough_spec(state: State) -> FeatureSpec:
+    """A live model's, so that all arms derive triggers and recall items alike; else the latest to pass."""
+    passed = [version.spec for version in reversed(state.versions.values()) if version.passed]
+    return [*state.live_specs, *passed, FeatureSpec()][0]

@@ -13,12 +13,11 @@ from afterclick.features.catalogue import Catalogue
 from afterclick.features.crowd import Crowd
 from afterclick.features.history import History
 from afterclick.features.live import request_features
-from afterclick.features.recall import intent_kinds, recall
+from afterclick.features.recall import MAX_RECALL, intent_kinds, recall
 from afterclick.features.spec import FeatureSpec
 from afterclick.ranker import Indices, Scorer, Scores
 from afterclick.serving.messages import RankedItem, RankRequest
 
-RECALLED = 2000
 DEFAULT_K = 20
 
 
@@ -61,7 +60,7 @@ class Stopwatch:
 def rank(
     request: RankRequest, model: Model, crowd: Crowd | None, history: History, now: int, stopwatch: Stopwatch
 ) -> Ranking:
-    """`crowd` is None only for `passthrough`, when no other model is live."""
+    """`crowd` is None only for `passthrough`, when there are no counts for its spec."""
     spec, catalogue, scorer = model.spec, model.catalogue, model.scorer
     if request.bids and scorer and not model.calibrated:
         raise InputError(
@@ -72,8 +71,8 @@ def rank(
     offered = request.candidates
     if offered is None:
         if crowd is None:
-            raise InputError("candidates: required while passthrough is the only live version.")
-        offered = recall(spec, catalogue, crowd, history, now=now, trigger_id=trigger_id, limit=RECALLED)
+            raise InputError("candidates: required, as passthrough has no crowd counts to recall from.")
+        offered = recall(spec, catalogue, crowd, history, now=now, trigger_id=trigger_id, limit=MAX_RECALL)
         stopwatch.lap("recall")
     candidates = _distinct(offered, request.exclude or [])
 

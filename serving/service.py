@@ -188,8 +188,9 @@ class Service:
         return reply
 
     def _crowd(self, model: Model) -> Crowd | None:
-        has_counts = model.scorer is not None or self.lineup.state.live_specs
-        return self._snapshots.crowd(model.spec) if has_counts else None
+        if model.scorer is None and not self._snapshots.has_crowd(model.spec):
+            return None  # passthrough needs counts only to recall and to explain
+        return self._snapshots.crowd(model.spec)
 
     def _replay_arrival(self, timestamp: int | None) -> int:
         """A replay can jump past a refresh, and then the request waits for the counts that it is due."""

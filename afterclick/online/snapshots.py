@@ -38,9 +38,12 @@ class Snapshots:
             for key in keys & published["crowds"].keys():
                 self._load(key, published["crowds"][key]["latest"])
 
+    def has_crowd(self, spec: FeatureSpec) -> bool:
+        return spec.crowd_key in self._crowds
+
     def crowd(self, spec: FeatureSpec) -> Crowd:
         """The newest counts. They keep their recent past, so a request reads them as of its own time."""
-        if spec.crowd_key not in self._crowds:
+        if not self.has_crowd(spec):
             raise AfterclickError("No crowd counts are published for this model's features.")
         return self._crowds[spec.crowd_key][1]
 

@@ -8,6 +8,7 @@ import pytest
 from afterclick.serving import lineup
 from afterclick.store.deployment import open_deployments
 from tests.support.server import ITEMS, in_process, item_ids, rank
+from tests.support.studies import record
 
 
 @pytest.fixture(scope="module")
@@ -117,11 +118,37 @@ def test_passthrough_keeps_the_callers_order(trained_home):
 
     with in_process(trained_home) as client:
         reply = rank(client, candidates=["i9", "new", "i2", "i5"], exclude=["i2"], bids={"i5": 9})
-        refusal = client.post("/v1/rank", json={"user_id": "u1"})
 
     assert (reply["model"], item_ids(reply), reply["calibrated"]) == (
         "passthrough",
         ["i9", "new", "i5"],
         False,
     )
+
+
+def test_passthrough_recalls_from_the_counts_of_the_model_that_it_replaced(trained_home):
+    with in_process(trained_home) as client:
+        recalled = item_ids(rank(client, candidates=None, k=2000))
+    open_deployments(trained_home).promote("passthrough")
+
+    with in_process(trained_home) as client:
+        reply = rank(client, candidates=None, k=2000)
+
+    assert (reply["model"], reply["degraded"]) == ("passthrough", False)
+    assert sorted(item_ids(reply)) == sorted(recalled)
+
+
+@pytest.mark.parametrize("beside_a_model", [False, True])
+def test_without_crowd_counts_passthrough_ranks_but_cannot_recall(local_settings, beside_a_model):
+    deployments = open_deployments(local_settings)
+    deployments.promote("passthrough")
+    if beside_a_model:
+        deployments.start_holdout("h", 0.0001, version=record(deployments, "din"))
+
+    with in_process(local_settings) as client:
+        reply = rank(client, explain=True)
+        refusal = client.post("/v1/rank", json={"user_id": "u1"})
+
+    assert (reply["model"], item_ids(reply)) == ("passthrough", ITEMS)
+    assert refusal.status_code == 422
     assert refusal.json()["detail"].startswith("candidates: ")
