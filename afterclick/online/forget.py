@@ -19,6 +19,8 @@ REMAINS = (
     "Retrain without the user to replace them.",
     "Crowd counts and Prometheus totals, which name nobody.",
     "A SHA-256 hash of the id, so that a run on old files does not put the user's history back online.",
+    "A copy of their history in the memory of any running replica that served them lately, used only while "
+    "the online store is down. Restart the server to clear it.",
     "Any backups of the database and of Redis.",
 )
 
