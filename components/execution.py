@@ -21,6 +21,7 @@ from afterclick.components.run import Run
 from afterclick.errors import AfterclickError, InputError
 from afterclick.runtime import keep_local
 from afterclick.settings import Settings
+from afterclick.startup import collect_garbage_less_often
 
 
 @contextmanager
@@ -65,9 +66,8 @@ def log_metrics(artifact: Any, figures: dict[str, Any]) -> None:
 @contextmanager
 def _as_a_step() -> Iterator[None]:
     keep_local()
-    # At its defaults, the collector doubles the time that the libraries take to load and unload.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    collect_garbage_less_often()
+    atexit.register(gc.freeze)  # or the collector would go through every library once more on exit
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, which stops Ray
     try:
         yield

@@ -1,6 +1,5 @@
 """The Ray Serve application: one deployment, each replica of which holds every live model."""
 
-import gc
 import sys
 from typing import TYPE_CHECKING, Literal
 
@@ -11,6 +10,7 @@ from afterclick.runtime import keep_local
 from afterclick.serving import limits
 from afterclick.serving.access import check_exposure
 from afterclick.settings import Settings
+from afterclick.startup import collect_garbage_less_often
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 # PyTorch gives up the interpreter in every operation. At Python's default of 5 ms, a busy background thread
 # could hold up each of a request's hundred operations that long.
 _SWITCH_SECONDS = 0.0002
-_ALLOCATIONS_PER_COLLECTION = 50_000  # at the default of 700, collecting takes seconds of the imports
 
 
 class Arguments(BaseModel):
@@ -35,7 +34,7 @@ class Arguments(BaseModel):
 class Ranker:
     def __init__(self, arguments: Arguments, settings: Settings | None) -> None:
         keep_local()
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        collect_garbage_less_often()
         # Imported here, so that building the application loads neither PyTorch nor Feast.
         from afterclick.serving.service import Service
         from afterclick.store.clock import start_clock

@@ -6,6 +6,7 @@ import typer
 
 from afterclick.cli import analysis, data, demo, deployment, diagnose, online, pipeline, serve
 from afterclick.errors import AfterclickError
+from afterclick.startup import collect_garbage_less_often
 
 app = typer.Typer(
     help="Decide what to show after a click, and prove that each new model beats the last.",
@@ -18,6 +19,7 @@ for commands in (demo, data, pipeline, analysis, diagnose, serve, deployment, on
 
 
 def main() -> None:
+    collect_garbage_less_often()
     try:
         app()
     except AfterclickError as error:
