@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from afterclick.cli.common import AsJson, ConfigFile, Home, Overrides, print_json
-from afterclick.errors import InputError
+from afterclick.cli.common import AsJson, ConfigFile, Home, Overrides, print_json, write_page
 from afterclick.settings import Settings
 
 if TYPE_CHECKING:
@@ -74,12 +73,7 @@ def compare(
             progress=progress,
         )
     page = (html or settings.home / "reports" / "comparison.html").absolute()
-    try:
-        Location(str(page)).write_bytes(render(comparison, str(config)).encode())
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {page}: {error}. The runs are kept; choose another --html."
-        ) from error
+    write_page(page, render(comparison, str(config)), advice="The runs are kept; choose another --html.")
     if as_json:
         print_json(comparison.model_dump(mode="json") | {"html": str(page)})
     else:

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from afterclick.errors import InputError
+
 Home = Annotated[
     Path | None,
     typer.Option(
@@ -22,3 +24,13 @@ Overrides = Annotated[
 
 def print_json(result: object) -> None:
     typer.echo(json.dumps(result, allow_nan=False))
+
+
+def write_page(path: Path, html: str, *, advice: str) -> None:
+    """`advice` says what to do if it cannot be written."""
+    from afterclick.storage import Location
+
+    try:
+        Location(str(path)).write_bytes(html.encode())
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error}. {advice}") from error

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from afterclick.cli.common import AsJson, ConfigFile, Home, Overrides, print_json
+from afterclick.cli.common import AsJson, ConfigFile, Home, Overrides, print_json, write_page
 from afterclick.settings import Settings
 
 if TYPE_CHECKING:
@@ -36,13 +36,12 @@ def diagnose(
     from afterclick.data.prepare import temporary_log
     from afterclick.evaluation.diagnose import diagnose as diagnose_log
     from afterclick.pages.diagnosis import render_diagnosis
-    from afterclick.storage import Location
 
     loaded = load_config(config, overrides)
     with temporary_log(loaded) as (log, _):
         diagnosis = diagnose_log(log, loaded.features.spec(), days=days, min_impressions=min_impressions)
     page = output or Settings.from_environment(home).home / "diagnosis.html"
-    Location(str(page)).write_bytes(render_diagnosis(diagnosis).encode())
+    write_page(page, render_diagnosis(diagnosis), advice="Name another with -o.")
     if as_json:
         print_json(asdict(diagnosis) | {"page": str(page)})
         return

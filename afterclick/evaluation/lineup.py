@@ -12,9 +12,7 @@ from afterclick.config.load import load_config
 from afterclick.config.root import Config
 from afterclick.errors import InputError
 from afterclick.evaluation.references import REFERENCES
-from afterclick.models.config import ModelConfig
-
-_ABLATIONS = ("-eiem", "-liem", "-iumm", "-ssl", "+sii")
+from afterclick.models.config import ABLATIONS, ModelConfig
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ def _ablated(models: dict[str, ModelConfig]) -> dict[str, ModelConfig]:
     return {
         label + variant: ModelConfig.named(model.label + variant, model)
         for label, model in duins.items()
-        for variant in _ABLATIONS
+        for variant in ABLATIONS
     }
 
 

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, Double, Engine, Select, case, cast, func, sel
 
 from afterclick.clock import DAY
 from afterclick.experiments.statistics import Column, Sample
+from afterclick.store.arrow import schema_of
 from afterclick.store.attribution import WINDOW
 from afterclick.store.database import reading
 from afterclick.store.deployment_state import HOLDOUT, Experiment, Holdout
@@ -25,7 +26,6 @@ NO_SCENARIO = -1
 _LOGGED = tuple(name for name in (*COUNTS, *AMOUNTS) if name != "carts")
 SUMS = (*_LOGGED, "triggered_impressions", "total_gmv")
 _ROWS_AT_ONCE = 300  # few enough to be freed before the garbage collector looks, which halves the time
-_ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
 
 Indices = NDArray[np.integer[Any]]
 
@@ -155,9 +155,7 @@ def _orders(connection: Connection, study: Experiment | Holdout, since: int) -> 
 
 def _fetch(connection: Connection, query: Select[Any]) -> pa.Table:
     """A query's result, which never exists all at once as Python objects."""
-    schema = pa.schema(
-        [(name, _ARROW_TYPES[column.type.python_type]) for name, column in query.selected_columns.items()]
-    )
+    schema = schema_of(query)
     result = connection.execute(query, execution_options={"yield_per": _ROWS_AT_ONCE})
     batches = [pa.record_batch(list(zip(*rows, strict=True)), schema=schema) for rows in result.partitions()]
     return pa.Table.from_batches(batches, schema).combine_chunks()

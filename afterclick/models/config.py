@@ -36,7 +36,7 @@ VARIANTS: dict[str, tuple[str, object]] = {
     "-counts": ("counts", False),
     "+paper": ("preset", "paper"),
 }
-_ABLATIONS = ("-eiem", "-liem", "-iumm", "-ssl", "+sii")
+ABLATIONS = ("-eiem", "-liem", "-iumm", "-ssl", "+sii")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,7 +157,7 @@ class ModelConfig:
         _check_name(self.name)
         if self.dpsa not in (True, False, "phase1", "phase2"):
             raise InputError(f"model.dpsa must be true, false, phase1 or phase2, not {self.dpsa!r}.")
-        if self.name in MODELS and self.name != "duin" and (used := self._variants(_ABLATIONS)):
+        if self.name in MODELS and self.name != "duin" and (used := self._variants(ABLATIONS)):
             raise InputError(f"model.{VARIANTS[used[0]][0]} is a setting of duin, not of {self.name}.")
         _check_ranges(self.hyperparameters)
 

@@ -12,6 +12,7 @@ from afterclick.config.attribution import AttributionConfig
 from afterclick.errors import AfterclickError
 from afterclick.settings import Settings
 from afterclick.storage import Location
+from afterclick.store.arrow import schema_of
 from afterclick.store.database import reading, writing
 from afterclick.store.locks import holding
 from afterclick.store.tables import events, requests
@@ -23,7 +24,6 @@ RETENTION = Variable("retention", micros(AttributionConfig().retention))
 CHUNK = 50_000  # rows in one file, and in one transaction
 
 _FORMAT = {b"afterclick.format": b"1"}
-_ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string(), bool: pa.bool_(), bytes: pa.binary()}
 _EVENTS = select(events, requests.c.context).outerjoin_from(
     events, requests, (events.c.request_id == requests.c.request_id) & events.c.requested_at.is_not(None)
 )
@@ -103,5 +103,4 @@ def _end_of_chunk(connection: Connection, time: Column[int], first: int, cutoff:
 
 
 def _to_arrow(query: Select[Any], rows: Sequence[Sequence[Any]]) -> pa.Table:
-    fields = [(column.name, _ARROW_TYPES[column.type.python_type]) for column in query.selected_columns]
-    return pa.table(list(zip(*rows, strict=True)), schema=pa.schema(fields, metadata=_FORMAT))
+    return pa.table(list(zip(*rows, strict=True)), schema=schema_of(query).with_metadata(_FORMAT))

@@ -1,8 +1,10 @@
 import json
 
+import pytest
 from typer.testing import CliRunner
 
 from afterclick.cli.diagnose import app
+from afterclick.errors import InputError
 from tests.support.files import as_csv, browsing, write
 
 
@@ -26,3 +28,6 @@ def test_diagnose_prints_a_conclusion_and_writes_a_page_in_which_text_stays_text
     page = (tmp_path / "diagnosis.html").read_text()
     assert page.count("<svg") == 2
     assert "<h3>&lt;b&gt;0</h3>" in page
+
+    with pytest.raises(InputError, match="Name another with -o"):
+        run("-o", str(tmp_path / "e.parquet" / "page.html"))
