@@ -8,6 +8,7 @@ Floats = NDArray[np.floating]
 Keys = NDArray[np.integer]
 
 _SMALLEST_PROBABILITY = 1e-7
+_CALIBRATION_BINS = 10
 
 
 def has_both_classes(clicked: Labels) -> bool:
@@ -72,9 +73,10 @@ def roc_curve(clicked: Labels, scores: Floats, points: int = 100) -> list[tuple[
     return list(zip(false_rate[kept].tolist(), true_rate[kept].tolist(), strict=True))
 
 
-def calibration_bins(clicked: Labels, scores: Floats, bins: int = 10) -> tuple[Keys, Floats, Floats]:
+def calibration_bins(clicked: Labels, scores: Floats) -> tuple[Keys, Floats, Floats]:
     """Impressions, predicted clicks and observed clicks, in quantile bins of the score."""
-    edges = np.quantile(scores, np.arange(1, bins) / bins) if len(scores) else np.empty(0)
+    quantiles = np.arange(1, _CALIBRATION_BINS) / _CALIBRATION_BINS
+    edges = np.quantile(scores, quantiles) if len(scores) else np.empty(0)
     _, index, impressions = np.unique(np.searchsorted(edges, scores), return_inverse=True, return_counts=True)
     predicted, observed = (np.bincount(index, weights=w).astype(np.float64) for w in (scores, clicked))
     return impressions, predicted, observed

@@ -87,14 +87,12 @@ def _one_row_each(space: Workspace, table: str, key: str) -> None:
         ORDER BY {key}, _times DESC, variant""")
 
 
-def read_catalogue(
-    path: Path | str, reading: ReadingConfig | None = None, extra_columns: Iterable[str] = ()
-) -> pa.Table:
+def read_catalogue(path: Path | str, extra_columns: Iterable[str] = ()) -> pa.Table:
     """A file of changes to the catalogue, with only the columns that it has. Every row must be usable."""
     with open_workspace() as space:
         rejects = Rejects(space)
         columns = _with_extras(_ITEMS, extra_columns)
-        reader = TableReader(space, "items", columns, reading or ReadingConfig(), rejects)
+        reader = TableReader(space, "items", columns, ReadingConfig(), rejects)
         reader.read([Source(path=str(path))])
         if rejects.by_reason():
             raise InputError(f"Some rows of {path} cannot be used.{rejects.examples('items')}")
