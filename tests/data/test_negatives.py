@@ -46,6 +46,17 @@ def test_without_a_catalogue_a_request_shows_only_items_seen_before_it(tmp_path)
     assert len(prepared.of("impression", clicked=True)) == len(rows) - len(first_seen)
 
 
+def test_an_item_first_seen_at_a_requests_own_instant_is_not_drawn(tmp_path):
+    newcomers = [event(n, "click", "scout", f"new{n}") for n in range(300)]
+    first_seen = {row["item_id"]: row["timestamp"] for row in newcomers}
+
+    prepared = prepare(tmp_path, clicks() + newcomers)
+
+    drawn = [row for row in prepared.of("impression") if row["item_id"] in first_seen]
+    assert drawn
+    assert all(first_seen[row["item_id"]] < row["timestamp"] for row in drawn)
+
+
 def test_a_log_that_never_repeats_an_item_says_what_it_lacks(tmp_path):
     with pytest.raises(InvalidLogError, match="must come twice"):
         prepare(tmp_path, [event(n, "click", "u", f"i{n}") for n in range(20)])

@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import count
 
 import pytest
 from hypothesis import given
@@ -19,6 +20,10 @@ def started(share=None, treatments=1, holdouts=()):
     if share:
         editor.start_experiment("e", [PASSTHROUGH] * treatments, share, "ctr", False, "")
     return editor
+
+
+def user_in_bucket(seed, place):
+    return next(user_id for user_id in map(str, count()) if bucket(seed, user_id) == place)
 
 
 @pytest.mark.parametrize(("seed", "value", "expected"), [("seed", "a", 505), ("foo", "ab", 2575)])
@@ -47,6 +52,16 @@ def test_ramping_moves_nobody_between_arms(user_ids, first, second, treatments):
     reloaded = State.model_validate_json(editor.state.model_dump_json())
     for user_id, assignment in zip(user_ids, before, strict=True):
         assert assignment.arm == "champion" or assign(reloaded, user_id) == assignment
+
+
+@pytest.mark.parametrize(("place", "arm"), [(0, "control"), (99, "control"), (100, "champion")])
+def test_an_arm_ends_just_before_its_share(place, arm):
+    assert assign(started(0.01).state, user_in_bucket("e", place)).arm == arm
+
+
+@pytest.mark.parametrize(("place", "arm"), [(99, "holdout"), (100, "champion")])
+def test_a_holdout_ends_just_before_its_share(place, arm):
+    assert assign(started(holdouts=[("h", 0.01)]).state, user_in_bucket("h", place)).arm == arm
 
 
 def test_every_route_gets_its_stated_share():

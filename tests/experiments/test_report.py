@@ -85,6 +85,18 @@ def test_total_gmv_counts_any_order_from_enrolment_until_attribution_ends(local_
     assert (arm.users, arm.gmv, arm.total_gmv) == (1, 0, 20)
 
 
+def test_cuped_sees_only_the_orders_from_before_the_study(local_settings):
+    shop = with_experiment(local_settings)
+    user_id = next(users_in(shop, "control"))
+    shop.send(Incoming("purchase", user_id, "z9", value=1))
+    shop.flush()
+    shop.visit(user_id).send("purchase", "a1", value=20)
+    shop.flush()
+
+    control = read_activity(shop.deployments.engine, shop.state.experiment).samples(["total_gmv"])["control"]
+    assert (control.before["total_gmv"].tolist(), control.during["total_gmv"].tolist()) == ([1], [20])
+
+
 def test_a_study_without_traffic_has_a_report(database_settings):
     report = experiment_report(with_experiment(database_settings).deployments, "e")
     assert report.decision == "continue"

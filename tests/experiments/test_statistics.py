@@ -43,6 +43,14 @@ def test_interval_is_the_sequential_bound_times_the_spread_from_resampling_users
     assert (lift.high - lift.low) / 2 == pytest.approx(sequential_bound(users, 0.05) * spread, rel=0.1)
 
 
+@pytest.mark.parametrize(("sizes", "in_equal_arms"), [((100, 100), 200), ((50, 200), 160)])
+def test_the_bound_counts_the_users_that_two_equal_arms_would_need(sizes, in_equal_arms):
+    sums = [{"gmv": np.resize([999.0, 1001.0], size)} for size in sizes]
+    lift = estimate_lift(METRICS["gmv"], *(without_history(Sample(arm, arm)) for arm in sums))
+    error = np.sqrt(sum(1 / (size - 1) for size in sizes)) / 1000
+    assert lift.high == pytest.approx(sequential_bound(in_equal_arms, 0.05) * error, rel=0.005)
+
+
 def test_sequential_bound_is_about_three_standard_errors_at_its_tightest():
     assert sequential_bound(2_000, 0.05) == pytest.approx(3.04, abs=0.01)
     assert min(sequential_bound(200, 0.05), sequential_bound(10**6, 0.05)) > 3.5

@@ -23,6 +23,7 @@ def result(**lifts):
         ({"ctr": (0.005, 0.002)}, "ship", "raises CTR by 0.5%"),
         ({"ctr": (0.05, 0.02), "gmv": None, "roi": None}, "ship", "too little data on GMV per user and ROI"),
         ({"ctr": (0.05, 0.02), "gmv": (-0.1, 0.05)}, "stop", "but lowers GMV per user by 10.0%"),
+        ({"ctr": (0.05, 0.02), "gmv": (-0.03, 0.05)}, "ship", "no guardrail shows harm"),
         ({"revenue": (-0.1, 0.05)}, "stop", "guardrail for platform"),
         ({"ctr": (-0.05, 0.02)}, "stop", "lowers CTR by 5.0%"),
         ({"ctr": (0, 0.005)}, "stop", "does not raise CTR by even 1%"),

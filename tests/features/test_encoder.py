@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -55,6 +57,12 @@ def test_unknown_ids_differ_from_padding(dataset):
 def test_rare_ids_share_the_unknown_index(dataset):
     assert Encoder.fit(dataset, min_count=1).sizes.item_fields == (14, 5, 6)
     assert Encoder.fit(dataset, min_count=10**6).sizes.item_fields == (2, 5)
+
+
+def test_the_encoder_learns_from_the_training_part_alone(dataset):
+    later = [replace(shard, part=part) for shard in dataset.all_shards for part in ("validation", "test")]
+    longer = replace(dataset, all_shards=(*dataset.all_shards, *later))
+    assert Encoder.fit(longer, min_count=20).to_bytes() == Encoder.fit(dataset, min_count=20).to_bytes()
 
 
 def test_a_request_encodes_the_same_alone_in_a_batch_and_after_saving(dataset):

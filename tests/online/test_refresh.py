@@ -93,6 +93,15 @@ def test_replicas_that_refresh_at_once_count_each_event_once(replica, online_dat
         assert catalogue.ids(catalogue.rows(["brand new"])) == ["brand new"]
 
 
+def test_counts_are_published_within_the_grace_before_any_request_is_due_them(local_replica):
+    spec = local_replica.spec
+    edge = spec.counts_as_of(local_replica.now + HOUR)
+    local_replica.now = edge + spec.grace // 2 - 1
+    assert local_replica.refreshed().until == edge - spec.refresh
+    local_replica.now += 1
+    assert local_replica.refreshed().until == edge > spec.counts_as_of(local_replica.now)
+
+
 def test_old_snapshots_are_deleted(local_replica):
     for _ in range(5):
         local_replica.ingest.add([Incoming("click", "u1", "i1")])

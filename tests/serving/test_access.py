@@ -45,6 +45,13 @@ def test_each_token_opens_its_own_routes(local_settings, path):
     assert client.get(path, auth=("anyone", "admin")).status_code == 200
 
 
+@pytest.mark.parametrize("near_miss", ["c", "clien", "client2", "CLIENT", "admi", "admin2"])
+def test_only_the_whole_token_will_do(local_settings, near_miss):
+    client = guarded(local_settings, token="client", admin_token="admin")
+
+    assert client.get("/v1/rank", headers=bearer(near_miss)).status_code == 401
+
+
 def test_without_an_admin_token_nothing_opens_the_console(local_settings):
     client = guarded(local_settings, token="client")
 

@@ -10,7 +10,7 @@ from afterclick.models.config import MODELS
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import ahead, staged
 from afterclick.training.learner import Learner
-from tests.support.batches import random_batch
+from tests.support.batches import random_batch, take_requests
 from tests.support.networks import lively_model
 from tests.support.workers import BATCH_SIZE, network_without_noise, uneven_steps, work
 
@@ -33,6 +33,17 @@ def test_two_workers_reach_the_weights_of_one_on_the_same_batches(tmp_path):
         alone.step(mine + yours)
     torch.testing.assert_close(first, second, atol=0, rtol=0)
     torch.testing.assert_close(first, dict(alone.network.state_dict()), atol=1e-4, rtol=0)
+
+
+def test_a_step_is_the_same_however_it_is_cut_into_passes():
+    torch.manual_seed(0)
+    batch = random_batch()
+    pieces = [take_requests(batch, rows) for rows in (slice(1), slice(1, None))]
+    whole, cut = (Learner(network_without_noise(), TrainConfig(batch_size=BATCH_SIZE)) for _ in range(2))
+    for learner, batches in ((whole, [batch]), (cut, pieces)):
+        learner.step([(each, int(each.candidate_mask.sum())) for each in batches])
+    first_moments = [learner.tensors()["moment.0"] for learner in (whole, cut)]
+    torch.testing.assert_close(*first_moments)
 
 
 @pytest.mark.parametrize("averaging", [0, 1])

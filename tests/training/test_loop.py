@@ -85,6 +85,12 @@ def test_down_sampled_training_stays_calibrated(dataset):
     assert scores.mean() == pytest.approx(clicked.mean(), rel=0.2)
 
 
+def test_with_nothing_to_validate_on_the_offset_undoes_down_sampling_exactly(dataset):
+    unvalidated = replace(dataset, all_shards=tuple(dataset.shards("train")))
+    ranker, _ = trained(unvalidated, replace(QUICK, negative_rate=0.2))
+    assert ranker.offset == math.log(0.2)
+
+
 def test_the_offset_follows_the_data_as_far_as_there_is_any():
     clicked = np.arange(100_000) % 10 == 0
     assert fit_offset(clicked, np.zeros(len(clicked)), 0) == pytest.approx(math.log(1 / 9), abs=0.01)
