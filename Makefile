@@ -33,7 +33,6 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/lint-imports
 
 format: $(INSTALLED)
 	$(BIN)/ruff format .

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-from afterclick.clock import DAY, to_datetime, wall_clock
+from afterclick.clock import to_datetime, wall_clock
 from afterclick.config.root import Config
 from afterclick.errors import AfterclickError
 from afterclick.settings import Settings
 from afterclick.storage import Location
+from afterclick.store.deployment_rules import ABANDONED_AFTER
 
 FORMAT = 1
 
 KEPT_RUNS = 20
 # The next run builds on the latest data set, and a run that is under way may be reading the one before.
 KEPT_DATASETS = 2
-ABANDONED_AFTER = 7 * DAY
 
 
 def timestamp(instant: int) -> str:

@@ -10,10 +10,11 @@ from tests.support.server import survivors
 from tests.support.sockets import grpc_refusal, only_loopback
 
 SESSION = """
-import sys
+import signal, sys
 from afterclick.runtime import ray_session
 from afterclick.settings import Settings
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its background jobs ignore it
 with ray_session(Settings.from_environment(sys.argv[1])) as address:
     import ray
 
