@@ -9,13 +9,13 @@ from afterclick.data.log import Log
 from afterclick.data.schema import PARTS
 from afterclick.feature_repo.layout import CROWD_VIEWS
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.counts import count_table, running_totals
 from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Dataset, Layout
 from afterclick.features.partition import PartitionJob
 from afterclick.features.reuse import Reuse, fingerprints
 from afterclick.features.sources import read_crowd_view, write_crowd_view
 from afterclick.features.spec import FeatureSpec
+from afterclick.features.totals import count_table, running_totals
 from afterclick.progress import Progress, silent
 from afterclick.storage import Location
 

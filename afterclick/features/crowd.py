@@ -12,15 +12,17 @@ from afterclick.features.activity import CLICK
 from afterclick.features.arrays import read_arrays, write_arrays
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.compiled import frozen
-from afterclick.features.counts import CountTable, as_deltas, count_table, needed_from, running_totals
+from afterclick.features.counts import CountTable
 from afterclick.features.deltas import crowd_deltas
 from afterclick.features.history import History
 from afterclick.features.names import WINDOWS
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.sql import query
 from afterclick.features.timeline import KIND, KNOWN_AT, ORDER, Runs, activity_of
+from afterclick.features.totals import count_table, since, with_deltas
 from afterclick.storage import Location
 
+_WINDOWED = "item_stats"  # read over recent windows, and its first entry gives an item's age
 _EARLIER = pa.schema(
     {"user_id": pa.string(), "item_id": pa.string(), "time": pa.int64(), "known_at": pa.int64()}
 )
@@ -99,22 +101,19 @@ class Crowd:
         added = crowd_deltas(
             activity, runs, timeline["answered"].to_numpy(), refresh=spec.refresh, since=self.until
         )
-        return self._compacted(dict(added), spec, until)
+        tables = dict(Crowd(self.tables, until).compacted(spec).tables)
+        for name, deltas in added:
+            if len(deltas):
+                tables[name] = with_deltas(tables[name], deltas)
+        return Crowd(tables, until)
 
     def compacted(self, spec: FeatureSpec) -> "Crowd":
         """Only what requests from now on can ask for."""
-        return self._compacted({}, spec, self.until)
-
-    def _compacted(self, added: Mapping[str, pa.Table], spec: FeatureSpec, until: int) -> "Crowd":
-        oldest_request = spec.counts_as_of(until) - spec.refresh
-        tables = {}
-        for name, columns, _ in CROWD_VIEWS:
-            table = self.tables[name]
-            if name == "item_stats":  # which is read in windows, and whose first entry gives an item's age
-                keep = needed_from(table, oldest_request - max(WINDOWS.values()))
-                keep[table.target_starts[:-1]] = True
-            else:
-                keep = needed_from(table, oldest_request)
-            old = as_deltas(table, columns, keep)
-            tables[name] = count_table(running_totals([old, added.get(name, old[:0])]))
-        return Crowd(tables, until)
+        oldest_request = spec.counts_as_of(self.until) - spec.refresh
+        tables = {
+            name: since(table, oldest_request) for name, table in self.tables.items() if name != _WINDOWED
+        }
+        tables[_WINDOWED] = since(
+            self.tables[_WINDOWED], oldest_request - max(WINDOWS.values()), keep_first=True
+        )
+        return Crowd(tables, self.until)

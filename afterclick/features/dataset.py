@@ -22,6 +22,8 @@ from afterclick.storage import Location
 
 FORMAT_VERSION = 1
 
+_RECALL_REQUESTS = 300
+
 
 class Layout:
     """The files of a data set."""
@@ -128,16 +130,14 @@ class Dataset:
         for timeline in self.user_events():
             yield from histories_of(timeline, users_per_batch)
 
-    def recall_at(
-        self, sizes: Sequence[int] = (20, 200, MAX_RECALL), requests: int = 300
-    ) -> dict[int, float]:
+    def recall_at(self, sizes: Sequence[int] = (20, 200, MAX_RECALL)) -> dict[int, float]:
         """The share of test clicks that recall finds among its first M items, in a sample of requests."""
         catalogue, crowd = self.catalogue(), self.crowd_history()
         shards, random, places = self.shards("test"), np.random.default_rng(0), []
         for shard in shards:
             features = shard.features()
             answered = np.flatnonzero(np.add.reduceat(features.clicked, features.offsets[:-1]))
-            for request in np.sort(random.permutation(answered)[: -(-requests // len(shards))]):
+            for request in np.sort(random.permutation(answered)[: -(-_RECALL_REQUESTS // len(shards))]):
                 as_of = self.spec.counts_as_of(int(features.time[request]))
                 trigger, history = int(features.trigger[request]), features.history[request]
                 recalled = recall_rows(self.spec, catalogue, crowd, as_of, trigger, history, max(sizes))

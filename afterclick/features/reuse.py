@@ -9,13 +9,13 @@ import pyarrow as pa
 from afterclick.clock import DAY
 from afterclick.feature_repo.layout import CrowdView
 from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
-from afterclick.features.counts import as_deltas
 from afterclick.features.dataset import Dataset
 from afterclick.features.keys import key_of
 from afterclick.features.requests import Tables
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.sql import query
 from afterclick.features.table import Features
+from afterclick.features.totals import as_deltas
 
 
 def day_hashes(tables: Tables, partition: str) -> list[tuple[int, int]]:

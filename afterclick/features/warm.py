@@ -15,7 +15,8 @@ from afterclick.features.spec import FeatureSpec
 
 def compile_kernels() -> None:
     spec, catalogue = FeatureSpec(), Catalogue(pa.Table.from_pylist([{"item_id": "item"}], ITEMS))
-    crowd = Crowd.empty(0).advanced(EVENTS.empty_table(), {}, catalogue, spec, spec.refresh)
+    click = {"timestamp": 0, "event": "click", "user_id": "user", "item_id": "item"}
+    crowd = Crowd.empty(0).advanced(pa.Table.from_pylist([click], EVENTS), {}, catalogue, spec, spec.refresh)
     candidates = recall(spec, catalogue, crowd, History(), now=0, trigger_id=None, limit=1)
     features = request_features(
         spec,
