@@ -29,8 +29,8 @@ def update(
     if as_json:
         print_json(change._asdict())
     else:
-        typer.echo(f"Added {change.added:,} items and changed {change.changed:,}.")
-        typer.echo(f"The catalogue has {change.items:,}, of which {change.unavailable:,} are unavailable.")
+        typer.echo(f"Items added: {change.added:,}. Changed: {change.changed:,}.")
+        typer.echo(f"Now in the catalogue: {change.items:,}. Unavailable: {change.unavailable:,}.")
 
 
 @app.command()

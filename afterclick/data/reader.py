@@ -169,7 +169,8 @@ class TableReader:
 def _missing(relation: Relation, ours: str, theirs: str) -> InputError:
     headers = list(relation.types)
     nearest = get_close_matches(theirs, headers, n=1)
-    advice = f"Name it in data.columns, as in {{{ours}: {nearest[0] if nearest else 'YOUR_COLUMN'}}}."
+    example = f"{{{ours}: {nearest[0] if nearest else 'YOUR_COLUMN'}}}"
+    advice = f"Rename it in the file, or name it in a config's data.columns, as in {example}."
     if ours == "event":
         advice += " If all rows are of one kind, set data.event."
     if len(headers) == 1:
