@@ -122,7 +122,8 @@ def _private_cluster(settings: Settings, cpus: int, options: dict[str, Any]) -> 
                 num_cpus=max(cpus, get_num_cpus()),
                 include_dashboard=False,
                 _temp_dir=str(folder / "ray"),  # Ray opens its own folder to every user
-                _system_config={"enable_metrics_collection": False},
+                # At Ray's low priority for workers, any other busy program would starve training and serving.
+                _system_config={"enable_metrics_collection": False, "worker_niceness": 0},
                 **options,
             )
         yield

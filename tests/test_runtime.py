@@ -60,3 +60,14 @@ def test_a_session_connects_only_to_loopback_and_wants_its_token(tmp_path):
         refusal = grpc_refusal(address, "/ray.rpc.NodeInfoGcsService/GetAllNodeInfo")
 
     assert refusal == "UNAUTHENTICATED"
+
+
+@pytest.mark.ray
+@pytest.mark.system
+def test_workers_run_at_the_priority_of_their_caller(tmp_path):
+    with start(tmp_path) as session:
+        session.stdout.readline()
+        caller = psutil.Process(session.pid)
+        priorities = {process.nice() for process in [caller, *caller.children(recursive=True)]}
+        session.stdin.close()
+    assert len(priorities) == 1

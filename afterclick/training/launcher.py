@@ -71,7 +71,8 @@ def _trainer(job: Job, folder: str) -> TorchTrainer:
     filesystem, path = job.scratch.resolve()
     trainer = partial(LoopbackTrainer, folder=folder) if one_machine else TorchTrainer
     return trainer(
-        lambda: job.run(threads=math.ceil(cpus)),
+        # Threads spin as they wait for each other: with one on every core, any other work stalls them.
+        lambda: job.run(threads=math.ceil(cpus / 2)),
         scaling_config=ScalingConfig(
             num_workers=job.config.workers, use_gpu=use_gpu, resources_per_worker={"CPU": cpus}
         ),
