@@ -24,9 +24,9 @@ _ON_TASKS = {"features": tasks.features, "run": tasks.whole_run}
 
 
 def rows(options: argparse.Namespace) -> Iterator[Row]:
-    shop, cores = cache(lambda size: Deployed(size, options.work.absolute())), torch.get_num_threads()
+    shop = cache(lambda size: Deployed(size, options.work.absolute()))
+    torch.set_num_threads(1)
     for name in options.only:
-        torch.set_num_threads(cores if name == "training" else 1)
         if name in _ON_SHOPS:
             for size in options.shops:
                 yield from _ON_SHOPS[name](shop(size))

@@ -47,7 +47,8 @@ async def _send(
                 sent = time.perf_counter()  # the timer's lateness is ours, not the server's
             writer.write(head + b"Content-Length: %d\r\n\r\n" % len(body) + body)
             headers = (await reader.readuntil(b"\r\n\r\n")).lower()
-            reply = await reader.readexactly(int(headers.partition(b"content-length:")[2].split()[0]))
+            length = headers.partition(b"content-length:")[2].split()[:1]
+            reply = await (reader.readexactly(int(length[0])) if length else reader.readuntil(b"0\r\n\r\n"))
             if not headers.startswith(b"http/1.1 200"):
                 raise RuntimeError(f"{url} answered {headers.splitlines()[0]!r}: {reply!r}")
             times.append(1000 * (time.perf_counter() - sent))

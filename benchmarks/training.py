@@ -1,4 +1,4 @@
-"""Rows trained a second, data loading included, on every core or on the GPU."""
+"""Rows trained a second, data loading included, on one thread or on the GPU."""
 
 import time
 from collections.abc import Iterator
