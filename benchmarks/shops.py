@@ -21,7 +21,7 @@ from afterclick.simulation.shop import Shop
 from afterclick.store.bundle import Bundle, bundle_location, load_bundle
 from benchmarks.timing import AFTERCLICK, run_watched
 
-# The largest is the size of Alimama's log: 8.5 million impressions.
+# The largest has Alimama's users and items, and a little over its 8.5 million impressions.
 SIZES = {
     "small": (Shop(users=5_000, items=3_000, categories=20), 20_000),
     "tenth": (Shop(users=50_000, items=85_000, categories=300), 89_500),
