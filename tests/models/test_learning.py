@@ -44,6 +44,7 @@ def balanced_sequence() -> Tensor:
     return torch.stack([torch.full_like(kinds, UNKNOWN), FIRST + kinds, FIRST + flags % 2], -1)
 
 
+torch.manual_seed(0)
 BLANK = random_batch(REQUESTS, CANDIDATES, SIZES)
 
 
@@ -150,9 +151,12 @@ def learn(label: str, pattern: Callable[[Batch], Batch], steps: int) -> tuple[fl
     config = ModelConfig(preset="paper", width=16, heads=2, head_layers=(32, 16), alpha=0.02, counts=False)
     config = replace(config, intent_layers=(16,), attention_layers=(16,), click_width=32)
     model = build_model(ModelConfig.named(label, config), SIZES)
-    # From the small initial embeddings that suit real logs, attention takes many more steps to get going.
+    # From the small initial weights that suit real logs, attention takes many more steps to get going.
     torch.nn.init.normal_(model.items.fields.table.weight, std=0.5)
     torch.nn.init.normal_(model.users.table.weight, std=0.5)
+    for module in model.modules():
+        if isinstance(module, torch.nn.LayerNorm):
+            module.reset_parameters()
     optimiser, accuracies = torch.optim.Adam(model.parameters(), 0.005, fused=True), []
     for _ in range(steps):
         batch = pattern(requests())
