@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from feast import Entity, FeatureService, FeatureView, Field, FileSource, ValueType
-from feast.types import Array, Bool, Int32, Int64, String
+from feast.types import Bool, Bytes, Int32, Int64, String
 
 from afterclick.feature_repo import layout
 
@@ -47,14 +47,8 @@ def user_events(folder: Path) -> FeatureView:
 
 
 def user_history() -> FeatureView:
-    columns = {
-        "known_at": Array(Int64),
-        "timestamps": Array(Int64),
-        "item_ids": Array(String),
-        "trigger_ids": Array(String),
-        "totals": Array(Int64),
-        "through": Int64,
-    }
+    """One packed feature, as the stores charge by the feature. `History.from_bytes` unpacks it."""
+    columns = {layout.ROW: Bytes}
     return FeatureView(
         name=layout.USER_HISTORY,
         description="The latest of user_events as paired sequences, and the user's totals. Serving reads it",

@@ -1,9 +1,12 @@
 """A user's online row: their latest events, as raw ids and times."""
 
-from collections.abc import Iterable, Iterator
+import struct
+from array import array
+from bisect import bisect
+from collections.abc import Iterable, Iterator, MutableSequence
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -14,6 +17,8 @@ from afterclick.features.catalogue import Catalogue
 from afterclick.features.compiled import frozen
 from afterclick.features.keys import keys_of
 from afterclick.features.spec import FeatureSpec
+
+_HEADER = struct.Struct(f"<{len(EVENT_KINDS) + 1}q")  # the totals, and `through`
 
 
 class Event(NamedTuple):
@@ -26,29 +31,36 @@ class Event(NamedTuple):
 
 @dataclass(frozen=True)
 class History:
-    """Parallel lists, one kind of event after another, each in the order they became known.
+    """Parallel columns, one kind of event after another, each in the order they became known.
 
     It holds as many events of each kind as any feature looks back over, so the row gives the same
     features as the whole log.
     """
 
-    known_at: list[int] = field(default_factory=list)
-    timestamps: list[int] = field(default_factory=list)
+    known_at: "array[int]" = field(default_factory=lambda: array("q"))
+    timestamps: "array[int]" = field(default_factory=lambda: array("q"))
     item_ids: list[str] = field(default_factory=list)
     trigger_ids: list[str] = field(default_factory=list)  # a click's trigger, else ""
     totals: list[int] = field(default_factory=lambda: [0] * len(EVENT_KINDS))  # by kind, ever
     through: int = 0  # how far into the event log this row has got
 
     def to_bytes(self) -> bytes:
-        return orjson.dumps(vars(self))
+        """A change to this layout needs a new version in the name of the Feast view."""
+        ids = orjson.dumps([self.item_ids, self.trigger_ids])
+        return b"".join([_HEADER.pack(*self.totals, self.through), self.known_at, self.timestamps, ids])
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "History":
-        return cls(**orjson.loads(content))
+        *totals, through = _HEADER.unpack_from(content)
+        first, width = _HEADER.size, 8 * sum(map(min, totals, KEPT))
+        known_at = array("q", content[first : first + width])
+        timestamps = array("q", content[first + width : first + 2 * width])
+        item_ids, trigger_ids = orjson.loads(content[first + 2 * width :])
+        return cls(known_at, timestamps, item_ids, trigger_ids, totals, through)
 
     @property
     def starts(self) -> list[int]:
-        """Where each kind begins in the lists, and where the last ends."""
+        """Where each kind begins in the columns, and where the last ends."""
         return [0, *accumulate(map(min, self.totals, KEPT))]
 
     def events(self, kind: str) -> Iterator[Event]:
@@ -63,13 +75,30 @@ class History:
         for kind, item_id, timestamp, known_at, trigger_id in events:
             paired = trigger_id if trigger_id and kind == "click" else ""
             arrived[EVENT_KINDS.index(kind)].append((known_at, timestamp, item_id, paired))
-        old = list(zip(self.known_at, self.timestamps, self.item_ids, self.trigger_ids, strict=True))
-        starts = self.starts
-        kept = []
-        for code, new in enumerate(arrived):
-            kept += sorted(old[starts[code] : starts[code + 1]] + new)[-KEPT[code] :]
-        totals = [total + len(new) for total, new in zip(self.totals, arrived, strict=True)]
-        known, times, items, triggers = map(list, zip(*kept, strict=True)) if kept else ([], [], [], [])
+        known, times, items, triggers = (
+            self.known_at[:],
+            self.timestamps[:],
+            self.item_ids[:],
+            self.trigger_ids[:],
+        )
+        columns: list[MutableSequence[Any]] = [known, times, items, triggers]
+        starts, totals = self.starts, self.totals[:]
+        for code in reversed(range(len(arrived))):  # so that the kinds still to do stay where they are
+            if not arrived[code]:
+                continue
+            start, stop = starts[code : code + 2]
+            for event in sorted(arrived[code])[-KEPT[code] :]:
+                place = stop
+                if stop > start and known[stop - 1] >= event[0]:
+                    place = bisect(
+                        range(stop), event, start, key=lambda i: (known[i], times[i], items[i], triggers[i])
+                    )
+                for column, value in zip(columns, event, strict=True):
+                    column.insert(place, value)
+                stop += 1
+            for column in columns:
+                del column[start : max(start, stop - KEPT[code])]
+            totals[code] += len(arrived[code])
         return History(known, times, items, triggers, totals, through)
 
     def trigger_at(self, instant: int, spec: FeatureSpec) -> str | None:

@@ -18,14 +18,6 @@ from afterclick.feature_repo.store import KEY_FORMAT, online_config
 from afterclick.features.history import History
 from afterclick.settings import Settings
 
-_LISTS = {
-    "known_at": "int64_list_val",
-    "timestamps": "int64_list_val",
-    "item_ids": "string_list_val",
-    "trigger_ids": "string_list_val",
-    "totals": "int64_list_val",
-}
-
 
 class OnlineHistories:
     """Safe to share between threads. Feast cannot compare and set, so a writer must hold the users' locks."""
@@ -34,7 +26,6 @@ class OnlineHistories:
         self._redis_url = settings.redis_url
         self._config = online_config(settings)
         self._view = views.user_history()
-        self._features = [feature.name for feature in self._view.features]
         self._local = threading.local()
         if not self._redis_url:
             settings.home.mkdir(parents=True, exist_ok=True)
@@ -51,7 +42,7 @@ class OnlineHistories:
 
     def read(self, user_ids: Sequence[str]) -> list[History]:
         keys = [_entity(user_id) for user_id in user_ids]
-        rows = self._store.online_read(self._config, self._view, keys, list(self._features))
+        rows = self._store.online_read(self._config, self._view, keys, [layout.ROW])
         return [_history(values) for _, values in rows]
 
     def write(self, histories: Mapping[str, History]) -> None:
@@ -79,14 +70,9 @@ def _entity(user_id: str) -> Any:
 
 
 def _values(history: History) -> dict[str, Any]:
-    values = {name: Value() for name in _LISTS}
-    for name, kind in _LISTS.items():
-        getattr(values[name], kind).val.extend(getattr(history, name))
-    return values | {"through": Value(int64_val=history.through)}
+    return {layout.ROW: Value(bytes_val=history.to_bytes())}
 
 
 def _history(values: Mapping[str, Any] | None) -> History:
-    if not values or not values["totals"].int64_list_val.val:
-        return History()
-    lists = {name: getattr(values[name], kind).val[:] for name, kind in _LISTS.items()}
-    return History(**lists, through=values["through"].int64_val)
+    content = values and values[layout.ROW].bytes_val
+    return History.from_bytes(content) if content else History()

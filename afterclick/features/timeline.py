@@ -1,5 +1,6 @@
 """A table of some users' events, sorted and indexed for the kernels."""
 
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -67,7 +68,8 @@ def histories_of(timeline: pa.Table, users_per_batch: int) -> Iterator[dict[str,
     for first in range(0, len(totals), users_per_batch):
         edges = starts[first : first + users_per_batch + 1]
         batch = rows.slice(edges[0], edges[-1] - edges[0])
-        known, times, items, paired = (column.to_numpy().tolist() for column in batch.columns[:4])
+        known, times = (array("q", column.to_numpy().tobytes()) for column in batch.columns[:2])
+        items, paired = (column.to_numpy().tolist() for column in batch.columns[2:4])
         user_ids = rows["user_id"].take(edges[:-1]).to_pylist()
         spans = map(slice, (edges[:-1] - edges[0]).tolist(), (edges[1:] - edges[0]).tolist())
         yield {

@@ -8,6 +8,7 @@ import pandas as pd
 from feast import FeatureStore
 
 from afterclick.clock import to_datetime
+from afterclick.features.history import History
 from afterclick.features.keys import key_of
 from afterclick.features.names import COUNTS
 from afterclick.features.online import OnlineHistories
@@ -43,7 +44,4 @@ def test_feast_gives_the_counts_and_histories_that_afterclick_uses(tmp_path, mon
     assert joined["links"].fillna(0).tolist() == joined["ours"].tolist()
 
     online = store.get_online_features(store.get_feature_service("serving"), [{"user_id": "u1"}]).to_dict()
-    assert (online["item_ids"], online["trigger_ids"]) == (
-        [histories["u1"].item_ids],
-        [histories["u1"].trigger_ids],
-    )
+    assert [History.from_bytes(row) for row in online["row"]] == [histories["u1"]]
