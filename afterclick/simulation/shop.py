@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from afterclick.clock import DAY
 from afterclick.data.schema import ITEMS
@@ -140,14 +141,15 @@ class Shop:
             + self.taste_spread * (shoppers.taste[users] * (similar - 0.5) * triggered + 0.4 * favourite)
             - 0.03 * positions
         )
-        return _sigmoid(log_odds)
+        return np.asarray(expit(log_odds))
 
     def purchase_probability(self, users: Rows, items: Rows) -> Floats:
         """The true chance that a click leads to an order."""
         stock = self.stock
-        return _sigmoid(
+        log_odds = (
             -2.2 + 0.4 * stock.appeal[items] - (0.3 + self.shoppers.thrift[users]) * stock.dearness[items]
         )
+        return np.asarray(expit(log_odds))
 
     def draw_users(self, rng: np.random.Generator, count: int) -> Rows:
         return rng.choice(self.users, count, p=self.shoppers.activity)
@@ -181,7 +183,3 @@ class Shop:
         ladder = np.cumsum(stock.exposure / np.bincount(stock.category, stock.exposure)[stock.category])
         ladder[-1] = self.categories
         return ladder
-
-
-def _sigmoid(log_odds: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(-log_odds)), np.float64)
