@@ -13,7 +13,7 @@ from afterclick.errors import InputError
 from afterclick.feature_repo.layout import USER_EVENTS
 from afterclick.features.build import build_dataset
 from afterclick.features.dataset import Dataset, Layout
-from afterclick.features.offline import offline_features
+from afterclick.features.offline import OfflineFeatures
 from afterclick.features.requests import Tables, triggers_of
 from afterclick.storage import Location
 from afterclick.store import bundle as bundles
@@ -78,7 +78,9 @@ def score(bundle: Bundle, dataset: Dataset, frame: pd.DataFrame) -> pd.Series:
     candidates = pa.table({"item_id": _text(frame, "item_id").take(order)})
 
     catalogue = dataset.catalogue()
-    features = offline_features(spec, catalogue, crowd, Tables(requests, candidates, timeline))
+    features = OfflineFeatures(spec, catalogue, crowd, Tables(requests, candidates, timeline)).span(
+        0, len(requests)
+    )
     scores = bundle.ranker.bind(catalogue).score(features).click
     return pd.Series(scores[np.argsort(order)], frame.index, name="score")
 

@@ -7,15 +7,17 @@ from typing import Any, TypeVar
 
 from afterclick.data.log import Log
 from afterclick.data.schema import PARTS
-from afterclick.feature_repo.layout import CROWD_VIEWS
+from afterclick.feature_repo.layout import CROWD_VIEWS, CrowdView
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Dataset, Layout
 from afterclick.features.partition import PartitionJob
 from afterclick.features.reuse import Reuse, fingerprints
+from afterclick.features.running import added
 from afterclick.features.sources import read_crowd_view, write_crowd_view
 from afterclick.features.spec import FeatureSpec
-from afterclick.features.totals import count_table, running_totals
+from afterclick.features.threads import in_threads
+from afterclick.features.totals import count_table
 from afterclick.progress import Progress, silent
 from afterclick.storage import Location
 
@@ -65,11 +67,13 @@ def build_dataset(
 
 
 def _merge_counts(layout: Layout, reuse: Reuse | None, until: int, progress: Progress) -> Crowd:
+    def write(view: CrowdView) -> CrowdView:
+        totals = [file.read_arrow() for file in (layout.scratch / view.name).children()]
+        write_crowd_view(layout.sources, view, added([*totals, reuse.totals(view)] if reuse else totals))
+        return view
+
     tables = {}
-    for view in CROWD_VIEWS:
-        deltas = [file.read_arrow() for file in (layout.scratch / view.name).children()]
-        deltas += [reuse.deltas(view)] if reuse else []
-        write_crowd_view(layout.sources, view, running_totals(deltas))
+    for view in in_threads(write, CROWD_VIEWS):  # Feast's reads share one connection, so they stay here
         tables[view.name] = count_table(read_crowd_view(layout.sources, view))
         progress("Merging counts", len(tables), len(CROWD_VIEWS))
     return Crowd(tables, until)

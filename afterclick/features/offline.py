@@ -1,5 +1,7 @@
 """The features of many requests at once, each as of its own instant."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from afterclick.features.activity import Requests
@@ -11,22 +13,53 @@ from afterclick.features.keys import column_keys
 from afterclick.features.requests import Tables
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
+from afterclick.features.threads import in_threads
 from afterclick.features.timeline import Runs, activity_of
 
+# A piece's features stay in the processor's cache from one kernel to the next.
+_CANDIDATES_PER_PIECE = 8192
 
-def offline_features(spec: FeatureSpec, catalogue: Catalogue, crowd: Crowd, tables: Tables) -> Features:
+
+class OfflineFeatures:
     """Requests have user_id, time, trigger_id, size and context_0, context_1, …; candidates have item_id."""
-    table, candidates, timeline = tables
-    runs = Runs.of(timeline)
-    user_keys, time = column_keys(table["user_id"]), frozen(table["time"].to_numpy())
-    requests = Requests(
-        user=runs.users(user_keys),
-        time=time,
-        counts_as_of=frozen([crowd.counts_as_of(instant, spec) for instant in time.tolist()]),
-        triggers=catalogue.describe(column_keys(table["trigger_id"]), spec.attribute),
-        starts=frozen(np.concatenate([[0], np.cumsum(table["size"].to_numpy())])),
-        candidates=catalogue.describe(column_keys(candidates["item_id"]), spec.attribute),
-    )
-    context = np.column_stack([column_keys(table[f"context_{i}"]) for i in range(len(spec.context))])
-    activity = activity_of(timeline, runs, catalogue, spec)
-    return compute_features(spec, crowd, activity, requests, user_keys=user_keys, context=context)
+
+    def __init__(self, spec: FeatureSpec, catalogue: Catalogue, crowd: Crowd, tables: Tables) -> None:
+        requests, candidates, timeline = tables
+        self._spec, self._catalogue, self._crowd = spec, catalogue, crowd
+        runs = Runs.of(timeline)
+        self._activity = activity_of(timeline, runs, catalogue, spec)
+        self._user_keys, self._time = column_keys(requests["user_id"]), frozen(requests["time"].to_numpy())
+        self._users = runs.users(self._user_keys)
+        self._triggers, self._items = column_keys(requests["trigger_id"]), column_keys(candidates["item_id"])
+        self._context = np.column_stack(
+            [column_keys(requests[f"context_{i}"]) for i in range(len(spec.context))]
+        )
+        self.offsets = np.concatenate([[0], np.cumsum(requests["size"].to_numpy())])
+
+    def span(self, start: int, stop: int) -> Features:
+        """Consecutive requests, computed on every core."""
+        offsets = self.offsets[start : stop + 1] - self.offsets[start]
+        features = self._piece(start, start).blank(offsets)
+
+        def fill(edges: tuple[int, int]) -> None:
+            features.span(*edges).copy_from(self._piece(start + edges[0], start + edges[1]))
+
+        firsts = np.searchsorted(offsets, np.arange(0, offsets[-1], _CANDIDATES_PER_PIECE))
+        list(in_threads(fill, pairwise(np.union1d(firsts, stop - start).tolist())))
+        return features
+
+    def _piece(self, start: int, stop: int) -> Features:
+        spec, chosen, offsets = self._spec, slice(start, stop), self.offsets[start : stop + 1]
+        time = self._time[chosen]
+        requests = Requests(
+            user=self._users[chosen],
+            time=time,
+            counts_as_of=frozen([self._crowd.counts_as_of(instant, spec) for instant in time.tolist()]),
+            triggers=self._catalogue.describe(self._triggers[chosen], spec.attribute),
+            starts=frozen(offsets - offsets[0]),
+            candidates=self._catalogue.describe(self._items[offsets[0] : offsets[-1]], spec.attribute),
+        )
+        user_keys, context = self._user_keys[chosen], self._context[chosen]
+        return compute_features(
+            spec, self._crowd, self._activity, requests, user_keys=user_keys, context=context
+        )

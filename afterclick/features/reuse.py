@@ -5,17 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from afterclick.clock import DAY
-from afterclick.feature_repo.layout import CrowdView
+from afterclick.data.schema import INSTANT, PARTS
+from afterclick.feature_repo.layout import TIME, CrowdView
 from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
-from afterclick.features.dataset import Dataset
+from afterclick.features.dataset import Dataset, Layout
 from afterclick.features.keys import key_of
 from afterclick.features.requests import Tables
+from afterclick.features.sources import crowd_view_file
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.sql import query
 from afterclick.features.table import Features
-from afterclick.features.totals import as_deltas
 
 
 def day_hashes(tables: Tables, partition: str) -> list[tuple[int, int]]:
@@ -62,19 +64,22 @@ class Reuse:
             else None
         )
 
-    def deltas(self, view: CrowdView) -> pa.Table:
-        table = self.previous.crowd_history().tables[view.name]
-        return as_deltas(table, view.columns, table.times <= self.until)
+    def totals(self, view: CrowdView) -> pa.Table:
+        totals = crowd_view_file(Layout(self.previous.location).sources, view).read_parquet()
+        return totals.filter(pc.field(TIME) <= pa.scalar(self.until, INSTANT))
 
-    def features(self, partition: str, catalogue: Catalogue) -> list[Features]:
-        """A partition's unchanged requests, in time order."""
+    def features(self, partition: str, catalogue: Catalogue, start: int, stop: int) -> list[Features]:
+        """Those of a partition's requests from `start` to `stop`, in time order, that are unchanged."""
         new_rows = catalogue.rows_of_keys(self.previous.catalogue().attribute_keys("item_id"))
-        shards = [shard.features() for shard in self.previous.all_shards if shard.location.name == partition]
-        shards.sort(key=lambda shard: int(shard.time[0]))
-        return [
-            shard.span(0, int(np.searchsorted(shard.time, self.until))).with_rows(new_rows)
-            for shard in shards
-        ]
+        shards = [s for part in PARTS for s in self.previous.shards(part) if s.location.name == partition]
+        pieces = []
+        for shard in shards:
+            if start < shard.requests and stop > 0:
+                features = shard.features()
+                unchanged = min(stop, int(np.searchsorted(features.time, self.until)))
+                pieces.append(features.span(min(max(start, 0), unchanged), unchanged).with_rows(new_rows))
+            start, stop = start - shard.requests, stop - shard.requests
+        return pieces
 
 
 def _same_items(old: Catalogue, new: Catalogue, spec: FeatureSpec) -> bool:

@@ -95,6 +95,16 @@ class Features:
         }
         return type(self)(**chosen | {"offsets": offsets - offsets[0]})
 
+    def blank(self, offsets: Array) -> Self:
+        """Room for requests with these offsets, as wide as these are. Nothing else in it is set."""
+        sizes = {name: offsets[-1] if name in _PER_CANDIDATE else len(offsets) - 1 for name in self._arrays()}
+        room = {name: np.empty((sizes[name], *a.shape[1:]), a.dtype) for name, a in self._arrays().items()}
+        return type(self)(**room | {"offsets": offsets})
+
+    def copy_from(self, other: Self) -> None:
+        for name, array in self._arrays().items():
+            array[...] = getattr(other, name)
+
     def _select(self, requests: Array, offsets: Array, candidates: Array) -> Self:
         chosen = {
             name: array.take(candidates if name in _PER_CANDIDATE else requests, axis=0)

@@ -1,7 +1,5 @@
 """Building count tables from deltas, adding to them, and dropping their past."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pyarrow as pa
 
@@ -10,23 +8,7 @@ from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.compiled import Array, compiled, frozen
 from afterclick.features.counts import CountTable, pairs_of
 from afterclick.features.keys import find
-from afterclick.features.sql import query
-
-_PLACE = (SOURCE, TARGET, TIME)
-
-
-def running_totals(parts: Iterable[pa.Table]) -> pa.Table:
-    """Deltas added up over time: the rows of a crowd view's Feast source."""
-    deltas = pa.concat_tables(parts, promote_options="permissive")
-    sums = ", ".join(f"sum({name})::BIGINT AS {name}" for name in _count_columns(deltas))
-    place = ", ".join(_PLACE)
-    table = query(f"SELECT {place}, {sums} FROM deltas GROUP BY ALL ORDER BY {place}", deltas=deltas)
-    starts = _run_starts(table[SOURCE].to_numpy(), table[TARGET].to_numpy())
-    columns = {SOURCE: table[SOURCE], TARGET: table[TARGET], TIME: table[TIME].cast(INSTANT)}
-    for name in _count_columns(table):
-        so_far = np.concatenate([[0], np.cumsum(table[name].to_numpy())])
-        columns[name] = so_far[1:] - np.repeat(so_far[starts[:-1]], np.diff(starts))
-    return pa.table(columns)
+from afterclick.features.running import count_columns, running_totals
 
 
 def count_table(totals: pa.Table) -> CountTable:
@@ -34,7 +16,7 @@ def count_table(totals: pa.Table) -> CountTable:
     sources, targets = totals[SOURCE].to_numpy(), totals[TARGET].to_numpy()
     target_starts = _run_starts(sources, targets)
     times = totals[TIME].cast(INSTANT).cast(pa.int64()).to_numpy()
-    counts = np.column_stack([totals[name].to_numpy() for name in _count_columns(totals)])
+    counts = np.column_stack([totals[name].to_numpy() for name in count_columns(totals)])
     return _indexed(sources[target_starts[:-1]], targets[target_starts[:-1]], target_starts, times, counts)
 
 
@@ -59,7 +41,7 @@ def since(table: CountTable, horizon: int, *, keep_first: bool = False) -> Count
 
 def with_deltas(table: CountTable, deltas: pa.Table) -> CountTable:
     """Only the pairs that change are added up again; the others are copied around them."""
-    columns = tuple(_count_columns(deltas))
+    columns = tuple(count_columns(deltas))
     changed = np.zeros(len(table.targets) + 1, bool)  # the last stands for pairs that are new
     changed[_pair_numbers(table, frozen(deltas[SOURCE]), frozen(deltas[TARGET]))] = True
     touched = as_deltas(table, columns, np.repeat(changed[:-1], np.diff(table.target_starts)))
@@ -116,10 +98,6 @@ def as_deltas(table: CountTable, columns: tuple[str, ...], keep: Array) -> pa.Ta
     sources = table.sources[np.searchsorted(table.source_starts, pair, "right") - 1]
     place = {SOURCE: sources, TARGET: table.targets[pair], TIME: table.times[keep]}
     return pa.table(place | dict(zip(columns, deltas.T, strict=True)))
-
-
-def _count_columns(table: pa.Table) -> list[str]:
-    return [name for name in table.column_names if name not in _PLACE]
 
 
 def _run_starts(*columns: Array) -> Array:

@@ -4,11 +4,14 @@ import numpy as np
 import pyarrow as pa
 
 from afterclick.data.schema import EVENTS, ITEMS
+from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.crowd import Crowd
 from afterclick.features.history import History
+from afterclick.features.keys import ANY
 from afterclick.features.live import request_features
 from afterclick.features.recall import recall
+from afterclick.features.running import added, running_totals
 from afterclick.features.scaling import scaled, scaling_table
 from afterclick.features.spec import FeatureSpec
 
@@ -17,6 +20,8 @@ def compile_kernels() -> None:
     spec, catalogue = FeatureSpec(), Catalogue(pa.Table.from_pylist([{"item_id": "item"}], ITEMS))
     click = {"timestamp": 0, "event": "click", "user_id": "user", "item_id": "item"}
     crowd = Crowd.empty(0).advanced(pa.Table.from_pylist([click], EVENTS), {}, catalogue, spec, spec.refresh)
+    deltas = {SOURCE: [ANY], TARGET: [ANY], TIME: [0], "links": np.ones(1, np.int8)}
+    added([running_totals([pa.table(deltas)])] * 2)
     candidates = recall(spec, catalogue, crowd, History(), now=0, trigger_id=None, limit=1)
     features = request_features(
         spec,

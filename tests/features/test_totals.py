@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.counts import entry_of, pairs_of, total
-from afterclick.features.totals import count_table, running_totals, since, with_deltas
+from afterclick.features.running import running_totals
+from afterclick.features.totals import count_table, since, with_deltas
 
 KEYS, TIMES = [1, 2**40, 2**62, 2**63 - 1], range(1, 6)
 rows = st.lists(st.tuples(*map(st.sampled_from, (KEYS, KEYS, TIMES)), st.integers(1, 9)), max_size=25)

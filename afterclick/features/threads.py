@@ -1,0 +1,17 @@
+"""Threads, for the kernels and the Arrow calls that release the GIL."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import pyarrow as pa
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`. Work on the first items goes on while the later ones are still being produced."""
+    # Arrow's count follows OMP_NUM_THREADS, which Ray sets to a task's share of its machine.
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        yield from pool.map(function, items)
