@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from afterclick.features.catalogue import Items
-from afterclick.features.compiled import Array, compiled, inlined
+from afterclick.features.compiled import Array, compiled, inlined, nested
+from afterclick.features.keys import Groups, grouped
 
 IMPRESSION, CLICK, CART, PURCHASE = range(4)
 KINDS = 4
@@ -37,6 +38,42 @@ class Requests(NamedTuple):
     candidates: Items
 
 
+class Request(NamedTuple):
+    """One of the requests. DUIN treats the trigger like a candidate, so it goes last in each group."""
+
+    user: int
+    time: int
+    counts_as_of: int
+    trigger: int
+    trigger_attribute: int
+    trigger_brand: int
+    trigger_price: float
+    items: Groups
+    attributes: Groups
+    brands: Groups
+    prices: Array  # of the candidates
+
+
+@nested
+def request_at(requests: Requests, index: int) -> Request:
+    user, time, counts_as_of, triggers, starts, candidates = requests
+    own = slice(starts[index], starts[index + 1])
+    key, attribute, brand = triggers.key[index], triggers.attribute[index], triggers.brand[index]
+    return Request(
+        user[index],
+        time[index],
+        counts_as_of[index],
+        key,
+        attribute,
+        brand,
+        triggers.price[index],
+        grouped(candidates.key[own], key),
+        grouped(candidates.attribute[own], attribute),
+        grouped(candidates.brand[own], brand),
+        candidates.price[own],
+    )
+
+
 @inlined
 def known_before(starts: Array, known_at: Array, user: int, kind: int, instant: int) -> tuple[int, int]:
     """The range of a user's latest events of one kind among those known strictly before an instant."""
@@ -53,7 +90,7 @@ def known_before(starts: Array, known_at: Array, user: int, kind: int, instant: 
     return max(first, low - KEPT[kind]), low
 
 
-@compiled
+@nested
 def recent_events(starts: Array, time: Array, known_at: Array, user: int, kind: int, instant: int) -> Array:
     """Those events' indices in the order they happened, which puts late arrivals in their place."""
     start, stop = known_before(starts, known_at, user, kind, instant)

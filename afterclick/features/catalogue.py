@@ -7,11 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from afterclick.features.compiled import Array, frozen
-from afterclick.features.keys import NO_KEY, column_keys, keys_of, look_up
+from afterclick.features.compiled import Array, compiled, frozen
+from afterclick.features.keys import NO_KEY, column_keys, find_all, keys_of, look_up
 
 PADDING_ROW, UNKNOWN_ROW = 0, 1
 RESERVED_ROWS = 2
+
+# Side by side, so that describing an item is one read from memory.
+_FACTS = np.dtype([("row", np.int64), ("attribute", np.int64), ("brand", np.int64), ("price", np.float64)])
 
 
 class Items(NamedTuple):
@@ -30,10 +33,10 @@ class Catalogue:
     def __init__(self, items: pa.Table) -> None:
         self.table = items.combine_chunks()
         self._keys: dict[str, Array] = {}
+        self._facts: dict[str, Array] = {}
         keys = self.attribute_keys("item_id")[RESERVED_ROWS:]
         order = np.argsort(keys)
         self._sorted_keys, self._sorted_rows = frozen(keys[order]), frozen(order + RESERVED_ROWS)
-        self._prices = np.concatenate([[np.nan] * RESERVED_ROWS, items["price"].to_numpy()])
         # An item that the catalogue does not know may still be ranked when a caller offers it.
         self.available: Array = np.concatenate([[False, True], items["available"].fill_null(True).to_numpy()])
 
@@ -47,9 +50,18 @@ class Catalogue:
         return look_up(self._sorted_keys, self._sorted_rows, frozen(keys), PADDING_ROW, UNKNOWN_ROW)
 
     def describe(self, keys: Array, attribute: str) -> Items:
-        rows = self.rows_of_keys(keys)
-        attributes, brands = self.attribute_keys(attribute)[rows], self.attribute_keys("brand")[rows]
-        return Items(frozen(keys), rows, attributes, brands, self._prices[rows])
+        if attribute not in self._facts:
+            self._facts[attribute] = self._facts_by_key(attribute)
+        return Items(keys := frozen(keys), *_described(self._sorted_keys, self._facts[attribute], keys))
+
+    def _facts_by_key(self, attribute: str) -> Array:
+        """The reserved rows, then the others in the order of their keys."""
+        facts = np.empty(len(self), _FACTS)
+        facts["row"] = rows = np.concatenate([np.arange(RESERVED_ROWS), self._sorted_rows])
+        facts["attribute"] = self.attribute_keys(attribute)[rows]
+        facts["brand"] = self.attribute_keys("brand")[rows]
+        facts["price"] = np.concatenate([[np.nan] * RESERVED_ROWS, self.table["price"].to_numpy()])[rows]
+        return facts
 
     def attribute_keys(self, column: str) -> Array:
         """Each row's key in a column, NO_KEY where the value or the whole column is missing."""
@@ -78,3 +90,16 @@ class Catalogue:
             return self
         bare = pa.table({"item_id": new.cast(self.table["item_id"].type)})
         return Catalogue(pa.concat_tables([self.table, bare], promote_options="default"))
+
+
+@compiled
+def _described(sorted_keys: Array, facts: Array, keys: Array) -> tuple[Array, Array, Array, Array]:
+    rows, prices = np.empty(len(keys), np.int64), np.empty(len(keys))
+    attributes, brands, places = np.empty_like(rows), np.empty_like(rows), np.empty_like(rows)
+    find_all(sorted_keys, 0, len(sorted_keys), keys, places)
+    for i, place in enumerate(places):
+        places[i] = PADDING_ROW if keys[i] == NO_KEY else place + RESERVED_ROWS if place >= 0 else UNKNOWN_ROW
+    for i, place in enumerate(places):
+        item = facts[place]
+        rows[i], attributes[i], brands[i], prices[i] = item.row, item.attribute, item.brand, item.price
+    return rows, attributes, brands, prices

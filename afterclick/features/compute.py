@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from afterclick.features.activity import Activity, Requests
-from afterclick.features.compiled import Array
+from afterclick.features.activity import Activity, Requests, request_at
+from afterclick.features.compiled import Array, compiled
+from afterclick.features.counts import Views
 from afterclick.features.crowd import Crowd
-from afterclick.features.graph_kernel import Graph, fill_graph_features
+from afterclick.features.graph_kernel import fill_graph_features
 from afterclick.features.item_kernel import fill_item_features
 from afterclick.features.names import CANDIDATE_RECORD, COUNTS, REQUEST_COUNTS, REQUEST_RECORD
 from afterclick.features.spec import FeatureSpec
@@ -26,40 +27,18 @@ def compute_features(
 ) -> Features:
     """Unlabelled features. None depends on another candidate, or on an event known after its request."""
     size, candidates = len(requests.time), len(requests.candidates.key)
-    request_counts = np.empty((size, len(REQUEST_COUNTS)), np.float32)
-    counts = np.empty((candidates, len(COUNTS)), np.float32)
-    records = request_counts.view(REQUEST_RECORD).ravel(), counts.view(CANDIDATE_RECORD).ravel()
+    per_request, per_candidate = np.empty(size, REQUEST_RECORD), np.empty(candidates, CANDIDATE_RECORD)
     sequences = Sequences(
-        clicks=np.full((size, spec.history), -1),
         history=np.zeros((size, spec.history), np.int32),
         history_triggers=np.zeros((size, spec.history), np.int32),
         history_ages=np.zeros((size, spec.history), np.int8),
         carts=np.zeros((size, CONVERSION_HISTORY), np.int32),
         purchases=np.zeros((size, CONVERSION_HISTORY), np.int32),
     )
-    trigger_relations = np.zeros((size, spec.history), np.int16)
-    relations = np.zeros((candidates, spec.history), np.int16)
-    views = crowd.tables
-
-    fill_user_features(requests, activity, spec.trigger_window, sequences, *records)
-    shop_rates = fill_item_features(
-        requests,
-        views["item_stats"],
-        views["attribute_stats"],
-        views["brand_stats"],
-        views["trigger_attribute_stats"],
-        *records,
-    )
-    fill_graph_features(
-        requests,
-        activity.items,
-        sequences.clicks,
-        shop_rates,
-        Graph(*(views[name] for name in Graph._fields)),
-        trigger_relations,
-        relations,
-        *records,
-    )
+    trigger_relations = np.empty((size, spec.history), np.int16)
+    relations = np.empty((candidates, spec.history), np.int16)
+    outputs = sequences, trigger_relations, relations, per_request, per_candidate
+    _fill(requests, activity, crowd.views, spec.trigger_window, *outputs)
     unlabelled = np.zeros(candidates, bool)
     return Features(
         offsets=requests.starts,
@@ -73,10 +52,42 @@ def compute_features(
         trigger_relations=trigger_relations,
         carts=sequences.carts,
         purchases=sequences.purchases,
-        request_counts=request_counts,
+        request_counts=np.ndarray((size, len(REQUEST_COUNTS)), np.float32, per_request),
         items=requests.candidates.row.astype(np.int32),
         relations=relations,
-        counts=counts,
+        counts=np.ndarray((candidates, len(COUNTS)), np.float32, per_candidate),
         clicked=unlabelled,
         purchased=unlabelled,
     )
+
+
+@compiled
+def _fill(
+    requests: Requests,
+    activity: Activity,
+    views: Views,
+    trigger_window: int,
+    sequences: Sequences,
+    trigger_relations: Array,
+    relations: Array,
+    per_request: Array,
+    per_candidate: Array,
+) -> None:
+    history, history_triggers, history_ages, carts, purchases = sequences
+    for i in range(len(per_request)):
+        request, own = request_at(requests, i), slice(requests.starts[i], requests.starts[i + 1])
+        record, records = per_request[i], per_candidate[own]
+        sequence = Sequences(history[i], history_triggers[i], history_ages[i], carts[i], purchases[i])
+        clicks = fill_user_features(request, activity, trigger_window, sequence, record, records)
+        shop_rate = fill_item_features(request, views, record, records)
+        fill_graph_features(
+            request,
+            activity.items,
+            clicks,
+            shop_rate,
+            views,
+            trigger_relations[i],
+            relations[own],
+            record,
+            records,
+        )

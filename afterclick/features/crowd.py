@@ -12,7 +12,7 @@ from afterclick.features.activity import CLICK
 from afterclick.features.arrays import read_arrays, write_arrays
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.compiled import frozen
-from afterclick.features.counts import CountTable
+from afterclick.features.counts import CountTable, Views
 from afterclick.features.deltas import crowd_deltas
 from afterclick.features.history import History
 from afterclick.features.names import WINDOWS
@@ -45,6 +45,10 @@ class Crowd:
     def counts_as_of(self, instant: int, spec: FeatureSpec) -> int:
         """As the spec says, unless the refresh is behind: then recent windows end where the counts do."""
         return min(spec.counts_as_of(instant), max(self.until // spec.refresh * spec.refresh, self._newest))
+
+    @cached_property
+    def views(self) -> Views:
+        return Views(**self.tables)
 
     @cached_property
     def _newest(self) -> int:

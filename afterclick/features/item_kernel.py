@@ -1,12 +1,14 @@
 """Features of a candidate across all users: how often it is shown and clicked, lately and ever."""
 
+from typing import Any
+
 import numpy as np
 
 from afterclick.clock import SECOND
-from afterclick.features.activity import Requests
-from afterclick.features.compiled import Array, compiled, inlined
-from afterclick.features.counts import CountTable, entry_as_of, entry_of, pairs_of, total
-from afterclick.features.keys import ANY, find, number_distinct
+from afterclick.features.activity import Request
+from afterclick.features.compiled import Array, inlined, nested, prefetch
+from afterclick.features.counts import CountTable, Views, entries_of, entry_as_of, total
+from afterclick.features.keys import ANY, Groups
 from afterclick.features.names import WINDOWS
 
 IMPRESSIONS, ANSWERS, CLICKS, CONVERSIONS = range(4)
@@ -14,8 +16,10 @@ IMPRESSIONS, ANSWERS, CLICKS, CONVERSIONS = range(4)
 # A rate starts from its prior, which weighs as much as this many clicks' worth of impressions.
 PRIOR_CLICKS = 2.0
 
-_WINDOWS = tuple(WINDOWS.values())
+_WINDOWS = np.array([*WINDOWS.values()])
 EVER = len(_WINDOWS)
+
+_AHEAD = 8  # how many candidates before their turn an item's earlier entries are asked for
 
 
 @inlined
@@ -24,88 +28,84 @@ def smoothed_rate(answers: float, impressions: float, prior: float) -> float:
 
 
 @inlined
-def _read_spans(times: Array, totals: Array, start: int, stop: int, as_of: int, spans: Array) -> int:
-    """Fill spans × columns with one key's counts in each window and ever, and return its latest entry."""
-    latest = older = entry_as_of(times, start, stop, as_of)
-    for span in range(EVER + 1):
-        older = entry_as_of(times, start, older + 1, as_of - _WINDOWS[span]) if span < EVER else -1
-        for column in range(CONVERSIONS + 1):
-            spans[span, column] = total(totals, latest, column) - total(totals, older, column)
-    return latest
+def relative_rate(answers: float, impressions: float, prior: float) -> float:
+    return smoothed_rate(answers, impressions, prior) / prior
 
 
-@compiled
-def _group_rates(table: CountTable, source: int, keys: Array, as_of: int, prior: float) -> Array:
-    """The click-through rate of each key's group, relative to the prior."""
-    _, distinct, numbers = number_distinct(keys)
-    pairs, totals = pairs_of(table, source), table.totals
-    rates = np.empty(len(distinct))
-    for i, key in enumerate(distinct):
-        entry = entry_of(table, pairs, key, as_of)
-        rates[i] = (
-            smoothed_rate(total(totals, entry, ANSWERS), total(totals, entry, IMPRESSIONS), prior) / prior
-        )
-    return rates[numbers]
-
-
-@compiled
-def fill_item_features(
-    requests: Requests,
-    item_stats: CountTable,
-    attribute_stats: CountTable,
-    brand_stats: CountTable,
-    trigger_attribute_stats: CountTable,
-    per_request: Array,
-    per_candidate: Array,
-) -> Array:
+@nested
+def fill_item_features(request: Request, views: Views, per_request: Any, per_candidate: Array) -> float:
     """Rates are relative to the whole shop's, and counts are shares of it, so they hold as the log grows.
 
-    Returns the shop's click-through rate at each request.
+    Returns the shop's click-through rate.
     """
-    _, _, targets, entry_starts, times, totals = item_stats
-    keys, _, attributes, brands, prices = requests.candidates
-    first_pair, last_pair = pairs_of(item_stats, ANY)
-    shop, own = np.zeros((EVER + 1, CONVERSIONS + 1)), np.zeros((EVER + 1, CONVERSIONS + 1))
-    priors, shop_rates = np.empty(EVER + 1), np.empty(len(per_request))
-    shop_pair = find(targets, first_pair, last_pair, ANY)
+    as_of, items = request.counts_as_of, request.items.numbers
+    times, totals = views.item_stats.times, views.item_stats.totals
+    firsts, latests = entries_of(views.item_stats, ANY, request.items, as_of)
 
-    for request in range(len(per_request)):
-        as_of, first, last = (
-            requests.counts_as_of[request],
-            requests.starts[request],
-            requests.starts[request + 1],
-        )
-        if shop_pair >= 0:
-            _read_spans(times, totals, entry_starts[shop_pair], entry_starts[shop_pair + 1], as_of, shop)
-        prior = shop_rates[request] = (shop[EVER, ANSWERS] + 1) / (shop[EVER, IMPRESSIONS] + 10)
+    shop, older = np.empty((EVER + 1, CLICKS + 1)), latests[0]
+    for span in range(EVER + 1):
+        older = _entry_before(span, times, firsts[0], older, as_of)
+        for column in range(CLICKS + 1):
+            shop[span, column] = _between(totals, older, latests[0], column)
+    prior = (shop[EVER, ANSWERS] + 1) / (shop[EVER, IMPRESSIONS] + 10)
+    priors, idle_rates = np.empty(EVER + 1), np.empty(EVER + 1)
+    for span in range(EVER + 1):
+        priors[span] = smoothed_rate(shop[span, ANSWERS], shop[span, IMPRESSIONS], prior)
+        idle_rates[span] = relative_rate(0, 0, priors[span])
+    per_request.crowd_impressions = shop[1, IMPRESSIONS]
+    per_request.crowd_click_rate = priors[2] / prior
+
+    attributes, brands, prices = request.attributes, request.brands, request.prices
+    attribute_rates = _group_rates(views.attribute_stats, ANY, attributes, as_of, prior)
+    brand_rates = _group_rates(views.brand_stats, ANY, brands, as_of, prior)
+    source = request.trigger_attribute
+    pair_rates = _group_rates(views.trigger_attribute_stats, source, attributes, as_of, prior)
+
+    for i in range(len(per_candidate)):
+        coming = items[min(i + _AHEAD, len(items) - 1)]
+        prefetch(times, firsts[coming])
+        prefetch(totals, latests[coming] - 2)
+
+        out, first, latest = per_candidate[i], firsts[items[i]], latests[items[i]]
+        older = latest
         for span in range(EVER + 1):
-            priors[span] = smoothed_rate(shop[span, ANSWERS], shop[span, IMPRESSIONS], prior)
-        per_request[request].crowd_impressions = shop[1, IMPRESSIONS]
-        per_request[request].crowd_click_rate = priors[2] / prior
+            older = _entry_before(span, times, first, older, as_of)
+            if older == latest:  # as for most items in most windows
+                out.impression_share[span] = out.click_share[span] = 0
+                out.click_rate[span] = idle_rates[span]
+                continue
+            impressions = _between(totals, older, latest, IMPRESSIONS)
+            answers = _between(totals, older, latest, ANSWERS)
+            out.impression_share[span] = impressions / (shop[span, IMPRESSIONS] + 1)
+            out.click_share[span] = _between(totals, older, latest, CLICKS) / (shop[span, CLICKS] + 1)
+            out.click_rate[span] = relative_rate(answers, impressions, priors[span])
+        out.impressions = total(totals, latest, IMPRESSIONS)
+        out.item_age = (as_of - times[first]) / SECOND if latest >= 0 else np.nan
+        out.item_idle = (as_of - times[latest]) / SECOND if latest >= 0 else np.nan
+        out.conversion_rate = total(totals, latest, CONVERSIONS) / (total(totals, latest, CLICKS) + 10)
+        out.price, out.price_to_trigger = prices[i], prices[i] / request.trigger_price
+        out.attribute_click_rate = attribute_rates[attributes.numbers[i]]
+        out.brand_click_rate = brand_rates[brands.numbers[i]]
+        out.attribute_pair_click_rate = pair_rates[attributes.numbers[i]]
+    return float(prior)
 
-        attribute_rates = _group_rates(attribute_stats, ANY, attributes[first:last], as_of, prior)
-        brand_rates = _group_rates(brand_stats, ANY, brands[first:last], as_of, prior)
-        source = requests.triggers.attribute[request]
-        pair_rates = _group_rates(trigger_attribute_stats, source, attributes[first:last], as_of, prior)
-        trigger_price = requests.triggers.price[request]
 
-        for candidate in range(first, last):
-            out = per_candidate[candidate]
-            pair = find(targets, first_pair, last_pair, keys[candidate])
-            start, stop = (entry_starts[pair], entry_starts[pair + 1]) if pair >= 0 else (0, 0)
-            latest = _read_spans(times, totals, start, stop, as_of, own)
-            for span in range(EVER + 1):
-                out.impression_share[span] = own[span, IMPRESSIONS] / (shop[span, IMPRESSIONS] + 1)
-                out.click_share[span] = own[span, CLICKS] / (shop[span, CLICKS] + 1)
-                out.click_rate[span] = (
-                    smoothed_rate(own[span, ANSWERS], own[span, IMPRESSIONS], priors[span]) / priors[span]
-                )
-            out.impressions = own[EVER, IMPRESSIONS]
-            out.item_age = (as_of - times[start]) / SECOND if latest >= 0 else np.nan
-            out.item_idle = (as_of - times[latest]) / SECOND if latest >= 0 else np.nan
-            out.conversion_rate = own[EVER, CONVERSIONS] / (own[EVER, CLICKS] + 10)
-            out.price, out.price_to_trigger = prices[candidate], prices[candidate] / trigger_price
-            out.attribute_click_rate = attribute_rates[candidate - first]
-            out.brand_click_rate = brand_rates[candidate - first]
-            out.attribute_pair_click_rate = pair_rates[candidate - first]
-    return shop_rates
+@inlined
+def _entry_before(span: int, times: Array, first: int, last: int, as_of: int) -> int:
+    """Of the entries from first to last, the latest from before a span began, or -1."""
+    return entry_as_of(times, first, last + 1, as_of - _WINDOWS[span]) if span < EVER and last >= 0 else -1
+
+
+@inlined
+def _between(totals: Array, older: int, newer: int, column: int) -> int:
+    return total(totals, newer, column) - total(totals, older, column)
+
+
+@nested
+def _group_rates(table: CountTable, source: int, groups: Groups, as_of: int, prior: float) -> Array:
+    """The click-through rate of each distinct key, relative to the prior."""
+    _, entries = entries_of(table, source, groups, as_of)
+    rates, totals = np.empty(len(entries)), table.totals
+    for i, entry in enumerate(entries):
+        rates[i] = relative_rate(total(totals, entry, ANSWERS), total(totals, entry, IMPRESSIONS), prior)
+    return rates

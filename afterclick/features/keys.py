@@ -1,21 +1,29 @@
 """Ids as 63-bit hashes, which any process can compute without sharing a dictionary."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from afterclick.features.compiled import Array, compiled, frozen, inlined
+from afterclick.features.compiled import Array, compiled, frozen, inlined, nested
 
 NO_KEY = 0  # a missing id or attribute
 ANY = 1  # counts over all ids
 
-# A hash table of numbers (-1 where empty), the distinct keys by number, and each key's number.
-Groups = tuple[Array, Array, Array]
-
 _KEY_RANGE = float(2**63)
 _EMPTY = xxh3_64_intdigest(b"") >> 1
+_SEARCHES_AT_ONCE = 256
+_SLOTS_PER_KEY = 16  # so that nearly every other key is ruled out by an empty slot
+
+
+class Groups(NamedTuple):
+    """Some keys, with each distinct one numbered. ANY is always there, as number 0."""
+
+    slots: Array  # a hash table of numbers, -1 where empty
+    distinct: Array  # by number
+    numbers: Array  # of each key
 
 
 def keys_of(ids: Sequence[str]) -> Array:
@@ -39,8 +47,17 @@ def column_keys(column: pa.Array | pa.ChunkedArray) -> Array:
 @inlined
 def find(keys: Array, start: int, stop: int, key: int) -> int:
     """Where a key is in the sorted keys[start:stop], or -1. Hashes are uniform, so a few guesses do."""
+    return _find_from(keys, start, stop, key, first_guess(start, stop, key))
+
+
+@inlined
+def first_guess(start: int, stop: int, key: int) -> int:
+    return min(start + int(key * ((stop - start) / _KEY_RANGE)), stop - 1)
+
+
+@inlined
+def _find_from(keys: Array, start: int, stop: int, key: int, guess: int) -> int:
     density = (stop - start) / _KEY_RANGE
-    guess = start + int(key * density)
     while start < stop:
         guess = min(max(guess, start), stop - 1)
         found = keys[guess]
@@ -54,36 +71,55 @@ def find(keys: Array, start: int, stop: int, key: int) -> int:
     return -1
 
 
+@inlined
+def find_all(keys: Array, start: int, stop: int, wanted: Array, places: Array) -> None:
+    """`find` for each wanted key. The searches advance together, so that their waits for memory overlap."""
+    density = (stop - start) / _KEY_RANGE
+    for first in range(0, len(wanted), _SEARCHES_AT_ONCE):
+        last = min(first + _SEARCHES_AT_ONCE, len(wanted))
+        for i in range(first, last):
+            places[i] = first_guess(start, stop, wanted[i])
+        for _ in range(3 if start < stop else 0):
+            for i in range(first, last):
+                guess = places[i] + int((wanted[i] - keys[places[i]]) * density)
+                places[i] = min(max(guess, start), stop - 1)
+        for i in range(first, last):
+            places[i] = _find_from(keys, start, stop, wanted[i], places[i])
+
+
 @compiled
 def look_up(sorted_keys: Array, values: Array, keys: Array, missing: int, unknown: int) -> Array:
     """The value of each key: `missing` for NO_KEY, and `unknown` for one that is not there."""
     result = np.empty(len(keys), np.int64)
+    find_all(sorted_keys, 0, len(sorted_keys), keys, result)
     for i, key in enumerate(keys):
-        at = find(sorted_keys, 0, len(sorted_keys), key)
-        result[i] = missing if key == NO_KEY else values[at] if at >= 0 else unknown
+        result[i] = missing if key == NO_KEY else values[result[i]] if result[i] >= 0 else unknown
     return result
 
 
 @inlined
-def slot_of(table: Array, distinct: Array, key: int) -> int:
-    """The slot that holds this key in a table from `number_distinct`, or the empty one where it would go."""
-    slot = key & (len(table) - 1)
-    while table[slot] >= 0 and distinct[table[slot]] != key:
-        slot = (slot + 1) & (len(table) - 1)
+def slot_of(slots: Array, distinct: Array, key: int) -> int:
+    """The slot that holds this key's number, or the empty one where it would go."""
+    slot = key & (len(slots) - 1)
+    while slots[slot] >= 0 and distinct[slots[slot]] != key:
+        slot = (slot + 1) & (len(slots) - 1)
     return slot
 
 
-@compiled
-def number_distinct(keys: Array) -> Groups:
-    size = 16
-    while size < 8 * len(keys):
+@nested
+def grouped(keys: Array, final_key: int) -> Groups:
+    """The keys, and one more after them."""
+    size = _SLOTS_PER_KEY
+    while size < _SLOTS_PER_KEY * len(keys):
         size *= 2
-    table = np.full(size, -1, np.int32)
-    distinct, numbers, count = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64), 0
-    for i, key in enumerate(keys):
-        slot = slot_of(table, distinct, key)
-        if table[slot] < 0:
-            table[slot], distinct[count] = count, key
+    slots = np.full(size, -1, np.int32)
+    distinct, numbers = np.empty(len(keys) + 2, np.int64), np.empty(len(keys) + 1, np.int32)
+    slots[ANY], distinct[0], count = 0, ANY, 1
+    for i in range(len(numbers)):
+        key = keys[i] if i < len(keys) else final_key
+        slot = slot_of(slots, distinct, key)
+        if slots[slot] < 0:
+            slots[slot], distinct[count] = count, key
             count += 1
-        numbers[i] = table[slot]
-    return table, distinct[:count], numbers
+        numbers[i] = slots[slot]
+    return Groups(slots, distinct[:count], numbers)

@@ -13,12 +13,12 @@ from afterclick.features.activity import (
     KINDS,
     PURCHASE,
     Activity,
-    Requests,
+    Request,
     known_before,
     recent_events,
 )
-from afterclick.features.compiled import Array, compiled, inlined
-from afterclick.features.keys import NO_KEY, Groups, number_distinct, slot_of
+from afterclick.features.compiled import Array, inlined, nested
+from afterclick.features.keys import NO_KEY, Groups, slot_of
 from afterclick.features.spec import MAX_HISTORY
 from afterclick.models.inputs import AGE_BUCKETS
 
@@ -28,7 +28,6 @@ RECENCY = 0.7  # each click weighs this much less than the one after it
 class Sequences(NamedTuple):
     """Newest last and left-padded. Items are catalogue rows."""
 
-    clicks: Array  # R×L indices into the activity, -1 for padding
     history: Array
     history_triggers: Array
     history_ages: Array
@@ -36,40 +35,41 @@ class Sequences(NamedTuple):
     purchases: Array
 
 
-@compiled
+@nested
 def fill_user_features(
-    requests: Requests,
+    request: Request,
     activity: Activity,
     trigger_window: int,
     sequences: Sequences,
-    per_request: Array,
+    per_request: Any,
     per_candidate: Array,
-) -> None:
+) -> Array:
+    """Returns the clicks that are in the history, as indices into the activity."""
     starts, forgotten, time, known_at, items, _ = activity
-    for request in range(len(per_request)):
-        user, now, trigger = requests.user[request], requests.time[request], requests.triggers.key[request]
-        shown = recent_events(starts, time, known_at, user, IMPRESSION, now)
-        carts = recent_events(starts, time, known_at, user, CART, now)
-        purchases = recent_events(starts, time, known_at, user, PURCHASE, now)
-        all_clicks = recent_events(starts, time, known_at, user, CLICK, now)
+    user, now, trigger = request.user, request.time, request.trigger
+    shown = recent_events(starts, time, known_at, user, IMPRESSION, now)
+    carts = recent_events(starts, time, known_at, user, CART, now)
+    purchases = recent_events(starts, time, known_at, user, PURCHASE, now)
+    all_clicks = recent_events(starts, time, known_at, user, CLICK, now)
 
-        # The click on the trigger races the request, so it is left out whether or not it has arrived.
-        end = len(all_clicks)
-        while end and items.key[all_clicks[end - 1]] == trigger:
-            end -= 1
-        clicks = all_clicks[max(0, end - MAX_HISTORY) : end]
+    # The click on the trigger races the request, so it is left out whether or not it has arrived.
+    end = len(all_clicks)
+    while end and items.key[all_clicks[end - 1]] == trigger:
+        end -= 1
+    clicks = all_clicks[max(0, end - MAX_HISTORY) : end]
 
-        ever = np.zeros(KINDS)
-        for kind in range(KINDS if user >= 0 else 0):
-            run = user * KINDS + kind
-            ever[kind] = forgotten[run] + known_before(starts, known_at, user, kind, now)[1] - starts[run]
-        ever[CLICK] += (trigger != NO_KEY) - (len(all_clicks) - end)
+    ever = np.zeros(KINDS)
+    for kind in range(KINDS if user >= 0 else 0):
+        run = user * KINDS + kind
+        ever[kind] = forgotten[run] + known_before(starts, known_at, user, kind, now)[1] - starts[run]
+    ever[CLICK] += (trigger != NO_KEY) - (len(all_clicks) - end)
 
-        _fill_clicks(activity, all_clicks[:end], now, trigger_window, sequences, request)
-        _fill_tail(sequences.carts[request], items.row, carts)
-        _fill_tail(sequences.purchases[request], items.row, purchases)
-        _describe_user(activity, shown, clicks, ever, now, trigger, per_request[request])
-        _describe_candidates(requests, request, activity, shown, clicks, carts, purchases, per_candidate)
+    _fill_clicks(activity, all_clicks[:end], now, trigger_window, sequences)
+    _fill_tail(sequences.carts, items.row, carts)
+    _fill_tail(sequences.purchases, items.row, purchases)
+    _describe_user(activity, shown, clicks, ever, now, trigger, per_request)
+    _describe_candidates(request, activity, shown, clicks, carts, purchases, per_candidate)
+    return all_clicks[max(0, end - len(sequences.history)) : end]
 
 
 @inlined
@@ -79,20 +79,15 @@ def _fill_tail(sequence: Array, rows: Array, events: Array) -> None:
 
 
 @inlined
-def _fill_clicks(
-    activity: Activity, clicks: Array, now: int, window: int, out: Sequences, request: int
-) -> None:
+def _fill_clicks(activity: Activity, clicks: Array, now: int, window: int, out: Sequences) -> None:
     time, rows = activity.time, activity.items.row
-    for back in range(1, min(out.history.shape[1], len(clicks)) + 1):
+    for back in range(1, min(len(out.history), len(clicks)) + 1):
         click = clicks[-back]
         paired = activity.triggers.row[click]
         if not paired and back < len(clicks) and time[click] - time[clicks[-back - 1]] <= window:
             paired = rows[clicks[-back - 1]]
-        out.clicks[request, -back], out.history[request, -back] = click, rows[click]
-        out.history_triggers[request, -back] = paired
-        out.history_ages[request, -back] = min(
-            AGE_BUCKETS - 1, 1 + int(math.log2(1 + (now - time[click]) / SECOND))
-        )
+        out.history[-back], out.history_triggers[-back] = rows[click], paired
+        out.history_ages[-back] = min(AGE_BUCKETS - 1, 1 + int(math.log2(1 + (now - time[click]) / SECOND)))
 
 
 @inlined
@@ -155,18 +150,18 @@ def _recent_rate(
     return (_count_since(time, clicks, since) + (shown_since_trigger < count) + 0.5) / (count + 1)
 
 
-@compiled
+@nested
 def _tally(groups: Groups, keys: Array, events: Array, time: Array, now: int) -> Array:
     """For each distinct key among the candidates: its events, their recency-weighted sum, the age of
     the last, and how many distinct instants have had events since."""
-    table, distinct, _ = groups
+    slots, distinct, _ = groups
     tally = np.zeros((len(distinct), 4))
     weight, instants = 1.0, 0
     for back in range(1, len(events) + 1):
         event = events[-back]
         if back > 1 and time[event] != time[events[1 - back]]:
             weight, instants = weight * RECENCY, instants + 1
-        number = table[slot_of(table, distinct, keys[event])]
+        number = slots[slot_of(slots, distinct, keys[event])]
         if number >= 0 and keys[event] != NO_KEY:
             if not tally[number, 0]:
                 tally[number, 2], tally[number, 3] = (now - time[event]) / SECOND, instants
@@ -175,10 +170,9 @@ def _tally(groups: Groups, keys: Array, events: Array, time: Array, now: int) ->
     return tally
 
 
-@compiled
+@nested
 def _describe_candidates(
-    requests: Requests,
-    request: int,
+    request: Request,
     activity: Activity,
     shown: Array,
     clicks: Array,
@@ -186,11 +180,8 @@ def _describe_candidates(
     purchases: Array,
     per_candidate: Array,
 ) -> None:
-    first, last, now = requests.starts[request], requests.starts[request + 1], requests.time[request]
-    time, past, candidates, triggers = activity.time, activity.items, requests.candidates, requests.triggers
-    items = number_distinct(candidates.key[first:last])
-    attributes = number_distinct(candidates.attribute[first:last])
-    brands = number_distinct(candidates.brand[first:last])
+    time, past, now = activity.time, activity.items, request.time
+    items, attributes, brands = request.items, request.attributes, request.brands
     item_clicks, item_shown = (
         _tally(items, past.key, clicks, time, now),
         _tally(items, past.key, shown, time, now),
@@ -211,17 +202,14 @@ def _describe_candidates(
         if past.price[click] > 0:
             spent, priced = spent + past.price[click], priced + 1
     own_rate = (len(clicks) + 1) / (len(shown) + 3)
-    trigger, trigger_attribute, trigger_brand = (
-        triggers.key[request],
-        triggers.attribute[request],
-        triggers.brand[request],
-    )
+    has_attribute, has_brand = request.trigger_attribute != NO_KEY, request.trigger_brand != NO_KEY
 
-    for i in range(last - first):
-        out, item, attribute, brand = per_candidate[first + i], items[2][i], attributes[2][i], brands[2][i]
-        same_attribute = trigger_attribute != NO_KEY and trigger_attribute == attributes[1][attribute]
-        out.is_trigger, out.same_attribute = trigger == items[1][item], same_attribute
-        out.same_brand = trigger_brand != NO_KEY and trigger_brand == brands[1][brand]
+    for i in range(len(per_candidate)):
+        out, item = per_candidate[i], items.numbers[i]
+        attribute, brand = attributes.numbers[i], brands.numbers[i]
+        same_attribute = has_attribute and attribute == attributes.numbers[-1]
+        out.is_trigger, out.same_attribute = item == items.numbers[-1], same_attribute
+        out.same_brand = has_brand and brand == brands.numbers[-1]
         out.times_clicked, out.times_shown = item_clicks[item, 0], item_shown[item, 0]
         out.click_age = item_clicks[item, 2] if item_clicks[item, 0] else np.nan
         out.clicks_since = item_clicks[item, 3] if item_clicks[item, 0] else np.nan
@@ -234,4 +222,4 @@ def _describe_candidates(
         clicked = attribute_clicks[attribute, 0] + same_attribute
         out.own_attribute_rate = (clicked + 1) / (attribute_shown[attribute, 0] * own_rate + 1)
         out.brand_clicks, out.brand_shown = brand_clicks[brand, 0], brand_shown[brand, 0]
-        out.price_to_history = candidates.price[first + i] * priced / spent
+        out.price_to_history = request.prices[i] * priced / spent

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
-from afterclick.features.counts import entry_of, pairs_of, total
+from afterclick.features.counts import entry_as_of, pairs_of, total
+from afterclick.features.keys import find
 from afterclick.features.running import running_totals
 from afterclick.features.totals import count_table, since, with_deltas
 
@@ -18,6 +19,11 @@ def deltas(rows):
     return pa.table({name: pa.array([row[i] for row in rows], pa.int64()) for i, name in enumerate(names)})
 
 
+def entry_of(table, source, target, instant):
+    pair = find(table.targets, *pairs_of(table, source), target)
+    return entry_as_of(table.times, *table.target_starts[pair : pair + 2], instant) if pair >= 0 else -1
+
+
 @settings(deadline=None, max_examples=40)
 @given(old=rows, new=rows, horizon=st.sampled_from(TIMES))
 def test_a_compacted_table_with_deltas_added_reads_as_the_sum_of_all(old, new, horizon):
@@ -27,5 +33,5 @@ def test_a_compacted_table_with_deltas_added_reads_as_the_sum_of_all(old, new, h
         for source, target, time, links in old + new:
             expected[source, target] += links * (time <= instant)
         for source in KEYS:
-            entries = [entry_of(table, pairs_of(table, source), target, instant) for target in KEYS]
+            entries = [entry_of(table, source, target, instant) for target in KEYS]
             assert [total(table.totals, entry, 0) for entry in entries] == [expected[source, t] for t in KEYS]
