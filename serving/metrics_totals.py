@@ -1,6 +1,5 @@
 """Business metrics. They are read from the event log, so every replica gives the same, restart or not."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -10,16 +9,11 @@ from sqlalchemy import Engine, select
 
 from afterclick.clock import SECOND
 from afterclick.experiments.report import RecentReports
-from afterclick.store.database import reading, writing
+from afterclick.store.database import reading
 from afterclick.store.deployment_state import HOLDOUT, State
 from afterclick.store.tables import totals
-from afterclick.store.variables import Variable
 
-MOST_SCENARIOS = 20
-NO_SCENARIO, OTHER_SCENARIO = "none", "other"
-
-_SCENARIO_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,39}")
-_LABELLED_SCENARIOS = Variable[list[str]]("labelled_scenarios", [])
+NO_SCENARIO = "none"
 
 _LABELS = ("model", "experiment", "holdout", "arm", "scenario")
 # Each counter's name, the column that it reads, and what it means.
@@ -43,33 +37,16 @@ _COUNTERS = (
 
 def business_counters(engine: Engine) -> Iterator[Metric]:
     with reading(engine) as connection:
-        rows = connection.execute(select(totals).order_by(totals.c.requests.desc())).mappings().all()
-        labelled = _LABELLED_SCENARIOS.get(connection)
-    scenarios = [row["scenario"] for row in rows]
-    if _admitting(labelled, scenarios) != labelled:
-        with writing(engine, lock=_LABELLED_SCENARIOS.name) as connection:
-            labelled = _admitting(_LABELLED_SCENARIOS.get(connection), scenarios)
-            _LABELLED_SCENARIOS.set(connection, labelled)
-
-    label_of = {"": NO_SCENARIO} | {scenario: scenario for scenario in labelled}
+        rows = connection.execute(select(totals)).mappings().all()
     sums: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
     for row in rows:
-        labels = (*(row[name] for name in _LABELS[:-1]), label_of.get(row["scenario"], OTHER_SCENARIO))
+        labels = (*(row[name] for name in _LABELS[:-1]), row["scenario"] or NO_SCENARIO)
         sums[labels].update({column: row[column] for _, column, _ in _COUNTERS})
     for name, column, meaning in _COUNTERS:
         family = CounterMetricFamily(f"afterclick_{name}", meaning, labels=_LABELS)
         for labels, sums_of_series in sums.items():
             family.add_metric(labels, sums_of_series[column])
         yield family
-
-
-def _admitting(labelled: list[str], scenarios: list[str]) -> list[str]:
-    """Clients name scenarios, so only a few plain names become labels.
-
-    The choice is stored and only ever grows, since a counter that changed its label would seem to reset.
-    """
-    plain = filter(_SCENARIO_NAME.fullmatch, scenarios)
-    return list(dict.fromkeys([*labelled, *plain]))[:MOST_SCENARIOS]
 
 
 def deployment_gauges(state: State, reports: RecentReports) -> list[Metric]:

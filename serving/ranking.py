@@ -84,7 +84,7 @@ def rank(
             history,
             user_id=request.user_id,
             now=now,
-            trigger_id=request.trigger_id,
+            trigger_id=trigger_id,
             candidates=candidates,
             context={**(request.context or {}), "scenario": request.scenario},
         )

@@ -3,8 +3,8 @@
 import asyncio
 import os
 import socket
+import time
 import uuid
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 import orjson
@@ -14,10 +14,13 @@ from afterclick.experiments.guardrail import stop_if_harmful
 from afterclick.features.crowd import Crowd
 from afterclick.features.history import History
 from afterclick.features.online import OnlineHistories
+from afterclick.online.forget import FORGETTINGS
 from afterclick.online.ingest import Ingest
 from afterclick.online.snapshots import Snapshots
 from afterclick.online.upkeep import Upkeep
 from afterclick.serving.chores import Chores
+from afterclick.serving.deadline import Deadline
+from afterclick.serving.event_queue import EventQueue
 from afterclick.serving.histories import Histories
 from afterclick.serving.lineup import Lineup, Loader
 from afterclick.serving.messages import EventBatch, EventReply, RankReply, RankRequest
@@ -27,10 +30,11 @@ from afterclick.settings import Settings
 from afterclick.store.clock import SharedClock
 from afterclick.store.database import open_database
 from afterclick.store.deployment import Deployments
+from afterclick.store.locks import is_sqlite
 from afterclick.store.request_ids import RequestSigner, Served
 from afterclick.store.requests import RequestRecorder
 
-_EVENT_WRITERS = 4
+SILENCE_SECONDS = 2  # after which the database counts as down
 _PREVIEWED_ITEMS = 10
 
 
@@ -50,13 +54,14 @@ class Service:
         self._histories = Histories(OnlineHistories(settings))
         self._signer = RequestSigner(engine)
         self._recorder = RequestRecorder(engine)
-        self._ingest = Ingest(engine, settings, self.clock, self._snapshots)
+        self._events = EventQueue(Ingest(engine, settings, self.clock, self._snapshots).add)
         self._upkeep = Upkeep(engine, settings)
-        self._in_step = True  # with the database and the snapshots that it names
+        self._following = True  # the database and the snapshots that it names
+        self._asked_at: float | None = None  # of a question that the database has yet to answer
+        self._forgettings = 0
 
-        # A replica is one core: a second scoring thread would only fight the first for the interpreter.
-        self._scorer = ThreadPoolExecutor(1, "scorer")
-        self._writers = ThreadPoolExecutor(_EVENT_WRITERS, "events")
+        self._database_deadline = Deadline("clock", remote=not is_sqlite(engine))
+        self._turn = asyncio.Lock()
         self._chores = Chores()
 
     def start(self) -> None:
@@ -68,6 +73,7 @@ class Service:
         every(0.25, "follow the deployment state", self.follow)
         every(0.2, "record rank requests", self._recorder.flush)
         every(0.25, "read the online store", self._recover)
+        every(0.5, "reach the database", self._heed_forgettings)
         every(0.5, "refresh crowd counts", lambda: self._upkeep.refresh(self.lineup.specs, self.clock()))
         every(2, "bring histories up to date", self._upkeep.catch_up)
         every(5, "report to the database", self._report)
@@ -75,10 +81,10 @@ class Service:
         every(3600, "archive old events", lambda: self._upkeep.retain(self.clock()))
 
     def stop(self) -> None:
-        self._scorer.shutdown()
-        self._writers.shutdown()
+        self._events.close()
         self._chores.stop()
         self._histories.close()
+        self._database_deadline.close()
         with suppress(OperationalError):
             self._recorder.flush()
             self.deployments.remove_replica(self.replica)
@@ -92,9 +98,9 @@ class Service:
             if self.deployments.revision() != state.revision:
                 state = self.deployments.state()
             self._snapshots.poll(Lineup(state, before.models).specs)
-            self._in_step = True
+            self._following = True
         except Exception:
-            self._in_step = False
+            self._following = False
             raise
         finally:  # a snapshot that does not load must not hold up a rollback
             self.lineup = self._loader.lineup(state, before)
@@ -103,19 +109,22 @@ class Service:
 
     async def rank(self, request: RankRequest) -> RankReply:
         # The time is taken before the row is read: training will count whatever was received before it.
-        if self.clock.replay:
-            now = await asyncio.to_thread(self._replay_arrival, request.instant)
-        else:
-            now = self.clock()
-        fetch = self._histories.fetch(request.user_id)
+        now = await self._replay_arrival(request.instant) if self.clock.replay else self.clock()
         stopwatch = Stopwatch(self.metrics.observe_stage)
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._scorer, self._rank, request, now, fetch, stopwatch)
+        history, fresh = await self._histories.read(request.user_id)
+        stopwatch.lap("history")
+        # A replica is one core, and a scoring thread would spend a fifth of it fighting the loop for the
+        # interpreter. So the loop scores, and between two requests it takes in, refuses and answers others.
+        async with self._turn:
+            await asyncio.sleep(0)
+            stopwatch.lap("queue")
+            return self._rank(request, now, history, fresh, stopwatch)
 
     async def add_events(self, batch: EventBatch) -> EventReply:
         """Returns once the events are durable."""
         events = [event.incoming() for event in batch.events]
-        receipt = await asyncio.get_running_loop().run_in_executor(self._writers, self._ingest.add, events)
+        self.clock.check(event.timestamp for event in events)  # now, or it would fail its whole group
+        receipt = await asyncio.wrap_future(self._events.submit(events))
         reply = EventReply(accepted=receipt.accepted, duplicates=receipt.duplicates)
         if receipt.unknown_requests:
             reply["unknown_requests"] = receipt.unknown_requests
@@ -132,8 +141,7 @@ class Service:
             "k": _PREVIEWED_ITEMS,
         }
         request = RankRequest.from_json(orjson.dumps(fields))
-        now, fetch = self.clock(), self._histories.fetch(user_id)
-        history, _ = self._scorer.submit(self._histories.collect, user_id, fetch).result()
+        now, (history, _) = self.clock(), asyncio.run(self._histories.read(user_id))
 
         def top(model: Model) -> list[tuple[str, float | None, str | None]]:
             items = rank(request, model, self._crowd(model), history, now, Stopwatch()).items
@@ -145,12 +153,9 @@ class Service:
         return {model.version: top(model) for model in self.lineup.models.values()}
 
     def _rank(
-        self, request: RankRequest, now: int, fetch: Future[list[History]] | None, stopwatch: Stopwatch
+        self, request: RankRequest, now: int, history: History, fresh: bool, stopwatch: Stopwatch
     ) -> RankReply:
-        stopwatch.lap("queue")
         assignment, model = self.lineup.route(request.user_id)
-        history, fresh = self._histories.collect(request.user_id, fetch)
-        stopwatch.lap("history")
         ranking = rank(request, model, self._crowd(model), history, now, stopwatch)
 
         served = Served(
@@ -192,15 +197,33 @@ class Service:
             return None  # passthrough needs counts only to recall and to explain
         return self._snapshots.crowd(model.spec)
 
-    def _replay_arrival(self, timestamp: int | None) -> int:
+    @property
+    def _in_step(self) -> bool:
+        asked_at = self._asked_at
+        return self._following and (asked_at is None or time.monotonic() - asked_at < SILENCE_SECONDS)
+
+    def _heed_forgettings(self) -> None:
+        """This is also how a frozen database is noticed: it keeps its connections, and raises nothing."""
+        self._asked_at = self._asked_at or time.monotonic()
+        with self.engine.connect() as connection:
+            forgettings = FORGETTINGS.get(connection)
+        self._asked_at = None
+        if forgettings != self._forgettings:
+            self._histories.forget_all()
+            self._forgettings = forgettings
+
+    async def _replay_arrival(self, timestamp: int | None) -> int:
         """A replay can jump past a refresh, and then the request waits for the counts that it is due."""
-        now, specs = self.clock.arrival(timestamp), self.lineup.specs
-        if self._histories.failing:  # a refresh needs that store too
-            return now
-        with suppress(Exception):  # ranking goes on while a store is down, and the chores say so
-            if any(self._snapshots.crowd(spec).until < spec.counts_as_of(now) for spec in specs):
-                self._upkeep.refresh(specs, now)
-                self._snapshots.poll(specs)
+        if timestamp is None and self._in_step:
+            with suppress(OperationalError, TimeoutError):
+                await self._database_deadline.read(self.clock.pull)  # another replica may just have jumped
+        now = self.clock.arrival(timestamp)
+        if self._in_step and not self._histories.failing:  # a refresh needs both stores
+            with suppress(Exception):  # ranking goes on while a store is down, and the chores say so
+                specs = self.lineup.specs
+                if any(self._snapshots.crowd(spec).until < spec.counts_as_of(now) for spec in specs):
+                    await asyncio.to_thread(self._upkeep.refresh, specs, now)
+                    await asyncio.to_thread(self._snapshots.poll, specs)
         return now
 
     def _recover(self) -> None:

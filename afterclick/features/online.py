@@ -24,6 +24,7 @@ class OnlineHistories:
 
     def __init__(self, settings: Settings) -> None:
         self._redis_url = settings.redis_url
+        self.remote = bool(settings.redis_url)
         self._config = online_config(settings)
         self._view = views.user_history()
         self._local = threading.local()

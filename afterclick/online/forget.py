@@ -11,6 +11,9 @@ from afterclick.store.archive import ARCHIVE_LOCK, archive_location
 from afterclick.store.database import open_database, upsert, writing
 from afterclick.store.locks import hold_users_until_commit, holding, is_sqlite
 from afterclick.store.tables import events, forgotten, orders, requests, user_days
+from afterclick.store.variables import Variable
+
+FORGETTINGS = Variable("forgettings", 0)  # when this changes, replicas drop the rows that they remember
 
 REMAINS = (
     "Your source files. Remove the user there too, or the next run trains on them again.",
@@ -19,8 +22,6 @@ REMAINS = (
     "Retrain without the user to replace them.",
     "Crowd counts and Prometheus totals, which name nobody.",
     "A SHA-256 hash of the id, so that a run on old files does not put the user's history back online.",
-    "A copy of their history in the memory of any running replica that served them lately, used only while "
-    "the online store is down. Restart the server to clear it.",
     "Any backups of the database and of Redis.",
 )
 
@@ -43,6 +44,8 @@ def forget(settings: Settings, user_id: str) -> dict[str, int]:
             _scrub(bases, user_id)
         had_history = any(histories.store.read([user_id])[0].totals)
         histories.delete(user_id)
+        with writing(engine) as connection:
+            FORGETTINGS.set(connection, FORGETTINGS.get(connection) + 1)
     if is_sqlite(engine):
         with engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # the WAL holds old copies of pages

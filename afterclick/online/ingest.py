@@ -24,18 +24,18 @@ class Ingest:
         self._histories = HistoryWriter(engine, settings)
         self._resting_until = 0.0
 
-    def add(self, batch: Sequence[Incoming]) -> Receipt:
+    def add(self, *batches: Sequence[Incoming]) -> list[Receipt]:
         """On return the events are durable and, unless the online store is down, in their users' rows."""
-        receipt = self._log.append(batch)
+        receipts = self._log.append(*batches)
         if time.monotonic() >= self._resting_until:
             try:
                 # Duplicates too: the first attempt may have died between the two steps.
-                self._histories.update({event.user_id for event in batch})
+                self._histories.update({event.user_id for batch in batches for event in batch})
             except Exception as error:
                 # Refusing now would make the client send again what is already stored.
                 self._resting_until = time.monotonic() + _REST_SECONDS
                 logger.warning("Events are stored, and histories will catch up later: %s", error)
-        return receipt
+        return receipts
 
     def _categories(self, item_ids: list[str]) -> Sequence[str | None]:
         catalogue = self._snapshots.catalogue

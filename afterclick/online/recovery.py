@@ -13,7 +13,9 @@ from typing import TypedDict
 import pyarrow as pa
 from sqlalchemy import Engine, func, select
 
+from afterclick.errors import AfterclickError
 from afterclick.features.history import Event, History
+from afterclick.features.online import OnlineHistories
 from afterclick.online.histories import HistoryWriter, in_batches
 from afterclick.progress import Progress, silent
 from afterclick.settings import Settings
@@ -36,6 +38,7 @@ class Bases(TypedDict):
 
 
 _BASES = Variable("history_bases", Bases(name="none", since=0))
+_WHOLE = "\0whole"  # a marker that outlasts a change of bases, so readers need not ask which are current
 
 
 def bases_location(settings: Settings) -> Location:
@@ -44,6 +47,14 @@ def bases_location(settings: Settings) -> Location:
 
 def user_digest(user_id: str) -> str:
     return hashlib.sha256(user_id.encode()).hexdigest()
+
+
+def read_if_whole(store: OnlineHistories, user_id: str) -> History:
+    """Raises from the moment that the store loses its rows until they are all back."""
+    history, marker = store.read([user_id, _WHOLE])
+    if not marker.through:
+        raise AfterclickError("The online store has lost its histories, which are being rebuilt.")
+    return history
 
 
 class Recovery:
@@ -62,6 +73,7 @@ class Recovery:
             if not self._next_id(bases):
                 self._reset(self._load(bases), bases)
             self._add_logged(bases)
+            self._mark_whole(bases)
 
     def replace_bases(self, batches: Iterable[Rows], since: int, progress: Progress, users: int) -> int:
         """Derive the rows from a new data set, holding HISTORIES_LOCK. Returns how many changed.
@@ -71,6 +83,7 @@ class Recovery:
         old, bases = self._current(), Bases(name=uuid.uuid4().hex, since=since)
         changed = self._reset(self._saving(batches, bases), bases, progress, users)
         self._add_logged(bases)
+        self._mark_whole(bases)
         with writing(self._engine) as connection:
             _BASES.set(connection, bases)
         self._histories.store.delete(_marker(old))
@@ -124,6 +137,12 @@ class Recovery:
             self._histories.update(user_ids)
         if first and self._next_id(bases) == first:  # or else the store lost rows meanwhile
             self._set_next_id(bases, last + 1)
+
+    def _mark_whole(self, bases: Bases) -> None:
+        store = self._histories.store
+        progress, whole = store.read([_marker(bases), _WHOLE])
+        if progress.through and not whole.through:
+            store.write({_WHOLE: History(through=1)})
 
     def _next_id(self, bases: Bases) -> int:
         """The first event id that some row may lack; 0 if the store does not even hold the bases."""

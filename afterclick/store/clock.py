@@ -1,12 +1,10 @@
 """The clock that replicas and commands share: wall time, or a replay that starts at the end of the log."""
 
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, Engine
-from sqlalchemy.exc import OperationalError
 
 from afterclick.clock import DAY, MINUTE, Clock, iso, wall_clock
 from afterclick.errors import InputError
@@ -77,7 +75,7 @@ class SharedClock:
         self._wall = wall
         self._lock = threading.Lock()
         self._state = ClockState()
-        self._pull()
+        self.pull()
 
     def __call__(self) -> int:
         return self._wall() + self._state.offset
@@ -88,9 +86,6 @@ class SharedClock:
 
     def arrival(self, timestamp: int | None = None) -> int:
         """When a rank request counts as arriving."""
-        if self.replay and timestamp is None:
-            with suppress(OperationalError):  # ranking goes on without the database
-                self._pull()  # another replica may just have jumped
         return self.arrivals([timestamp])[0]
 
     def arrivals(self, timestamps: Sequence[int | None], earliest: int = 0) -> list[int]:
@@ -98,10 +93,7 @@ class SharedClock:
 
         None arrives before `earliest`, and on a replay neither does whatever is sent after them.
         """
-        latest = max((timestamp for timestamp in timestamps if timestamp is not None), default=0)
-        limit = max(self(), self._wall()) + (MAX_JUMP if self.replay else MAX_SKEW)
-        if latest > limit:
-            raise InputError(f"timestamp: too far in the future; the latest allowed is {iso(limit)}.")
+        latest = self.check(timestamps)
         if not self.replay:
             return [max(self(), earliest)] * len(timestamps)
         with self._lock:
@@ -113,9 +105,17 @@ class SharedClock:
             self._state = state._replace(offset=offset, reached=max([state.reached, *arrivals]))
         return arrivals
 
+    def check(self, timestamps: Iterable[int | None]) -> int:
+        """The latest of these, unless it is too far ahead."""
+        latest = max((timestamp for timestamp in timestamps if timestamp is not None), default=0)
+        limit = max(self(), self._wall()) + (MAX_JUMP if self.replay else MAX_SKEW)
+        if latest > limit:
+            raise InputError(f"timestamp: too far in the future; the latest allowed is {iso(limit)}.")
+        return latest
+
     def sync(self) -> None:
         """Learn of other processes' jumps, and tell them of ours."""
-        if self._pull() != self._state:
+        if self.pull() != self._state:
             with writing(self._engine) as connection:
                 self.exchange(connection)
 
@@ -126,7 +126,8 @@ class SharedClock:
             if self._merge(clock_state(connection)) != self._state:
                 _STATE.set(connection, self._state)
 
-    def _pull(self) -> ClockState:
+    def pull(self) -> ClockState:
+        """Learn of other processes' jumps. Returns what is stored."""
         with self._engine.connect() as connection:
             return self._merge(clock_state(connection))
 

@@ -1,6 +1,7 @@
 """Appending to the event log: each event once, attributed by the server, with its rollups."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy import Connection, Engine
@@ -70,29 +71,35 @@ class EventLog:
         self._categories = categories
         self._signer = RequestSigner(engine)
 
-    def append(self, batch: Sequence[Incoming]) -> Receipt:
-        """Store the whole batch durably, or none of it."""
+    def append(self, *batches: Sequence[Incoming]) -> list[Receipt]:
+        """Store all of these batches durably in one commit, or none of them."""
         try:
-            return self._append(batch)
+            return self._append(batches)
         except IntegrityError:
-            return self._append(batch)  # another user's event took one of these event ids just now
+            return self._append(batches)  # another user's event took one of these event ids just now
 
-    def _append(self, batch: Sequence[Incoming]) -> Receipt:
+    def _append(self, batches: Sequence[Sequence[Incoming]]) -> list[Receipt]:
+        batch = list(chain.from_iterable(batches))
         claims = {(event.request_id, event.user_id) for event in batch}
         served = {claim: self._signer.verify(claim[0], claim[1]) if claim[0] else None for claim in claims}
         categories = self._categories_of(batch, [request for request in served.values() if request])
         with writing(self._engine) as connection:
             earliest = join_writers(connection)
             hold_users_until_commit(connection, "log", (event.user_id for event in batch))
-            fresh = _unseen(connection, batch)
+            seen = _stored_ids(connection, batch)
+            accepted = [_unseen(sent, seen) for sent in batches]
+            fresh = list(chain.from_iterable(accepted))
             requests = [served[event.request_id, event.user_id] for event in fresh]
             rows = self._stamped(connection, fresh, requests, earliest)
             run_with_rows(connection, _INSERT, rows)
             purchases = [(r.user_id, _ordered_at(r), r.value or 0.0) for r in rows if r.event == "purchase"]
             run_with_rows(connection, _INSERT_ORDERS, purchases)
             _roll_up(connection, rows, requests, categories)
-        unknown = sum(row.request_id is not None and row.requested_at is None for row in rows)
-        return Receipt(len(rows), len(batch) - len(rows), unknown)
+        unknown = {claim for claim, request in served.items() if claim[0] is not None and not request}
+        return [
+            Receipt(len(new), len(sent) - len(new), sum((e.request_id, e.user_id) in unknown for e in new))
+            for sent, new in zip(batches, accepted, strict=True)
+        ]
 
     def _categories_of(
         self, batch: Sequence[Incoming], requests: list[Served]
@@ -155,10 +162,14 @@ def _ordered_at(row: _Row) -> int:
     return max(timestamp, row.requested_at or 0)
 
 
-def _unseen(connection: Connection, batch: Sequence[Incoming]) -> list[Incoming]:
+def _stored_ids(connection: Connection, batch: Sequence[Incoming]) -> set[str | None]:
     """A retry has the same user, whose lock we hold. The unique index stops any other race."""
     event_ids = [(event.event_id,) for event in batch if event.event_id is not None]
-    seen = {event_id for (event_id,) in run_with_rows(connection, _KNOWN, event_ids)}
+    return {event_id for (event_id,) in run_with_rows(connection, _KNOWN, event_ids)}
+
+
+def _unseen(batch: Sequence[Incoming], seen: set[str | None]) -> list[Incoming]:
+    """Adds their ids to `seen`."""
     fresh = []
     for event in batch:
         if event.event_id is None or event.event_id not in seen:

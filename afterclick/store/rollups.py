@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Table
 from afterclick.clock import DAY
 from afterclick.store.bulk import run_with_rows
 from afterclick.store.request_ids import Served
+from afterclick.store.scenarios import scenario_labels
 from afterclick.store.tables import AMOUNTS, COUNTS, totals, user_days
 
 _USER_SUMS = (*COUNTS, *AMOUNTS)
@@ -38,7 +39,8 @@ class Rollups:
 
     def write(self, connection: Connection) -> None:
         run_with_rows(connection, _adding_to(user_days), self._user_days())
-        run_with_rows(connection, _adding_to(totals), self._totals())  # last, as every writer waits for these
+        # Last, as every writer waits for these.
+        run_with_rows(connection, _adding_to(totals), self._totals(connection))
 
     def _user_days(self) -> list[tuple[object, ...]]:
         groups: dict[tuple[object, ...], list[Served]] = defaultdict(list)
@@ -50,10 +52,12 @@ class Rollups:
             rows.append((*key, min(times), max(times), *_sum([self._reported[s] for s in group], _USER_SUMS)))
         return rows
 
-    def _totals(self) -> list[tuple[object, ...]]:
+    def _totals(self, connection: Connection) -> list[tuple[object, ...]]:
+        label_of = scenario_labels(connection, {served.scenario or "" for served in self._watched})
         groups: dict[tuple[str, ...], list[Sums]] = defaultdict(list)
         for served, sums in self._watched.items():
-            groups[served.model, *_labels(served)].append(sums)
+            *study, scenario = _labels(served)
+            groups[served.model, *study, label_of[scenario]].append(sums)
         # In key order, so that two writers cannot deadlock.
         return [(*key, *_sum(groups[key], _TOTAL_SUMS)) for key in sorted(groups)]
 

@@ -4,14 +4,16 @@ import json
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, select, text
 
-from afterclick.store.database import upsert
 from afterclick.store.tables import variables
 
 T = TypeVar("T")
 
 _READ = select(variables.c.value).where(variables.c.name == bindparam("name"))
+_WRITE = text(
+    "INSERT INTO variables VALUES (:name, :value) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,4 @@ class Variable(Generic[T]):
         return value
 
     def set(self, connection: Connection, value: T) -> None:
-        row = upsert(connection, variables).values(name=self.name, value=json.dumps(value))
-        connection.execute(
-            row.on_conflict_do_update(index_elements=["name"], set_={"value": row.excluded.value})
-        )
+        connection.execute(_WRITE, {"name": self.name, "value": json.dumps(value)})

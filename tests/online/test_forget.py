@@ -54,7 +54,7 @@ def test_the_command_says_what_remains_and_no_file_holds_the_id(local_replica):
     visit(local_replica, user, "u2")
     result = json.loads(CliRunner().invoke(app, ["forget", user, "--home", home, "--json"]).stdout)
     assert result["removed"] == {"events": 2, "requests": 1, "histories": 1}
-    assert all(word in " ".join(result["remains"]) for word in ("bundles", "source files", "replica"))
+    assert all(word in " ".join(result["remains"]) for word in ("bundles", "source files"))
     assert [file for file in home.rglob("*") if file.is_file() and user.encode() in file.read_bytes()] == []
 
 

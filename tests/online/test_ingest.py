@@ -50,7 +50,7 @@ def test_events_are_accepted_while_the_online_store_is_down_and_caught_up_later(
 
     with monkeypatch.context() as outage:
         outage.setattr(OnlineHistories, "write", fail)
-        assert replica.ingest.add([Incoming("click", "new", "i1")]).accepted == 1
+        assert replica.ingest.add([Incoming("click", "new", "i1")])[0].accepted == 1
     assert replica.clicked("new") == []
     replica.upkeep.catch_up()
     assert replica.clicked("new") == ["i1"]
@@ -59,7 +59,7 @@ def test_events_are_accepted_while_the_online_store_is_down_and_caught_up_later(
 def test_a_retry_finishes_what_a_dead_replica_began(local_replica):
     batch = [Incoming("click", "new", "i1", event_id="1")]
     local_replica.log.append(batch)
-    assert local_replica.ingest.add(batch).duplicates == 1
+    assert local_replica.ingest.add(batch)[0].duplicates == 1
     assert local_replica.clicked("new") == ["i1"]
 
 

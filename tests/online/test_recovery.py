@@ -6,7 +6,10 @@ import pytest
 import redis
 
 from afterclick.clock import DAY
+from afterclick.errors import AfterclickError
+from afterclick.online.histories import HistoryWriter
 from afterclick.online.materialize import materialize
+from afterclick.online.recovery import read_if_whole
 from afterclick.store.events import Incoming
 from tests.support.online import Replica
 
@@ -58,6 +61,26 @@ def test_an_emptied_store_is_rebuilt_even_if_events_reach_it_first(online_settin
     replica.upkeep.catch_up()
     assert contents(replica)[1:] == expected[1:]
     assert replica.clicked("u1") == [event.item_id for event in expected[0].events("click")] + ["i2"]
+
+
+def test_no_row_of_an_emptied_store_passes_for_whole_until_all_are_back(
+    online_settings, online_dataset, monkeypatch
+):
+    replica = Replica(online_settings, online_dataset)
+    empty_the_store = back_up(online_settings)
+    materialize(online_dataset, online_settings)
+    click(replica, "i1")
+    expected = read_if_whole(replica.store, "new")
+    empty_the_store()
+
+    with monkeypatch.context() as crash, pytest.raises(TypeError):
+        crash.setattr(HistoryWriter, "update", None)  # the bases are back, but not the events since
+        replica.upkeep.catch_up()
+    with pytest.raises(AfterclickError, match="being rebuilt"):
+        read_if_whole(replica.store, "new")
+
+    replica.upkeep.catch_up()
+    assert read_if_whole(replica.store, "new") == expected
 
 
 def test_a_store_restored_from_a_backup_gets_what_it_lacks(replica):

@@ -1,7 +1,9 @@
+import asyncio
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
+import httpx
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, settings
@@ -9,7 +11,8 @@ from hypothesis import strategies as st
 
 from afterclick.features.history import History
 from afterclick.features.online import OnlineHistories
-from afterclick.serving import limits, service
+from afterclick.serving import limits
+from afterclick.serving.histories import Histories
 from afterclick.serving.messages import RankRequest
 from tests.support.server import click, in_process, item_ids, rank, send
 
@@ -135,10 +138,28 @@ def test_requests_at_the_limits_are_answered(client):
     assert send(client, *shown) == {"accepted": 2, "duplicates": 0}
 
 
-def test_overload_is_refused_while_earlier_requests_still_wait(trained_home, monkeypatch):
-    release, score = threading.Event(), service.rank
+def test_a_burst_is_refused_although_the_event_loop_does_the_scoring(trained_home, monkeypatch):
     monkeypatch.setattr(limits, "OPEN_RANK_REQUESTS", 2)
-    monkeypatch.setattr(service, "rank", lambda *arguments: release.wait(30) and score(*arguments))
+
+    async def burst(app):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1") as http:
+            return await asyncio.gather(*(http.post("/v1/rank", json={"user_id": "u1"}) for _ in range(5)))
+
+    with in_process(trained_home, "wall") as client:
+        answers = client.portal.call(burst, client.app)
+
+    assert sorted(answer.status_code for answer in answers) == [200, 200, 503, 503, 503]
+
+
+def test_overload_is_refused_while_earlier_requests_still_wait(trained_home, monkeypatch):
+    release, read = threading.Event(), Histories.read
+
+    async def held_up(histories, user_id):
+        await asyncio.to_thread(release.wait, 30)
+        return await read(histories, user_id)
+
+    monkeypatch.setattr(limits, "OPEN_RANK_REQUESTS", 2)
+    monkeypatch.setattr(Histories, "read", held_up)
 
     with in_process(trained_home) as client, ThreadPoolExecutor(3) as pool:
         answers = as_completed(

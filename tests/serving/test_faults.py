@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,6 +41,19 @@ class Stores:
 
     def process(self, name: str) -> psutil.Process:
         return psutil.Process(int(self._pid_files[name].read_text().split()[0]))
+
+    @contextmanager
+    def frozen(self, name: str) -> Iterator[None]:
+        server = self.process(name)
+        server.suspend()
+        processes = [server, *server.children()]
+        try:
+            for process in survivors(processes):
+                process.suspend()
+            yield
+        finally:
+            for process in survivors(processes):
+                process.resume()
 
     def stop(self, name: str) -> None:
         process = self.process(name)
@@ -140,6 +155,9 @@ def test_ranking_outlives_redis_and_postgresql_and_all_recovers(stores, trained_
             outage(stores.process("redis").suspend, stores.process("redis").resume, 200)
             outage(lambda: stores.stop("redis"), lambda: stores.run("start", "redis"), 200)
             outage(lambda: stores.stop("postgres"), lambda: stores.run("start", "postgres"), 503)
+            with stores.frozen("postgres"):
+                eventually(lambda: rank(client)["degraded"], 10)
+            eventually(lambda: not rank(client)["degraded"])
             traffic.wait_for_more()
 
         assert {status for status, _ in traffic.ranks} == {200}

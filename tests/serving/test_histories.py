@@ -1,11 +1,14 @@
+import asyncio
 import threading
 
 import pytest
 
 from afterclick.features.history import Event, History
 from afterclick.features.online import OnlineHistories
-from afterclick.serving import histories
+from afterclick.online.upkeep import Upkeep
+from afterclick.serving import deadline, histories
 from afterclick.serving.histories import Histories
+from afterclick.store.database import open_database
 from tests.support.server import eventually
 
 ROW = History().adding([Event("click", "i1", 5, 5)], through=1)
@@ -16,6 +19,7 @@ class UnreliableStore(OnlineHistories):
         super().__init__(settings)
         self.answering, self.down, self.reads = threading.Event(), False, 0
         self.answering.set()
+        self.remote = True
 
     def read(self, user_ids):
         self.reads += 1
@@ -29,11 +33,12 @@ class UnreliableStore(OnlineHistories):
 def store(local_settings):
     store = UnreliableStore(local_settings)
     store.write({"a": ROW, "b": ROW})
+    Upkeep(open_database(local_settings), local_settings).catch_up()
     return store
 
 
 def read(reader, user_id):
-    return reader.collect(user_id, reader.fetch(user_id))
+    return asyncio.run(reader.read(user_id))
 
 
 @pytest.mark.parametrize("fault", ["down", "slow"])
@@ -57,7 +62,7 @@ def test_a_failing_store_is_left_alone_until_it_recovers(store, fault):
 
 def test_only_the_latest_users_are_remembered(store, monkeypatch):
     monkeypatch.setattr(histories, "REMEMBERED_USERS", 1)
-    monkeypatch.setattr(histories, "DEADLINE_SECONDS", 30)
+    monkeypatch.setattr(deadline, "DEADLINE_SECONDS", 30)
     reader = Histories(store)
     read(reader, "a"), read(reader, "b")
 

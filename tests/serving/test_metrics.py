@@ -11,12 +11,13 @@ from afterclick.clock import SECOND
 from afterclick.experiments.report import RecentReports
 from afterclick.serving.metrics import MeasureRequests, ReplicaMetrics
 from afterclick.serving.metrics_endpoint import metrics_router
-from afterclick.serving.metrics_totals import MOST_SCENARIOS
 from afterclick.store.database import writing
 from afterclick.store.deployment import Deployments
 from afterclick.store.deployment_state import PASSTHROUGH
 from afterclick.store.events import Incoming
 from afterclick.store.rollups import Rollups
+from afterclick.store.scenarios import MOST_SCENARIOS
+from afterclick.store.tables import totals
 from tests.support.events import LogBench
 from tests.support.manifests import program
 from tests.support.prometheus import scraped
@@ -82,6 +83,7 @@ def test_scenarios_are_few_and_none_ever_changes_its_label(bench):
 
     count_requests(bench, "a-busy-newcomer", requests=100)
     assert scraped(scrape(bench.engine), "requests_total", "scenario") == before | {"other": 105}
+    assert len(bench.rows(totals)) == MOST_SCENARIOS + 1
 
 
 def test_replicas_keep_their_own_series_even_while_the_database_is_down(tmp_path):

@@ -5,6 +5,8 @@ from typer.testing import CliRunner
 from afterclick.cli.main import app
 from afterclick.experiments.report import experiment_report
 from afterclick.features.online import OnlineHistories
+from afterclick.online.forget import forget
+from afterclick.serving.event_queue import EventQueue
 from afterclick.store.deployment import open_deployments
 from tests.support.server import (
     click,
@@ -49,6 +51,17 @@ def test_concurrent_clicks_all_survive_and_retries_count_once(client, shared_hom
     assert sum(receipt["accepted"] for receipt in receipts) == sum(r["duplicates"] for r in receipts) == 8
 
 
+def test_a_batch_from_the_future_is_refused_before_it_can_share_a_commit(client, monkeypatch):
+    monkeypatch.setattr(EventQueue, "submit", None)
+
+    answer = client.post("/v1/events", json={"events": [click("u1", "i1", timestamp="2999-01-01T00:00:00Z")]})
+
+    assert (answer.status_code, answer.json()["detail"].split(";")[0]) == (
+        422,
+        "timestamp: too far in the future",
+    )
+
+
 def test_an_unknown_request_id_is_accepted_and_flagged(client):
     borrowed = rank(client, user_id="u2")["request_id"]
 
@@ -87,10 +100,22 @@ def test_a_catalogue_update_takes_effect_without_retraining(trained_home, tmp_pa
     assert "i3" not in recalled
 
 
-def test_without_the_online_store_replies_are_degraded_and_counted(trained_home, monkeypatch):
-    def refuse(self, user_ids):
-        raise ConnectionError
+def refuse(self, user_ids):
+    raise ConnectionError
 
+
+def test_a_replica_drops_its_own_copy_of_a_forgotten_user(trained_home, monkeypatch):
+    with in_process(trained_home) as client:
+        send(client, click("u1", "i7"))
+        assert rank(client)["trigger_id"] == "i7"
+        forget(trained_home, "u1")
+        monkeypatch.setattr(OnlineHistories, "read", refuse)
+
+        eventually(lambda: rank(client)["trigger_id"] is None, 10)
+        assert rank(client)["degraded"]
+
+
+def test_without_the_online_store_replies_are_degraded_and_counted(trained_home, monkeypatch):
     with in_process(trained_home) as client:
         send(client, click("u1", "i7"))
         eventually(lambda: not rank(client)["degraded"])

@@ -41,6 +41,7 @@ def test_a_jump_reaches_other_replicas_and_survives_a_restart(engine):
     start_clock(engine, "replay")
     ours, theirs = SharedClock(engine), SharedClock(engine)
     EventLog(engine, ours, list).append([Incoming("click", "u", "a1", END + DAY)])
+    theirs.pull()
     assert theirs.arrival() > END + DAY
     assert theirs.arrival(END + 2 * DAY) == END + 2 * DAY
     theirs.sync()

@@ -43,11 +43,20 @@ def test_without_a_trigger_an_impression_is_neither_similar_nor_cross(bench):
     assert (day.impressions, day.similar_impressions, day.cross_impressions) == (1, 0, 0)
 
 
+def test_batches_that_share_a_commit_each_get_their_own_receipt(bench):
+    click, forged = Incoming("click", "u", "a1", event_id="1"), Incoming("click", "v", "a1", request_id="x")
+    receipts = bench.log.append([click], [], [forged, click, forged])
+    assert receipts == [Receipt(1, 0, 0), Receipt(0, 0, 0), Receipt(2, 1, 2)]
+    assert [row.user_id for row in bench.rows(events)] == ["u", "v", "v"]
+
+
 def test_a_retry_counts_once_and_a_second_purchase_counts_again(bench):
     first = Incoming("purchase", "u", "a1", request_id=bench.rank(), event_id="1", value=5)
-    assert bench.log.append([first, first]) == Receipt(1, 1, 0)
-    assert bench.log.append([first]) == Receipt(0, 1, 0)
-    assert bench.log.append([first._replace(event_id=name) for name in ("2", None, None)]) == Receipt(3, 0, 0)
+    assert bench.log.append([first, first]) == [Receipt(1, 1, 0)]
+    assert bench.log.append([first]) == [Receipt(0, 1, 0)]
+    assert bench.log.append([first._replace(event_id=name) for name in ("2", None, None)]) == [
+        Receipt(3, 0, 0)
+    ]
     assert bench.by_arm("gmv") == {"champion": 20}
     assert len(bench.rows(orders)) == 4
 
@@ -56,7 +65,7 @@ def test_racing_retries_count_once(bench):
     users = [f"u{n}" for n in range(20)]
     batch = [Incoming("click", user, "a1", request_id=bench.rank(user), event_id=user) for user in users]
     with ThreadPoolExecutor(6) as pool:
-        receipts = list(pool.map(bench.log.append, [batch, batch[::-1]] * 3))
+        receipts = [receipt for [receipt] in pool.map(bench.log.append, [batch, batch[::-1]] * 3)]
     assert sum(receipt.accepted for receipt in receipts) == 20
     assert bench.by_arm("clicks") == bench.by_arm("clicks", totals) == {"champion": 20}
 
@@ -64,12 +73,12 @@ def test_racing_retries_count_once(bench):
 def test_users_racing_for_one_event_id_store_it_once(bench):
     batches = [[Incoming("click", f"u{n}", "a1", event_id="shared")] for n in range(6)]
     with ThreadPoolExecutor(6) as pool:
-        assert sum(receipt.accepted for receipt in pool.map(bench.log.append, batches)) == 1
+        assert sum(receipt.accepted for [receipt] in pool.map(bench.log.append, batches)) == 1
 
 
 def test_a_request_id_that_is_not_ours_for_this_user_counts_nowhere(bench):
     ids = [bench.rank("someone else"), bench.rank()[1:], "r-17", "é" * 40]
-    receipt = bench.log.append([Incoming("click", "u", "a1", request_id=id_, revenue=9) for id_ in ids])
+    [receipt] = bench.log.append([Incoming("click", "u", "a1", request_id=id_, revenue=9) for id_ in ids])
     assert receipt == Receipt(4, 0, 4)
     assert bench.rows(user_days) == bench.rows(totals) == []
     assert [row.request_id for row in bench.rows(events)] == ids
@@ -140,7 +149,7 @@ def test_text_stays_text_in_a_batch_larger_than_one_statement(bench):
     user = "'); DROP TABLE events; -- %s ? {rows} :name 007 é"
     request = bench.rank(user, scenario=user)
     batch = [Incoming("click", user, user, request_id=request, event_id=f"{user}{n}") for n in range(1500)]
-    assert bench.log.append(batch).accepted == 1500
+    assert bench.log.append(batch) == [Receipt(1500, 0, 0)]
     assert [(row.user_id, row.scenario, row.clicks) for row in bench.rows(user_days)] == [(user, user, 1500)]
 
 

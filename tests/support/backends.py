@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from sqlalchemy import create_engine, make_url
+from sqlalchemy import Connection, Engine, create_engine, event, make_url
 
 from afterclick.settings import Settings
 from afterclick.storage import Location
@@ -25,7 +25,17 @@ def postgresql_url() -> Iterator[str]:
     engine = create_engine(server.set(drivername="postgresql+psycopg"), isolation_level="AUTOCOMMIT")
     with engine.connect() as connection:
         connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        pooled = set()
+
+        def note(opened: Connection) -> None:
+            if opened.engine.url.database == name:
+                pooled.add(opened.engine)
+
+        event.listen(Engine, "engine_connect", note)
         yield server.set(database=name).render_as_string(hide_password=False)
+        event.remove(Engine, "engine_connect", note)
+        for users_engine in pooled:  # a process keeps its engines for good
+            users_engine.dispose()
         connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
     engine.dispose()
 
