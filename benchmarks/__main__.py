@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from afterclick.runtime import keep_local
-from benchmarks import commands, over_http, scoring, tasks, training
+from benchmarks import commands, large_log, over_http, scoring, tasks, training
 from benchmarks.shops import SIZES, Deployed
 from benchmarks.timing import Row
 
@@ -18,6 +18,7 @@ _ON_SHOPS = {
     "training": training.against_peer,
     "http": over_http.against_peer,
     "commands": commands.small_commands,
+    "log": large_log.commands_and_pages,
     "pipeline": commands.pipeline,
 }
 _ON_TASKS = {"features": tasks.features, "run": tasks.whole_run}

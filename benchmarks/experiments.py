@@ -48,6 +48,7 @@ class Design:
     days: int = DAYS
 
 
+LARGE = Design(users=500_000, visits_a_day=0.135)  # ten million events
 DESIGNS = {
     "A/A": Design(),
     "A/A, three visits a day": Design(users=2_000, visits_a_day=3),
@@ -146,9 +147,9 @@ def errors(
 @app.command()
 def cost() -> None:
     """Time and memory of `experiment report` on the daily sums of 10 million events."""
-    activity = simulate(Design(users=500_000, visits_a_day=0.135), seed=0)
+    activity = simulate(LARGE, seed=0)
     with tempfile.TemporaryDirectory() as home:
-        _store(activity, Settings.from_environment(home))
+        store_sums(activity, Settings.from_environment(home))
         # A child's peak memory starts from its parent's, so a small parent stands between.
         command = [Path(sys.executable).with_name("afterclick"), "experiment", "report", "large", "--json"]
         started = time.perf_counter()
@@ -172,18 +173,18 @@ subprocess.run(sys.argv[1:], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"""
 
 
-def _store(activity: Activity, settings: Settings) -> None:
+def store_sums(activity: Activity, settings: Settings) -> None:
     """Write the sums that the event log would have kept, with as much traffic again before the study."""
     deployments = open_deployments(settings)
     deployments.promote(PASSTHROUGH)
     deployments.start_experiment("large", [PASSTHROUGH], 0.5)
-    first_day = deployments.clock() // DAY - DAYS
+    first_day, during = deployments.clock() // DAY - DAYS, deployments.state().period
     users = [f"user-{user}" for user in activity.user]
     arms = [activity.arms[arm] for arm in activity.arm[activity.user]]
     scenarios = np.random.default_rng(0).choice(["product", "cart", "home"], len(users)).tolist()
     sums = np.column_stack([activity.sums.get(name, np.zeros(len(users))) for name in (*COUNTS, *AMOUNTS)])
     with writing(deployments.engine) as connection:
-        for period, experiment, shift in ((0, "", -DAYS), (1, "large", 0)):
+        for period, experiment, shift in ((during - 1, "", -DAYS), (during, "large", 0)):
             days = (activity.day + first_day + shift).tolist()
             rows = sorted(
                 (
@@ -192,7 +193,7 @@ def _store(activity: Activity, settings: Settings) -> None:
                     user,
                     experiment,
                     "",
-                    arm if period else "champion",
+                    arm if experiment else "champion",
                     scenario,
                     day * DAY,
                     day * DAY,
