@@ -34,8 +34,11 @@ def split_requests(space: Workspace, config: Config) -> Split:
 
     split, cuts = config.split, _by_share(times)
     if split.validation and split.test and len(times):
-        test_from = int(times[-1]) + 1 - micros(split.test)
-        cuts = (test_from - micros(split.validation), test_from)
+        validation, test = micros(split.validation), micros(split.test)
+        end = _rolling_end(times, served, validation, test)
+        cuts = (end - test - validation, end - test)
+        if end <= times[-1]:
+            notes.append(f"The server's requests after {iso(end)} follow a gap, so they only test.")
     elif split.validation_from and split.test_from:
         given = _instant(split.validation_from, config), _instant(split.test_from, config)
         if given[0] >= given[1]:
@@ -58,6 +61,19 @@ def split_requests(space: Workspace, config: Config) -> Split:
         UPDATE events SET request_id = NULL WHERE event = 'click' AND request_id IN (
             SELECT request_id FROM requests WHERE sampled AND part = -1)""")
     return Split(*cuts, sampled, notes)
+
+
+def _rolling_end(
+    times: np.typing.NDArray[np.int64], served: np.typing.NDArray[np.int64], validation: int, test: int
+) -> int:
+    """Just after the last request, passing over any to the server that would leave validation empty."""
+    end = int(times[-1]) + 1
+    while len(served) and end > served[0]:
+        first = np.searchsorted(times, end - test - validation)
+        if not first or times[first] < end - test:
+            break
+        end = int(times[first - 1]) + 1
+    return end
 
 
 def _evaluates_sampled(space: Workspace) -> tuple[bool, list[str]]:

@@ -56,11 +56,21 @@ def test_a_split_that_does_not_fit_the_log_stops_the_run(tmp_path, split, messag
         prepare(tmp_path, browsing(40), split=split)
 
 
-def test_a_stray_request_to_the_server_that_empties_a_rolling_window_is_explained(tmp_path):
-    stray = [event(60 * 99, "impression", "x", "p", "s")]
+def test_stray_requests_to_the_server_do_not_move_a_rolling_split(tmp_path):
+    strays = [event(60 * hour, "impression", "x", "p", f"s{hour}") for hour in (99, 200, 201)]
 
-    with pytest.raises(InputError, match=r"in validation.*data\.server_log: false"):
-        prepare(tmp_path, browsing(40), server=stray, split={"validation": "5h", "test": "5h"})
+    prepared = prepare(tmp_path, browsing(40), server=strays, split={"validation": "5h", "test": "5h"})
+
+    assert sizes(prepared) == [30, 5, 8]
+    assert any("follow a gap" in note for note in prepared.validation.notes)
+
+
+def test_a_rolling_split_moves_on_once_the_server_fills_its_windows(tmp_path):
+    served = browsing(12, start=6000, prefix="s")
+
+    assert sizes(
+        prepare(tmp_path, browsing(40), server=served, split={"validation": "5h", "test": "5h"})
+    ) == [42, 5, 5]
 
 
 def test_fixed_dates_hold_until_the_servers_log_outgrows_their_test(tmp_path):
