@@ -13,10 +13,10 @@ from afterclick.errors import InputError
 from afterclick.evaluation.results import CalibrationBin, Champion, Drift, Estimate, Evaluation, Slice
 from afterclick.evaluation.scoring import OUTCOMES, SCORES, SLICES, Contender, ShardScoring, summarise
 from afterclick.evaluation.uncertainty import auc_difference, auc_estimate
-from afterclick.features.build import Mapper, build_dataset
 from afterclick.features.dataset import Dataset
 from afterclick.features.history import History
 from afterclick.features.live import request_features
+from afterclick.features.parallel import Mapper
 from afterclick.progress import Progress, silent
 from afterclick.ranker import Scorer
 from afterclick.storage import Location
@@ -50,6 +50,8 @@ def evaluate(
         else:
             own = dataset
             if rival_info.spec != dataset.spec:
+                from afterclick.features.build import build_dataset  # late: Feast takes a second to load
+
                 own = build_dataset(
                     log, rival_info.spec, scratch / "features", parts=("test",), mapper=mapper
                 )
@@ -150,7 +152,7 @@ def _drift(champion: BundleInfo, dataset: Dataset) -> list[Drift]:
 
 def _fault(scorer: Scorer, info: BundleInfo, dataset: Dataset) -> str | None:
     """What goes wrong, if anything, when the loaded bundle ranks for a stranger as a server would."""
-    catalogue, crowd = dataset.catalogue(), dataset.crowd()
+    catalogue, crowd = dataset.catalogue(), dataset.crowd_history()
     for request in info.warm_up:
         features = request_features(
             info.spec,

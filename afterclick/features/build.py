@@ -1,9 +1,9 @@
 """Build a data set of point-in-time features from a validated log."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from afterclick.data.log import Log
 from afterclick.data.schema import PARTS
@@ -11,17 +11,16 @@ from afterclick.feature_repo.layout import CROWD_VIEWS, CrowdView
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Dataset, Layout
+from afterclick.features.parallel import Mapper, in_threads
 from afterclick.features.partition import PartitionJob
 from afterclick.features.reuse import Reuse, fingerprints
 from afterclick.features.running import added
 from afterclick.features.sources import read_crowd_view, write_crowd_view
 from afterclick.features.spec import FeatureSpec
-from afterclick.features.threads import in_threads
 from afterclick.features.totals import count_table
 from afterclick.progress import Progress, silent
 from afterclick.storage import Location
 
-Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 Result = TypeVar("Result")
 
 

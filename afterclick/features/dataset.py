@@ -22,7 +22,7 @@ from afterclick.storage import Location
 
 FORMAT_VERSION = 1
 
-_RECALL_REQUESTS = 300
+_RECALL_REQUESTS, _RECALL_INTERVALS = 300, 20
 
 
 class Layout:
@@ -133,15 +133,38 @@ class Dataset:
     def recall_at(self, sizes: Sequence[int] = (20, 200, MAX_RECALL)) -> dict[int, float]:
         """The share of test clicks that recall finds among its first M items, in a sample of requests."""
         catalogue, crowd = self.catalogue(), self.crowd_history()
-        shards, random, places = self.shards("test"), np.random.default_rng(0), []
-        for shard in shards:
-            features = shard.features()
-            answered = np.flatnonzero(np.add.reduceat(features.clicked, features.offsets[:-1]))
-            for request in np.sort(random.permutation(answered)[: -(-_RECALL_REQUESTS // len(shards))]):
-                as_of = self.spec.counts_as_of(int(features.time[request]))
-                trigger, history = int(features.trigger[request]), features.history[request]
-                recalled = recall_rows(self.spec, catalogue, crowd, as_of, trigger, history, max(sizes))
-                shown = slice(*features.offsets[request : request + 2])
-                for row in features.items[shown][features.clicked[shown]]:
-                    places.append(min(np.flatnonzero(recalled == row), default=max(sizes)))
+        places = []
+        for request in _sample_of_answered(self.shards("test"), self.spec):
+            as_of, trigger = self.spec.counts_as_of(int(request.time[0])), int(request.trigger[0])
+            recalled = recall_rows(
+                self.spec, catalogue, crowd, as_of, trigger, request.history[0], max(sizes)
+            )
+            for row in request.items[request.clicked]:
+                places.append(min(np.flatnonzero(recalled == row), default=max(sizes)))
         return {size: float(np.mean(np.array(places) < size)) for size in sizes} if places else {}
+
+
+def _sample_of_answered(shards: Sequence[Shard], spec: FeatureSpec) -> list[Features]:
+    """Requests that got a click, in time order.
+
+    They are drawn from a sample of the refresh intervals, because recall ranks every item for each of those.
+    """
+    answered = [np.empty((0, 3), np.int64)]
+    for number, shard in enumerate(shards):
+        features = shard.features()
+        requests = np.flatnonzero(np.add.reduceat(features.clicked, features.offsets[:-1]))
+        as_of = [spec.counts_as_of(instant) for instant in features.time[requests].tolist()]
+        answered.append(
+            np.column_stack([np.full(len(requests), number), requests, np.array(as_of, np.int64)])
+        )
+    shard_of, request_of, interval_of = np.concatenate(answered).T
+
+    random = np.random.default_rng(0)
+    intervals, sizes = random.permutation(np.unique(interval_of, return_counts=True), axis=1)
+    enough = max(_RECALL_INTERVALS, np.searchsorted(np.cumsum(sizes), _RECALL_REQUESTS) + 1)
+    drawn = random.permutation(np.flatnonzero(np.isin(interval_of, intervals[:enough])))[:_RECALL_REQUESTS]
+    sample = []
+    for number in np.unique(shard_of[drawn]):
+        features = shards[number].features()
+        sample += [features.take(request_of[[row]]) for row in drawn if shard_of[row] == number]
+    return sorted(sample, key=lambda request: request.time[0])

@@ -10,10 +10,10 @@ from afterclick.features.compiled import frozen
 from afterclick.features.compute import compute_features
 from afterclick.features.crowd import Crowd
 from afterclick.features.keys import column_keys
+from afterclick.features.parallel import in_threads
 from afterclick.features.requests import Tables
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
-from afterclick.features.threads import in_threads
 from afterclick.features.timeline import Runs, activity_of
 
 # A piece's features stay in the processor's cache from one kernel to the next.

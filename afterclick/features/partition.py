@@ -14,13 +14,13 @@ from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Layout, Shard
 from afterclick.features.deltas import crowd_deltas
 from afterclick.features.offline import OfflineFeatures
+from afterclick.features.parallel import in_threads
 from afterclick.features.requests import Tables, take_apart
 from afterclick.features.reuse import Reuse, day_hashes
 from afterclick.features.running import running_totals
 from afterclick.features.sources import read_user_events, write_user_events
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
-from afterclick.features.threads import in_threads
 from afterclick.features.timeline import Runs, activity_of
 from afterclick.storage import Location
 

@@ -1,10 +1,13 @@
-"""Threads, for the kernels and the Arrow calls that release the GIL."""
+"""Spreading work: over machines by partition, and over threads for the calls that release the GIL."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
+
+# Applies a function to each partition or shard, here or on a cluster.
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
