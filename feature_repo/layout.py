@@ -8,7 +8,7 @@ SOURCE, TARGET, TIME = "source_key", "target_key", "event_timestamp"
 USER = "user_id"
 
 USER_EVENTS = "user_events"
-USER_HISTORY = "user_history_v2"  # the suffix is the format version of the online rows
+USER_HISTORY = "user_history_v3"  # the suffix is the format version of the online rows
 ROW = "row"  # that view's one feature
 
 

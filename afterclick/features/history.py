@@ -2,23 +2,25 @@
 
 import struct
 from array import array
-from bisect import bisect
-from collections.abc import Iterable, Iterator, MutableSequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate
-from typing import Any, NamedTuple
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
-import orjson
 
 from afterclick.data.schema import EVENT_KINDS
-from afterclick.features.activity import CLICK, KEPT, Activity, latest_clicks
+from afterclick.features.activity import CLICK, KEPT, KINDS, Activity, latest_clicks
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.compiled import frozen
 from afterclick.features.keys import keys_of
 from afterclick.features.spec import FeatureSpec
 
-_HEADER = struct.Struct(f"<{len(EVENT_KINDS) + 1}q")  # the totals, and `through`
+END_OF_ID = b"\xff"  # which UTF-8 never holds
+
+# `through`, then for each kind its total, then for each kind the size of its ids.
+_HEADER = struct.Struct(f"<{1 + 2 * KINDS}q")
 
 
 class Event(NamedTuple):
@@ -39,24 +41,37 @@ class History:
 
     known_at: "array[int]" = field(default_factory=lambda: array("q"))
     timestamps: "array[int]" = field(default_factory=lambda: array("q"))
-    item_ids: list[str] = field(default_factory=list)
-    trigger_ids: list[str] = field(default_factory=list)  # a click's trigger, else ""
-    totals: list[int] = field(default_factory=lambda: [0] * len(EVENT_KINDS))  # by kind, ever
+    # By kind: each event's item, then its trigger if it is a click. Adding an event need not decode these.
+    ids: list[bytes] = field(default_factory=lambda: [b""] * KINDS)
+    totals: list[int] = field(default_factory=lambda: [0] * KINDS)  # by kind, ever
     through: int = 0  # how far into the event log this row has got
 
     def to_bytes(self) -> bytes:
         """A change to this layout needs a new version in the name of the Feast view."""
-        ids = orjson.dumps([self.item_ids, self.trigger_ids])
-        return b"".join([_HEADER.pack(*self.totals, self.through), self.known_at, self.timestamps, ids])
+        header = _HEADER.pack(self.through, *self.totals, *map(len, self.ids))
+        return b"".join([header, *self.ids, self.known_at, self.timestamps])
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "History":
-        *totals, through = _HEADER.unpack_from(content)
-        first, width = _HEADER.size, 8 * sum(map(min, totals, KEPT))
-        known_at = array("q", content[first : first + width])
-        timestamps = array("q", content[first + width : first + 2 * width])
-        item_ids, trigger_ids = orjson.loads(content[first + 2 * width :])
-        return cls(known_at, timestamps, item_ids, trigger_ids, totals, through)
+        through, *counts = _HEADER.unpack_from(content)
+        edges = list(accumulate(counts[KINDS:], initial=_HEADER.size))
+        ids = [content[start:stop] for start, stop in pairwise(edges)]
+        middle = (edges[-1] + len(content)) // 2
+        known_at, timestamps = array("q", content[edges[-1] : middle]), array("q", content[middle:])
+        return cls(known_at, timestamps, ids, counts[:KINDS], through)
+
+    @cached_property
+    def item_ids(self) -> list[str]:
+        return self._decoded[:-1:2]
+
+    @cached_property
+    def trigger_ids(self) -> list[str]:
+        """A click's trigger, else the empty string."""
+        return self._decoded[1::2]
+
+    @cached_property
+    def _decoded(self) -> list[str]:
+        return list(map(bytes.decode, b"".join(self.ids).split(END_OF_ID)))
 
     @property
     def starts(self) -> list[int]:
@@ -71,35 +86,33 @@ class History:
             )
 
     def adding(self, events: Iterable[Event], through: int) -> "History":
-        arrived: list[list[tuple[int, int, str, str]]] = [[] for _ in EVENT_KINDS]
+        arrived: dict[int, list[tuple[int, int, str, str]]] = {}
         for kind, item_id, timestamp, known_at, trigger_id in events:
             paired = trigger_id if trigger_id and kind == "click" else ""
-            arrived[EVENT_KINDS.index(kind)].append((known_at, timestamp, item_id, paired))
-        known, times, items, triggers = (
-            self.known_at[:],
-            self.timestamps[:],
-            self.item_ids[:],
-            self.trigger_ids[:],
-        )
-        columns: list[MutableSequence[Any]] = [known, times, items, triggers]
-        starts, totals = self.starts, self.totals[:]
-        for code in reversed(range(len(arrived))):  # so that the kinds still to do stay where they are
-            if not arrived[code]:
-                continue
-            start, stop = starts[code : code + 2]
-            for event in sorted(arrived[code])[-KEPT[code] :]:
-                place = stop
-                if stop > start and known[stop - 1] >= event[0]:
-                    place = bisect(
-                        range(stop), event, start, key=lambda i: (known[i], times[i], items[i], triggers[i])
-                    )
-                for column, value in zip(columns, event, strict=True):
-                    column.insert(place, value)
-                stop += 1
-            for column in columns:
-                del column[start : max(start, stop - KEPT[code])]
-            totals[code] += len(arrived[code])
-        return History(known, times, items, triggers, totals, through)
+            arrived.setdefault(EVENT_KINDS.index(kind), []).append((known_at, timestamp, item_id, paired))
+        row = History(self.known_at[:], self.timestamps[:], self.ids[:], self.totals[:], through)
+        for code, new in arrived.items():
+            row._merge(code, new)
+        return row
+
+    def _merge(self, code: int, new: list[tuple[int, int, str, str]]) -> None:
+        """Only for a row that nobody has read yet."""
+        start, stop = self.starts[code : code + 2]
+        self.totals[code] += len(new)
+        if stop > start and min(new)[0] <= self.known_at[stop - 1]:  # rare: they go among the old ones
+            old = [name.decode() for name in self.ids[code].split(END_OF_ID)]
+            new += zip(
+                self.known_at[start:stop], self.timestamps[start:stop], old[:-1:2], old[1::2], strict=True
+            )
+            dropped = stop - start
+        else:
+            dropped = min(max(stop - start + len(new) - KEPT[code], 0), stop - start)
+        known_at, timestamps, *names = zip(*sorted(new)[-KEPT[code] :], strict=True)
+        for column, values in ((self.known_at, known_at), (self.timestamps, timestamps)):
+            column[stop:stop] = array("q", values)
+            del column[start : start + dropped]
+        added = [name.encode() + END_OF_ID for pair in zip(*names, strict=True) for name in pair]
+        self.ids[code] = b"".join([self.ids[code].split(END_OF_ID, 2 * dropped)[-1], *added])
 
     def trigger_at(self, instant: int, spec: FeatureSpec) -> str | None:
         """The trigger of a request that names none."""

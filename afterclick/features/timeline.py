@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from afterclick.data.schema import EVENT_KINDS
 from afterclick.features.activity import CLICK, KEPT, KINDS, Activity
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.compiled import Array, frozen
-from afterclick.features.history import History
+from afterclick.features.history import END_OF_ID, History
 from afterclick.features.keys import NO_KEY, column_keys, look_up
 from afterclick.features.spec import FeatureSpec
 
@@ -64,16 +65,25 @@ def histories_of(timeline: pa.Table, users_per_batch: int) -> Iterator[dict[str,
     triggers = pc.if_else(kinds == CLICK, timeline["trigger_id"], "").fill_null("")
     rows = timeline.select(["known_at", "time", "item_id", "user_id"]).add_column(3, "trigger_id", triggers)
     rows = rows.filter(from_end <= np.array(KEPT)[kinds])
-    starts = np.concatenate([[0], np.cumsum(np.minimum(totals, KEPT).sum(axis=1))])
+    starts = np.concatenate([[0], np.cumsum(np.minimum(totals, KEPT))])
     for first in range(0, len(totals), users_per_batch):
-        edges = starts[first : first + users_per_batch + 1]
-        batch = rows.slice(edges[0], edges[-1] - edges[0])
+        edges = starts[first * KINDS : (first + users_per_batch) * KINDS + 1]
+        batch, edges = rows.slice(edges[0], edges[-1] - edges[0]), edges - edges[0]
         known, times = (array("q", column.to_numpy().tobytes()) for column in batch.columns[:2])
-        items, paired = (column.to_numpy().tolist() for column in batch.columns[2:4])
-        user_ids = rows["user_id"].take(edges[:-1]).to_pylist()
-        spans = map(slice, (edges[:-1] - edges[0]).tolist(), (edges[1:] - edges[0]).tolist())
+        ids = _packed_ids(batch, edges)
+        user_ids = batch["user_id"].take(edges[:-1:KINDS]).to_pylist()
+        spans = (slice(*ends) for ends in pairwise(edges[::KINDS].tolist()))
         yield {
-            user_id: History(known[span], times[span], items[span], paired[span], totals[user].tolist())
-            for user, (user_id, span) in enumerate(zip(user_ids, spans, strict=True), first)
-            if runs.user_keys[user] != NO_KEY
+            user_id: History(
+                known[span], times[span], ids[n * KINDS : (n + 1) * KINDS], totals[first + n].tolist()
+            )
+            for n, (user_id, span) in enumerate(zip(user_ids, spans, strict=True))
+            if runs.user_keys[first + n] != NO_KEY
         }
+
+
+def _packed_ids(events: pa.Table, edges: Array) -> list[bytes]:
+    """The ids of each run of events, as a History holds them."""
+    items, triggers = (events[name].cast(pa.binary()) for name in ("item_id", "trigger_id"))
+    pairs = pc.binary_join_element_wise(items, triggers, b"", END_OF_ID).combine_chunks()
+    return list(pc.binary_join(pa.ListArray.from_arrays(edges, pairs), b"").to_pylist())

@@ -14,6 +14,7 @@ import pyarrow as pa
 from sqlalchemy import Engine, func, select
 
 from afterclick.errors import AfterclickError
+from afterclick.feature_repo.layout import USER_HISTORY
 from afterclick.features.history import Event, History
 from afterclick.features.online import OnlineHistories
 from afterclick.online.histories import HistoryWriter, in_batches
@@ -157,15 +158,20 @@ class Recovery:
         for number, batch in enumerate(batches):
             rows = {u: row for u, row in batch.items() if not digests or user_digest(u) not in digests}
             table = pa.table(
-                {"user_id": list(rows), "history": [row.to_bytes() for row in rows.values()]},
-                pa.schema({"user_id": pa.string(), "history": pa.binary()}),
+                {"user_id": list(rows), USER_HISTORY: [row.to_bytes() for row in rows.values()]},
+                pa.schema({"user_id": pa.string(), USER_HISTORY: pa.binary()}),
             )
             (self._folder / bases["name"] / f"{number:06d}.parquet").write_parquet(table)
             yield rows
 
     def _load(self, bases: Bases) -> Iterator[Rows]:
         for file in (self._folder / bases["name"]).children():
-            user_ids, contents = file.read_parquet().to_pydict().values()
+            table = file.read_parquet()
+            if USER_HISTORY not in table.column_names:
+                raise AfterclickError(
+                    f"{file.url} is not in the format {USER_HISTORY}. Run the pipeline again."
+                )
+            user_ids, contents = table.to_pydict().values()
             yield dict(zip(user_ids, map(History.from_bytes, contents), strict=True))
 
 

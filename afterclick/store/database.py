@@ -73,7 +73,10 @@ def _open(database_url: str, process: int) -> Engine:
 
 def _sqlite_engine(url: URL, path: Path) -> Engine:
     path.parent.mkdir(parents=True, exist_ok=True)
-    engine = create_engine(url, connect_args={"timeout": LOCK_SECONDS}, max_overflow=-1, hide_parameters=True)
+    # The connection that was used last has the pages in its cache.
+    engine = create_engine(
+        url, connect_args={"timeout": LOCK_SECONDS}, max_overflow=-1, pool_use_lifo=True, hide_parameters=True
+    )
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
@@ -81,6 +84,7 @@ def _sqlite_engine(url: URL, path: Path) -> Engine:
             "PRAGMA synchronous = FULL;"
             "PRAGMA secure_delete = ON;"  # a forgotten user must not linger in free pages
             "PRAGMA wal_autocheckpoint = 10000;"  # batches touch the same index pages: copy them less often
+            "PRAGMA cache_size = -16000;"  # KiB
         )
 
     return engine

@@ -83,6 +83,17 @@ def test_no_row_of_an_emptied_store_passes_for_whole_until_all_are_back(
     assert read_if_whole(replica.store, "new") == expected
 
 
+def test_histories_stored_in_another_format_are_refused(local_settings, online_dataset, monkeypatch):
+    replica = Replica(local_settings, online_dataset)
+    empty_the_store = back_up(local_settings)
+    materialize(online_dataset, local_settings)
+    empty_the_store()
+    monkeypatch.setattr("afterclick.online.recovery.USER_HISTORY", "user_history_v99")
+
+    with pytest.raises(AfterclickError, match="not in the format user_history_v99"):
+        replica.upkeep.catch_up()
+
+
 def test_a_store_restored_from_a_backup_gets_what_it_lacks(replica):
     click(replica, "i1")
     restore = back_up(replica.settings)
