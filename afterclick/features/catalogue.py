@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afterclick.features.compiled import Array, compiled, frozen
+from afterclick.features.intrinsics import prefetch
 from afterclick.features.keys import NO_KEY, column_keys, find_all, keys_of, look_up
 
 PADDING_ROW, UNKNOWN_ROW = 0, 1
@@ -25,6 +26,10 @@ class Items(NamedTuple):
     attribute: Array
     brand: Array
     price: Array  # NaN where there is none
+
+    def split(self, count: int) -> tuple["Items", "Items"]:
+        """The first so many, and the rest."""
+        return Items(*[array[:count] for array in self]), Items(*[array[count:] for array in self])
 
 
 class Catalogue:
@@ -99,6 +104,7 @@ def _described(sorted_keys: Array, facts: Array, keys: Array) -> tuple[Array, Ar
     find_all(sorted_keys, 0, len(sorted_keys), keys, places)
     for i, place in enumerate(places):
         places[i] = PADDING_ROW if keys[i] == NO_KEY else place + RESERVED_ROWS if place >= 0 else UNKNOWN_ROW
+        prefetch(facts, places[i])
     for i, place in enumerate(places):
         item = facts[place]
         rows[i], attributes[i], brands[i], prices[i] = item.row, item.attribute, item.brand, item.price

@@ -5,9 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -29,26 +27,8 @@ def inlined(function: Function) -> Function:
     return cast(Function, register_jitable(error_model="numpy", _nrt=False, forceinline=True)(function))
 
 
-def _prefetch(_: Any, array: Any, row: Any) -> tuple[Any, Callable[..., None]]:
-    """Start to bring array[row] into the processor's cache, without waiting. Any row is safe to ask for."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        view = context.make_array(signature.args[0])(context, builder, arguments[0])
-        offset = builder.mul(arguments[1], builder.extract_value(view.strides, 0))
-        address = cgutils.pointer_add(builder, view.data, offset, cgutils.voidptr_t)
-        read, keep, data = map(cgutils.int32_t, (0, 3, 1))
-        kind = ir.FunctionType(ir.VoidType(), [address.type, read.type, keep.type, data.type])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, read, keep, data])
-
-    return numba.void(array, numba.intp), generate
-
-
-prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
-
-
 def frozen(values: Any, dtype: Any = np.int64) -> Array:
     """A read-only array. Numba compiles again for each mix of read-only and writable arguments."""
     view = np.ascontiguousarray(values, dtype).view()
-    view.flags.writeable = False
+    view.setflags(False)
     return view

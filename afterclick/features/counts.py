@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from afterclick.features.compiled import Array, inlined, nested, prefetch
+from afterclick.features.compiled import Array, inlined, nested
+from afterclick.features.intrinsics import either, prefetch
 from afterclick.features.keys import Groups, find, find_all, first_guess, slot_of
 
 _SCAN_ADVANTAGE = 16  # reading this many of a source's targets in order costs about one search among them
@@ -58,9 +59,9 @@ def entry_as_of(times: Array, start: int, stop: int, instant: int) -> int:
     if start >= stop or times[stop - 1] <= instant:  # as for nearly every live request
         return stop - 1 if start < stop else -1
     entry, size = start, stop - 1 - start
-    while size > 1:  # compiles to a conditional move, so there is no branch to mispredict
+    while size > 1:
         half = size >> 1
-        entry += half * (times[np.uint64(entry + half)] <= instant)
+        entry = either(times[np.uint64(entry + half)] <= instant, entry + half, entry)
         size -= half
     return entry if times[entry] <= instant else -1
 
@@ -101,6 +102,8 @@ def matches(table: CountTable, sources: Array, groups: Groups, as_of: int) -> Ma
 
     firsts = pairs
     for i in range(count):
+        prefetch(target_starts, pairs[i])
+    for i in range(count):
         firsts[i], entries[i] = target_starts[pairs[i]], target_starts[pairs[i] + 1]
     for i in range(count):
         prefetch(times, entries[i] - 1)
@@ -131,14 +134,14 @@ def _ask_for(targets: Array, start: int, stop: int, keys: Array) -> int:
 def _pairs_among(targets: Array, start: int, stop: int, groups: Groups, numbers: Array, pairs: Array) -> int:
     """Write down which of the keys are in targets[start:stop], and where. Returns how many are.
 
-    A row is always written and kept by adding a condition to the count, as a branch would be mispredicted.
+    A row is always written, and kept by adding a condition to the count: a branch would be mispredicted.
     """
-    slots, keys, _ = groups
+    slots, sieve, keys, _ = groups
     count = likely = 0
     if _is_worth_scanning(start, stop, keys):
-        for i, target in enumerate(targets[start:stop]):
-            pairs[np.uint64(likely)] = start + i
-            likely += slots[np.uint64(target & (len(slots) - 1))] >= 0
+        for pair in range(np.uint64(start), np.uint64(stop)):  # unsigned, or Numba checks for negative indices
+            pairs[np.uint64(likely)] = pair
+            likely += sieve[np.uint64(targets[pair] & (len(sieve) - 1))]
         for pair in pairs[:likely]:
             number = slots[slot_of(slots, keys, targets[pair])]
             numbers[count], pairs[count] = number, pair

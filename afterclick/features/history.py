@@ -8,10 +8,8 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from afterclick.data.schema import EVENT_KINDS
-from afterclick.features.activity import CLICK, KEPT, KINDS, Activity, latest_clicks
+from afterclick.features.activity import KEPT, KINDS, Activity, latest_clicks
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.compiled import frozen
 from afterclick.features.keys import keys_of
@@ -122,15 +120,13 @@ class History:
         return self.item_ids[click] if click >= 0 else None
 
     def activity(self, catalogue: Catalogue, spec: FeatureSpec) -> Activity:
-        starts = self.starts
-        trigger_keys = np.zeros(len(self.item_ids), np.int64)
-        clicks = slice(starts[CLICK], starts[CLICK + 1])
-        trigger_keys[clicks] = keys_of(self.trigger_ids[clicks])
+        described = catalogue.describe(keys_of(self.item_ids + self.trigger_ids), spec.attribute)
+        items, triggers = described.split(len(self.item_ids))
         return Activity(
-            starts=frozen(starts),
+            starts=frozen(self.starts),
             forgotten=frozen([max(total - kept, 0) for total, kept in zip(self.totals, KEPT, strict=True)]),
             time=frozen(self.timestamps),
             known_at=frozen(self.known_at),
-            items=catalogue.describe(keys_of(self.item_ids), spec.attribute),
-            triggers=catalogue.describe(trigger_keys, spec.attribute),
+            items=items,
+            triggers=triggers,
         )

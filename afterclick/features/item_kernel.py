@@ -6,7 +6,8 @@ import numpy as np
 
 from afterclick.clock import SECOND
 from afterclick.features.activity import Request
-from afterclick.features.compiled import Array, inlined, nested, prefetch
+from afterclick.features.compiled import Array, inlined, nested
+from afterclick.features.intrinsics import prefetch
 from afterclick.features.counts import CountTable, Views, entries_of, entry_as_of, total
 from afterclick.features.keys import ANY, Groups
 from afterclick.features.names import WINDOWS
@@ -64,6 +65,7 @@ def fill_item_features(request: Request, views: Views, per_request: Any, per_can
     for i in range(len(per_candidate)):
         coming = items[min(i + _AHEAD, len(items) - 1)]
         prefetch(times, firsts[coming])
+        prefetch(totals, firsts[coming] + 1)
         prefetch(totals, latests[coming] - 2)
 
         out, first, latest = per_candidate[i], firsts[items[i]], latests[items[i]]

@@ -5,33 +5,35 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from afterclick.features.compiled import Array, compiled, frozen, inlined, nested
+from afterclick.features.intrinsics import prefetch
 
 NO_KEY = 0  # a missing id or attribute
 ANY = 1  # counts over all ids
 
 _KEY_RANGE = float(2**63)
-_EMPTY = xxh3_64_intdigest(b"") >> 1
+_NO_HASH = bytes(8)
+_HASH = np.dtype(">u8")
+_GUESSES = 3  # each leaves about the square root of the last one's error
 _SEARCHES_AT_ONCE = 256
-_SLOTS_PER_KEY = 16  # so that nearly every other key is ruled out by an empty slot
+_SLOTS_PER_KEY, _SIEVE_PER_KEY = 8, 64
 
 
 class Groups(NamedTuple):
     """Some keys, with each distinct one numbered. ANY is always there, as number 0."""
 
     slots: Array  # a hash table of numbers, -1 where empty
+    sieve: Array  # indexed by a key's low bits; false for nearly every key that is not here
     distinct: Array  # by number
     numbers: Array  # of each key
 
 
 def keys_of(ids: Sequence[str]) -> Array:
     """The empty string stands for a missing id."""
-    hashes = np.fromiter(map(xxh3_64_intdigest, map(str.encode, ids)), np.uint64, len(ids))
-    keys = (hashes >> np.uint64(1)).view(np.int64)
-    keys[keys == _EMPTY] = NO_KEY
-    return frozen(keys)
+    hashes = b"".join([xxh3_64_digest(name.encode()) if name else _NO_HASH for name in ids])
+    return frozen((np.frombuffer(hashes, _HASH) >> 1).view(np.int64))
 
 
 def key_of(name: str | None) -> int:
@@ -76,15 +78,17 @@ def find_all(keys: Array, start: int, stop: int, wanted: Array, places: Array) -
     """`find` for each wanted key. The searches advance together, so that their waits for memory overlap."""
     density = (stop - start) / _KEY_RANGE
     for first in range(0, len(wanted), _SEARCHES_AT_ONCE):
-        last = min(first + _SEARCHES_AT_ONCE, len(wanted))
-        for i in range(first, last):
-            places[i] = first_guess(start, stop, wanted[i])
-        for _ in range(3 if start < stop else 0):
-            for i in range(first, last):
-                guess = places[i] + int((wanted[i] - keys[places[i]]) * density)
-                places[i] = min(max(guess, start), stop - 1)
-        for i in range(first, last):
-            places[i] = _find_from(keys, start, stop, wanted[i], places[i])
+        some, guesses = wanted[first : first + _SEARCHES_AT_ONCE], places[first:]
+        for i, key in enumerate(some):
+            guesses[i] = first_guess(start, stop, key)
+            prefetch(keys, guesses[i])
+        for _ in range(_GUESSES if start < stop else 0):
+            for i, key in enumerate(some):
+                guess = guesses[i] + int((key - keys[np.uint64(guesses[i])]) * density)
+                guesses[i] = min(max(guess, start), stop - 1)
+                prefetch(keys, guesses[i])
+        for i, key in enumerate(some):
+            guesses[i] = _find_from(keys, start, stop, key, guesses[i])
 
 
 @compiled
@@ -109,10 +113,7 @@ def slot_of(slots: Array, distinct: Array, key: int) -> int:
 @nested
 def grouped(keys: Array, final_key: int) -> Groups:
     """The keys, and one more after them."""
-    size = _SLOTS_PER_KEY
-    while size < _SLOTS_PER_KEY * len(keys):
-        size *= 2
-    slots = np.full(size, -1, np.int32)
+    slots = np.full(_power_of_two(_SLOTS_PER_KEY * (len(keys) + 1)), -1, np.int32)
     distinct, numbers = np.empty(len(keys) + 2, np.int64), np.empty(len(keys) + 1, np.int32)
     slots[ANY], distinct[0], count = 0, ANY, 1
     for i in range(len(numbers)):
@@ -122,4 +123,15 @@ def grouped(keys: Array, final_key: int) -> Groups:
             slots[slot], distinct[count] = count, key
             count += 1
         numbers[i] = slots[slot]
-    return Groups(slots, distinct[:count], numbers)
+    sieve = np.zeros(_power_of_two(_SIEVE_PER_KEY * count), np.bool_)
+    for key in distinct[:count]:
+        sieve[key & (len(sieve) - 1)] = True
+    return Groups(slots, sieve, distinct[:count], numbers)
+
+
+@inlined
+def _power_of_two(at_least: int) -> int:
+    size = 1
+    while size < at_least:
+        size *= 2
+    return size

@@ -14,6 +14,8 @@ from afterclick.features.keys import key_of, keys_of
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 
+_ONLY_USER = frozen([0])
+
 
 def request_features(
     spec: FeatureSpec,
@@ -28,14 +30,15 @@ def request_features(
     context: Mapping[str, str | None],
 ) -> Features:
     """Without a trigger, the user's last click is taken for one if it is recent."""
-    trigger = key_of(trigger_id or history.trigger_at(now, spec))
+    item_ids = [trigger_id or history.trigger_at(now, spec) or "", *candidates]
+    triggers, offered = catalogue.describe(keys_of(item_ids), spec.attribute).split(1)
     requests = Requests(
-        user=frozen([0]),
+        user=_ONLY_USER,
         time=frozen([now]),
         counts_as_of=frozen([crowd.counts_as_of(now, spec)]),
-        triggers=catalogue.describe(frozen([trigger]), spec.attribute),
+        triggers=triggers,
         starts=frozen([0, len(candidates)]),
-        candidates=catalogue.describe(keys_of(candidates), spec.attribute),
+        candidates=offered,
     )
     return compute_features(
         spec,

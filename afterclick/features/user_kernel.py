@@ -154,7 +154,7 @@ def _recent_rate(
 def _tally(groups: Groups, keys: Array, events: Array, time: Array, now: int) -> Array:
     """For each distinct key among the candidates: its events, their recency-weighted sum, the age of
     the last, and how many distinct instants have had events since."""
-    slots, distinct, _ = groups
+    slots, _, distinct, _ = groups
     tally = np.zeros((len(distinct), 4))
     weight, instants = 1.0, 0
     for back in range(1, len(events) + 1):
