@@ -30,5 +30,5 @@ def inlined(function: Function) -> Function:
 def frozen(values: Any, dtype: Any = np.int64) -> Array:
     """A read-only array. Numba compiles again for each mix of read-only and writable arguments."""
     view = np.ascontiguousarray(values, dtype).view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view

@@ -7,7 +7,6 @@ from afterclick.features.compiled import Array, compiled
 from afterclick.features.counts import Views
 from afterclick.features.crowd import Crowd
 from afterclick.features.graph_kernel import fill_graph_features
-from afterclick.features.intrinsics import borrowed
 from afterclick.features.item_kernel import fill_item_features
 from afterclick.features.names import CANDIDATE_RECORD, COUNTS, REQUEST_COUNTS, REQUEST_RECORD
 from afterclick.features.spec import FeatureSpec
@@ -74,7 +73,6 @@ def _fill(
     per_request: Array,
     per_candidate: Array,
 ) -> None:
-    requests, activity, views = borrowed((requests, activity, views))
     history, history_triggers, history_ages, carts, purchases = sequences
     for i in range(len(per_request)):
         request, own = request_at(requests, i), slice(requests.starts[i], requests.starts[i + 1])

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from afterclick.features.compiled import Array, inlined, nested
-from afterclick.features.intrinsics import either, prefetch
 from afterclick.features.keys import Groups, find, find_all, first_guess, slot_of
+from afterclick.features.prefetch import prefetch
 
 _SCAN_ADVANTAGE = 16  # reading this many of a source's targets in order costs about one search among them
 _KEYS_PER_LINE = 8  # of the processor's cache
@@ -56,14 +56,16 @@ def pairs_of(table: CountTable, source: int) -> tuple[int, int]:
 @inlined
 def entry_as_of(times: Array, start: int, stop: int, instant: int) -> int:
     """The last entry in times[start:stop] that is no later than an instant, or -1."""
-    if start >= stop or times[stop - 1] <= instant:  # as for nearly every live request
-        return stop - 1 if start < stop else -1
-    entry, size = start, stop - 1 - start
-    while size > 1:
-        half = size >> 1
-        entry = either(times[np.uint64(entry + half)] <= instant, entry + half, entry)
-        size -= half
-    return entry if times[entry] <= instant else -1
+    if start < stop and times[stop - 1] <= instant:  # as for nearly every live request
+        return stop - 1
+    low = start
+    while low < stop:
+        middle = (low + stop) >> 1
+        if times[middle] <= instant:
+            low = middle + 1
+        else:
+            stop = middle
+    return low - 1 if low > start else -1
 
 
 @inlined
@@ -104,12 +106,12 @@ def matches(table: CountTable, sources: Array, groups: Groups, as_of: int) -> Ma
     for i in range(count):
         prefetch(target_starts, pairs[i])
     for i in range(count):
-        firsts[i], entries[i] = target_starts[pairs[i]], target_starts[pairs[i] + 1]
+        firsts[i], entries[i] = target_starts[pairs[i]], target_starts[pairs[i] + 1] - 1
     for i in range(count):
-        prefetch(times, entries[i] - 1)
-        prefetch(totals, entries[i] - 1)
+        prefetch(times, entries[i])
+        prefetch(totals, entries[i])
     for i in range(count):
-        entries[i] = entry_as_of(times, firsts[i], entries[i], as_of)
+        entries[i] = entry_as_of(times, firsts[i], entries[i] + 1, as_of)
     return Matches(starts, numbers[:count], firsts[:count], entries[:count])
 
 
@@ -139,7 +141,7 @@ def _pairs_among(targets: Array, start: int, stop: int, groups: Groups, numbers:
     slots, sieve, keys, _ = groups
     count = likely = 0
     if _is_worth_scanning(start, stop, keys):
-        for pair in range(np.uint64(start), np.uint64(stop)):  # unsigned, or Numba checks for negative indices
+        for pair in range(np.uint64(start), np.uint64(stop)):  # unsigned, so not checked for being negative
             pairs[np.uint64(likely)] = pair
             likely += sieve[np.uint64(targets[pair] & (len(sieve) - 1))]
         for pair in pairs[:likely]:

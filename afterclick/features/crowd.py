@@ -16,10 +16,11 @@ from afterclick.features.counts import CountTable, Views
 from afterclick.features.deltas import crowd_deltas
 from afterclick.features.history import History
 from afterclick.features.names import WINDOWS
+from afterclick.features.running import running_totals
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.sql import query
 from afterclick.features.timeline import KIND, KNOWN_AT, ORDER, Runs, activity_of
-from afterclick.features.totals import count_table, since, with_deltas
+from afterclick.features.totals import combined, count_table
 from afterclick.storage import Location
 
 _WINDOWED = "item_stats"  # read over recent windows, and its first entry gives an item's age
@@ -105,19 +106,17 @@ class Crowd:
         added = crowd_deltas(
             activity, runs, timeline["answered"].to_numpy(), refresh=spec.refresh, since=self.until
         )
-        tables = dict(Crowd(self.tables, until).compacted(spec).tables)
-        for name, deltas in added:
-            if len(deltas):
-                tables[name] = with_deltas(tables[name], deltas)
-        return Crowd(tables, until)
+        tables = {name: count_table(running_totals([deltas])) for name, deltas in added}
+        return self._plus(tables, spec, until)
 
     def compacted(self, spec: FeatureSpec) -> "Crowd":
         """Only what requests from now on can ask for."""
-        oldest_request = spec.counts_as_of(self.until) - spec.refresh
-        tables = {
-            name: since(table, oldest_request) for name, table in self.tables.items() if name != _WINDOWED
-        }
-        tables[_WINDOWED] = since(
-            self.tables[_WINDOWED], oldest_request - max(WINDOWS.values()), keep_first=True
-        )
-        return Crowd(tables, self.until)
+        return self._plus(Crowd.empty(self.until).tables, spec, self.until)
+
+    def _plus(self, added: Mapping[str, CountTable], spec: FeatureSpec, until: int) -> "Crowd":
+        oldest_request = spec.counts_as_of(until) - spec.refresh
+        tables = {}
+        for name, table in self.tables.items():
+            horizon = oldest_request - (max(WINDOWS.values()) if name == _WINDOWED else 0)
+            tables[name] = combined(table, added[name], horizon, keep_first=name == _WINDOWED)
+        return Crowd(tables, until)

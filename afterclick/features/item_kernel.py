@@ -7,10 +7,10 @@ import numpy as np
 from afterclick.clock import SECOND
 from afterclick.features.activity import Request
 from afterclick.features.compiled import Array, inlined, nested
-from afterclick.features.intrinsics import prefetch
 from afterclick.features.counts import CountTable, Views, entries_of, entry_as_of, total
 from afterclick.features.keys import ANY, Groups
 from afterclick.features.names import WINDOWS
+from afterclick.features.prefetch import prefetch
 
 IMPRESSIONS, ANSWERS, CLICKS, CONVERSIONS = range(4)
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from afterclick.features.compiled import Array, compiled, frozen, inlined, nested
-from afterclick.features.intrinsics import prefetch
+from afterclick.features.prefetch import prefetch
 
 NO_KEY = 0  # a missing id or attribute
 ANY = 1  # counts over all ids

@@ -1,15 +1,16 @@
 """Candidates for a request that brings none: from the graph, the trigger's category, and what is trending."""
 
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from afterclick.clock import DAY, HOUR
 from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
 from afterclick.features.compiled import Array, compiled, frozen
-from afterclick.features.counts import CountTable, entry_as_of, pairs_of, total
+from afterclick.features.counts import CountTable, Views, entry_as_of, pairs_of, total
 from afterclick.features.crowd import Crowd
 from afterclick.features.graph_kernel import LINKS, PRIOR_LINKS
 from afterclick.features.history import History
@@ -22,6 +23,8 @@ MAX_RECALL = 2000
 
 _SEED_CLICKS = 3  # besides the trigger
 _TRENDS = ((HOUR, 1.0), (DAY, 0.3))
+
+Result = TypeVar("Result")
 
 
 def recall(
@@ -56,19 +59,19 @@ def recall_rows(
 ) -> Array:
     """Each source shares out a unit of probability among its items, and the sums decide."""
     item_keys, attributes = catalogue.attribute_keys("item_id"), catalogue.attribute_keys(spec.attribute)
-    trends = _trends(catalogue, crowd, as_of)
+    trends = _trends(crowd, catalogue, as_of)
     wanted = limit + 1  # the trigger may be among them
     sources = [(trends.rows[:wanted], trends.heat[trends.rows[:wanted]])]
 
     seeds = [trigger, *history[history != trigger][::-1][:_SEED_CLICKS]]
     for age, seed in enumerate(seeds):
-        keys, shares = _outgoing_shares(crowd.tables["transition"], item_keys[seed], as_of, wanted)
+        keys, shares = _outgoing_shares(crowd.views.transition, item_keys[seed], as_of, wanted)
         sources.append((catalogue.rows_of_keys(keys), shares * RECENCY ** (2 * age)))
 
     if attributes[trigger] != NO_KEY:
-        keys, shares = _outgoing_shares(crowd.tables["popularity"], attributes[trigger], as_of, wanted)
+        keys, shares = _outgoing_shares(crowd.views.popularity, attributes[trigger], as_of, wanted)
         sources.append((catalogue.rows_of_keys(keys), shares))
-        related, shares = _outgoing_shares(crowd.tables["complementary"], attributes[trigger], as_of, 3)
+        related, shares = _outgoing_shares(crowd.views.complementary, attributes[trigger], as_of, 3)
         for attribute, share in [(attributes[trigger], 0.5), *zip(related, shares, strict=True)]:
             rows = _rows_by_attribute(catalogue, spec.attribute).get(attribute, trends.rows[:0])
             rows = rows[_top(trends.heat[rows], wanted)]
@@ -93,7 +96,7 @@ def intent_kinds(
 ) -> list[str]:
     """DUIN's three kinds. Similar items share the trigger's attribute; complementary ones have an attribute
     that follows the trigger's more often than it follows others; the rest are there because they trend."""
-    as_of, complementary = crowd.counts_as_of(now, spec), crowd.tables["complementary"]
+    as_of, complementary = crowd.counts_as_of(now, spec), crowd.views.complementary
     *attributes, own = catalogue.attribute_keys(spec.attribute)[
         catalogue.rows([*candidates, trigger_id or ""])
     ].tolist()
@@ -112,14 +115,33 @@ def intent_kinds(
     ]
 
 
+def prepare_recall(spec: FeatureSpec, catalogue: Catalogue, crowd: Crowd, as_of: int) -> None:
+    """Work out what all requests at this refresh share, so that the first need not."""
+    _trends(crowd, catalogue, as_of)
+    _attribute_shares(crowd, as_of)
+    _rows_by_attribute(catalogue, spec.attribute)
+
+
+def _cached_per_crowd(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Called with a crowd in place of its views. A plain cache would keep replaced crowds in memory."""
+    caches: WeakKeyDictionary[Crowd, Callable[..., Result]] = WeakKeyDictionary()
+
+    def cached(crowd: Crowd, *arguments: Any) -> Result:
+        if crowd not in caches:  # a crowd is read as of two refreshes, with up to two catalogues
+            caches[crowd] = lru_cache(maxsize=4)(partial(function, crowd.views))
+        return caches[crowd](*arguments)
+
+    return cached
+
+
 class _Trends(NamedTuple):
     heat: Array  # by catalogue row: its share of clicks, recent ones weighing most; never zero
     rows: Array  # the hottest available rows, hottest first
 
 
-@lru_cache(maxsize=2)
-def _trends(catalogue: Catalogue, crowd: Crowd, as_of: int) -> _Trends:
-    table = crowd.tables["item_stats"]
+@_cached_per_crowd
+def _trends(views: Views, catalogue: Catalogue, as_of: int) -> _Trends:
+    table = views.item_stats
     keys, ever = _totals(table, ANY, as_of, CLICKS)
     shares = 0.1 * ever / (ever[keys == ANY].sum() + PRIOR_LINKS)
     for window, weight in _TRENDS:
@@ -132,7 +154,7 @@ def _trends(catalogue: Catalogue, crowd: Crowd, as_of: int) -> _Trends:
     return _Trends(heat, hottest[np.argsort(-heat[hottest], kind="stable")])
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _rows_by_attribute(catalogue: Catalogue, column: str) -> dict[int, Array]:
     available = np.flatnonzero(catalogue.available)
     keys = catalogue.attribute_keys(column)[available]
@@ -141,10 +163,10 @@ def _rows_by_attribute(catalogue: Catalogue, column: str) -> dict[int, Array]:
     return dict(zip(distinct.tolist(), np.split(available[order], starts[1:]), strict=True))
 
 
-@lru_cache(maxsize=2)
-def _attribute_shares(crowd: Crowd, as_of: int) -> dict[int, float]:
+@_cached_per_crowd
+def _attribute_shares(views: Views, as_of: int) -> dict[int, float]:
     """Each attribute's share of all links that end in one."""
-    table = crowd.tables["complementary"]
+    table = views.complementary
     keys, numbers = np.unique(table.targets, return_inverse=True)
     links = np.bincount(numbers, _pair_totals(table, 0, len(table.targets), as_of, LINKS), len(keys))
     return dict(zip(keys.tolist(), (links / max(links[keys != ANY].sum(), 1)).tolist(), strict=True))

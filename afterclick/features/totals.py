@@ -5,10 +5,11 @@ import pyarrow as pa
 
 from afterclick.data.schema import INSTANT
 from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
-from afterclick.features.compiled import Array, compiled, frozen
-from afterclick.features.counts import CountTable, pairs_of
-from afterclick.features.keys import find
-from afterclick.features.running import count_columns, running_totals
+from afterclick.features.compiled import Array, compiled, frozen, inlined
+from afterclick.features.counts import CountTable, total
+from afterclick.features.running import count_columns
+
+Run = tuple[int, int]  # the start and stop of what is left of a sorted run
 
 
 def count_table(totals: pa.Table) -> CountTable:
@@ -17,75 +18,95 @@ def count_table(totals: pa.Table) -> CountTable:
     target_starts = _run_starts(sources, targets)
     times = totals[TIME].cast(INSTANT).cast(pa.int64()).to_numpy()
     counts = np.column_stack([totals[name].to_numpy() for name in count_columns(totals)])
-    return _indexed(sources[target_starts[:-1]], targets[target_starts[:-1]], target_starts, times, counts)
-
-
-def _indexed(sources: Array, targets: Array, target_starts: Array, times: Array, totals: Array) -> CountTable:
-    """From each pair's source and target."""
+    sources, targets = sources[target_starts[:-1]], targets[target_starts[:-1]]
     source_starts = _run_starts(sources)
     return CountTable(
-        *map(frozen, (sources[source_starts[:-1]], source_starts, targets, target_starts, times, totals))
+        *map(frozen, (sources[source_starts[:-1]], source_starts, targets, target_starts, times, counts))
     )
 
 
-def since(table: CountTable, horizon: int, *, keep_first: bool = False) -> CountTable:
-    """Without the entries that no read at the horizon or later can reach."""
-    keep = np.ones(len(table.times), bool)
-    keep[:-1] = table.times[1:] > horizon
-    keep[table.target_starts[1:] - 1] = True
-    keep[table.target_starts[:-1]] |= keep_first
-    starts = np.concatenate([[0], np.cumsum(keep)])[table.target_starts]
-    times, totals = table.times[keep], table.totals.compress(keep, axis=0)
-    return table._replace(target_starts=frozen(starts), times=frozen(times), totals=frozen(totals))
-
-
-def with_deltas(table: CountTable, deltas: pa.Table) -> CountTable:
-    """Only the pairs that change are added up again; the others are copied around them."""
-    columns = tuple(count_columns(deltas))
-    changed = np.zeros(len(table.targets) + 1, bool)  # the last stands for pairs that are new
-    changed[_pair_numbers(table, frozen(deltas[SOURCE]), frozen(deltas[TARGET]))] = True
-    touched = as_deltas(table, columns, np.repeat(changed[:-1], np.diff(table.target_starts)))
-    return _merged(table, count_table(running_totals([touched, deltas])))
+def combined(old: CountTable, new: CountTable, horizon: int, *, keep_first: bool = False) -> CountTable:
+    """The sum of two tables, without the entries that no read at the horizon or later can reach."""
+    # NumPy allocates, as it asks for huge pages. What is not needed is never touched.
+    room = [np.empty((len(a) + len(b), *a.shape[1:]), np.int64) for a, b in zip(old, new, strict=True)]
+    sources, pairs, entries = _combine(old, new, horizon, keep_first, CountTable(*room))
+    sizes = sources, sources + 1, pairs, pairs + 1, entries, entries
+    return CountTable(*(frozen(array[:size]) for array, size in zip(room, sizes, strict=True)))
 
 
 @compiled
-def _pair_numbers(table: CountTable, sources: Array, targets: Array) -> Array:
-    numbers = np.empty(len(sources), np.int64)
-    for i in range(len(sources)):
-        start, stop = pairs_of(table, sources[i])
-        numbers[i] = find(table.targets, start, stop, targets[i])
-    return numbers
+def _combine(
+    old: CountTable, new: CountTable, horizon: int, keep_first: bool, out: CountTable
+) -> tuple[int, int, int]:
+    """Merges sources, each source's targets and each pair's times. Returns how many of each it wrote."""
+    sources = pairs = entries = 0
+    out.source_starts[0] = out.target_starts[0] = 0
+    old_sources, new_sources = (0, len(old.sources)), (0, len(new.sources))
+    while _any_left(old_sources, new_sources):
+        out.sources[sources] = source = _least(old.sources, old_sources, new.sources, new_sources)
+        old_sources, old_pairs = _take(old.sources, old.source_starts, old_sources, source)
+        new_sources, new_pairs = _take(new.sources, new.source_starts, new_sources, source)
+        while _any_left(old_pairs, new_pairs):
+            out.targets[pairs] = target = _least(old.targets, old_pairs, new.targets, new_pairs)
+            old_pairs, old_entries = _take(old.targets, old.target_starts, old_pairs, target)
+            new_pairs, new_entries = _take(new.targets, new.target_starts, new_pairs, target)
+            entries = _add_entries(old, old_entries, new, new_entries, horizon, keep_first, out, entries)
+            pairs += 1
+            out.target_starts[pairs] = entries
+        sources += 1
+        out.source_starts[sources] = pairs
+    return sources, pairs, entries
 
 
-def _merged(old: CountTable, new: CountTable) -> CountTable:
-    """The pairs of both tables. Where both have one, the new table's entries stand."""
-    sources = np.concatenate([np.repeat(table.sources, np.diff(table.source_starts)) for table in (old, new)])
-    targets = np.concatenate([old.targets, new.targets])
-    starts = np.concatenate([old.target_starts[:-1], new.target_starts + len(old.times)])
-    pairs = _merge_order(sources, targets, len(old.targets))
-    lengths = starts[pairs + 1] - starts[pairs]
-    target_starts = np.concatenate([[0], np.cumsum(lengths)])
-    entries = np.repeat(starts[pairs] - target_starts[:-1], lengths) + np.arange(target_starts[-1])
-    times, totals = (
-        np.concatenate(both).take(entries, axis=0) for both in zip(old[4:], new[4:], strict=True)
-    )
-    return _indexed(sources[pairs], targets[pairs], target_starts, times, totals)
+@inlined
+def _add_entries(
+    old: CountTable,
+    old_run: Run,
+    new: CountTable,
+    new_run: Run,
+    horizon: int,
+    keep_first: bool,
+    out: CountTable,
+    size: int,
+) -> int:
+    """Append one pair's entries to the `size` that are written, and return the new size."""
+    fixed, old_entry, new_entry = size + keep_first, -1, -1
+    while _any_left(old_run, new_run):
+        time = _least(old.times, old_run, new.times, new_run)
+        if _is_next(old.times, old_run, time):
+            old_entry, old_run = old_run[0], (old_run[0] + 1, old_run[1])
+        if _is_next(new.times, new_run, time):
+            new_entry, new_run = new_run[0], (new_run[0] + 1, new_run[1])
+        size += size <= fixed or time > horizon  # else it replaces the one before
+        out.times[size - 1] = time
+        for column in range(out.totals.shape[1]):
+            both = total(old.totals, old_entry, column) + total(new.totals, new_entry, column)
+            out.totals[size - 1, column] = both
+    return size
 
 
-@compiled
-def _merge_order(sources: Array, targets: Array, split: int) -> Array:
-    """The order of two sorted runs of pairs that meet at `split`. The second run wins a tie."""
-    order, old, new, count = np.empty(len(sources), np.int64), 0, split, 0
-    while old < split or new < len(sources):
-        if new == len(sources) or (
-            old < split and (sources[old], targets[old]) < (sources[new], targets[new])
-        ):
-            order[count], old = old, old + 1
-        else:
-            old += old < split and sources[old] == sources[new] and targets[old] == targets[new]
-            order[count], new = new, new + 1
-        count += 1
-    return order[:count]
+@inlined
+def _any_left(one: Run, other: Run) -> bool:
+    return one[0] < one[1] or other[0] < other[1]
+
+
+@inlined
+def _least(keys: Array, run: Run, other_keys: Array, other: Run) -> int:
+    is_first = other[0] == other[1] or (run[0] < run[1] and keys[run[0]] < other_keys[other[0]])
+    return int(keys[run[0]] if is_first else other_keys[other[0]])
+
+
+@inlined
+def _is_next(keys: Array, run: Run, key: int) -> bool:
+    return run[0] < run[1] and keys[run[0]] == key
+
+
+@inlined
+def _take(keys: Array, starts: Array, run: Run, key: int) -> tuple[Run, Run]:
+    """The rest of the run after the key, and the run that the key owns, which is empty if it is not next."""
+    if _is_next(keys, run, key):
+        return (run[0] + 1, run[1]), (starts[run[0]], starts[run[0] + 1])
+    return run, (0, 0)
 
 
 def as_deltas(table: CountTable, columns: tuple[str, ...], keep: Array) -> pa.Table:

@@ -1,4 +1,6 @@
-"""Compile every kernel now, into Numba's cache, so that no run or request has to wait for it."""
+"""Work done ahead, so that no run or request has to wait for it."""
+
+import mmap
 
 import numpy as np
 import pyarrow as pa
@@ -8,15 +10,27 @@ from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.crowd import Crowd
 from afterclick.features.history import History
-from afterclick.features.keys import ANY
+from afterclick.features.keys import ANY, keys_of
 from afterclick.features.live import request_features
-from afterclick.features.recall import recall
+from afterclick.features.recall import prepare_recall, recall
 from afterclick.features.running import added, running_totals
 from afterclick.features.scaling import scaled, scaling_table
 from afterclick.features.spec import FeatureSpec
 
 
+def prepare(spec: FeatureSpec, catalogue: Catalogue, crowd: Crowd) -> None:
+    """What the first requests with a new catalogue or new counts would otherwise do."""
+    for table in crowd.views:
+        for array in table:  # reading a byte of each page maps a snapshot's file into this process
+            array.ravel()[:: mmap.PAGESIZE // array.itemsize].sum()
+    catalogue.describe(keys_of([]), spec.attribute)
+    # Counts are published during the grace, while requests still read them as of the refresh before.
+    for instant in (crowd.until, crowd.until + spec.grace):
+        prepare_recall(spec, catalogue, crowd, crowd.counts_as_of(instant, spec))
+
+
 def compile_kernels() -> None:
+    """Into Numba's cache."""
     spec, catalogue = FeatureSpec(), Catalogue(pa.Table.from_pylist([{"item_id": "item"}], ITEMS))
     click = {"timestamp": 0, "event": "click", "user_id": "user", "item_id": "item"}
     crowd = Crowd.empty(0).advanced(pa.Table.from_pylist([click], EVENTS), {}, catalogue, spec, spec.refresh)

@@ -9,13 +9,14 @@ from afterclick.errors import AfterclickError
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.crowd import Crowd
 from afterclick.features.spec import FeatureSpec
+from afterclick.features.warm import prepare
 from afterclick.online.publishing import SnapshotFiles
 from afterclick.settings import Settings
 from afterclick.store.published import PUBLISHED, CrowdFile
 
 
 class Snapshots:
-    """Reading never waits: `poll` loads what is new, then swaps it in."""
+    """Reading never waits: `poll` loads and prepares what is new, then swaps it in."""
 
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self._engine = engine
@@ -27,16 +28,20 @@ class Snapshots:
 
     def poll(self, specs: Iterable[FeatureSpec]) -> None:
         """Load the catalogue, and the counts that these specs need."""
-        keys = {spec.crowd_key for spec in specs}
+        wanted = {spec.crowd_key: spec for spec in specs}
         with self._polling:
             with self._engine.connect() as connection:
                 published = PUBLISHED.get(connection)
+            in_use = {self.catalogue}  # models keep the old one until they are bound to the new
             if published["catalogue"] != self._catalogue_name:
-                self.catalogue = Catalogue(self._files.load_items(published["catalogue"]))
-                self._catalogue_name = published["catalogue"]
+                catalogue = Catalogue(self._files.load_items(published["catalogue"]))
+                for key in wanted.keys() & self._crowds.keys():
+                    prepare(wanted[key], catalogue, self.crowd(wanted[key]))
+                self.catalogue, self._catalogue_name = catalogue, published["catalogue"]
+                in_use.add(catalogue)
             # Counts that are no longer asked for stay, for requests that a retired model is still scoring.
-            for key in keys & published["crowds"].keys():
-                self._load(key, published["crowds"][key]["latest"])
+            for key in wanted.keys() & published["crowds"].keys():
+                self._load(wanted[key], published["crowds"][key]["latest"], in_use)
 
     def has_crowd(self, spec: FeatureSpec) -> bool:
         return spec.crowd_key in self._crowds
@@ -47,9 +52,14 @@ class Snapshots:
             raise AfterclickError("No crowd counts are published for this model's features.")
         return self._crowds[spec.crowd_key][1]
 
-    def _load(self, key: str, file: CrowdFile) -> None:
-        loaded, crowd = self._crowds.get(key, (None, None))
-        if not loaded or not crowd or loaded["name"] != file["name"]:
-            self._crowds[key] = file, self._files.load_crowd(file)
-        elif loaded["until"] != file["until"]:
-            self._crowds[key] = file, Crowd(crowd.tables, file["until"])
+    def _load(self, spec: FeatureSpec, file: CrowdFile, catalogues: Iterable[Catalogue]) -> None:
+        loaded, crowd = self._crowds.get(spec.crowd_key, (None, None))
+        if loaded == file:
+            return
+        if loaded and crowd and loaded["name"] == file["name"]:
+            crowd = Crowd(crowd.tables, file["until"])
+        else:
+            crowd = self._files.load_crowd(file)
+        for catalogue in catalogues:
+            prepare(spec, catalogue, crowd)
+        self._crowds[spec.crowd_key] = file, crowd

@@ -1,8 +1,13 @@
+import weakref
+
 import pytest
 
 from afterclick.clock import DAY, HOUR, MINUTE
+from afterclick.features import recall as recalling
+from afterclick.features.crowd import Crowd
 from afterclick.features.history import Event, History
 from afterclick.features.recall import intent_kinds, recall
+from afterclick.features.warm import prepare
 from tests.support.logs import SPEC, START, build, event
 
 NOW = START + DAY + HOUR
@@ -58,3 +63,22 @@ def test_each_item_is_similar_complementary_or_trending(dataset):
         SPEC, dataset.catalogue(), dataset.crowd(), now=NOW, trigger_id="keyboard", candidates=candidates
     )
     assert kinds == ["similar", "complementary", "trending", "trending"]
+
+
+@pytest.mark.parametrize(
+    "later", [0, SPEC.grace, SPEC.refresh], ids=["in the grace", "after it", "at the next"]
+)
+def test_no_request_works_out_the_trends_of_prepared_counts(dataset, monkeypatch, later):
+    catalogue, crowd = dataset.catalogue(), Crowd(dataset.crowd().tables, NOW + SPEC.refresh)
+    prepare(SPEC, catalogue, crowd)
+    monkeypatch.delattr(recalling, "_Trends")
+    found = recall(SPEC, catalogue, crowd, History(), now=crowd.until + later, trigger_id=None, limit=1)
+    assert found == ["kettle"]
+
+
+def test_recall_does_not_keep_replaced_counts_in_memory(dataset):
+    crowd = dataset.crowd()
+    prepare(SPEC, dataset.catalogue(), crowd)
+    times = weakref.ref(crowd.views.item_stats.times)
+    del crowd
+    assert times() is None

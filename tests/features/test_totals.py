@@ -1,4 +1,4 @@
-from collections import Counter
+from itertools import product
 
 import pyarrow as pa
 from hypothesis import given, settings
@@ -8,30 +8,35 @@ from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.counts import entry_as_of, pairs_of, total
 from afterclick.features.keys import find
 from afterclick.features.running import running_totals
-from afterclick.features.totals import count_table, since, with_deltas
+from afterclick.features.totals import combined, count_table
 
 KEYS, TIMES = [1, 2**40, 2**62, 2**63 - 1], range(1, 6)
 rows = st.lists(st.tuples(*map(st.sampled_from, (KEYS, KEYS, TIMES)), st.integers(1, 9)), max_size=25)
 
 
-def deltas(rows):
+def table_of(rows):
     names = (SOURCE, TARGET, TIME, "links")
-    return pa.table({name: pa.array([row[i] for row in rows], pa.int64()) for i, name in enumerate(names)})
+    deltas = {name: pa.array([row[i] for row in rows], pa.int64()) for i, name in enumerate(names)}
+    return count_table(running_totals([pa.table(deltas)]))
 
 
-def entry_of(table, source, target, instant):
+def entries_of(table, source, target):
     pair = find(table.targets, *pairs_of(table, source), target)
-    return entry_as_of(table.times, *table.target_starts[pair : pair + 2], instant) if pair >= 0 else -1
+    return tuple(table.target_starts[pair : pair + 2]) if pair >= 0 else (0, 0)
 
 
-@settings(deadline=None, max_examples=40)
-@given(old=rows, new=rows, horizon=st.sampled_from(TIMES))
-def test_a_compacted_table_with_deltas_added_reads_as_the_sum_of_all(old, new, horizon):
-    table = with_deltas(since(count_table(running_totals([deltas(old)])), horizon), deltas(new))
-    for instant in range(horizon, 7):
-        expected = Counter()
-        for source, target, time, links in old + new:
-            expected[source, target] += links * (time <= instant)
-        for source in KEYS:
-            entries = [entry_of(table, source, target, instant) for target in KEYS]
-            assert [total(table.totals, entry, 0) for entry in entries] == [expected[source, t] for t in KEYS]
+@settings(deadline=None, max_examples=60)
+@given(old=rows, new=rows, horizon=st.sampled_from(TIMES), keep_first=st.booleans())
+def test_combined_tables_read_as_the_sum_of_all_and_keep_no_more(old, new, horizon, keep_first):
+    table = table_of([])
+    for part in (old, new):
+        table = combined(table, table_of(part), horizon, keep_first=keep_first)
+    for pair in product(KEYS, KEYS):
+        changes = [(time, links) for *place, time, links in old + new if tuple(place) == pair]
+        start, stop = entries_of(table, *pair)
+        for instant in range(horizon, 7):
+            expected = sum(links for time, links in changes if time <= instant)
+            assert total(table.totals, entry_as_of(table.times, start, stop, instant), 0) == expected
+        times = sorted({time for time, _ in changes})
+        reachable = [time for time in times if time <= horizon][-1:] + [t for t in times if t > horizon]
+        assert table.times[start:stop].tolist() == sorted({*times[:keep_first], *reachable})
