@@ -77,30 +77,47 @@ def build_report(state: State, study: Experiment | Holdout, activity: Activity, 
 class _Kept(NamedTuple):
     report: Report
     revision: int
+    renew_from: float
     good_until: float
 
 
 class RecentReports:
-    """Reports for a server to show. The longer one took to make, the longer it is reused."""
+    """Reports for a server to show. The longer one took to make, the longer it is reused.
+
+    It is then renewed in the background, and reused meanwhile, so that regular readers do not wait.
+    """
 
     REUSE_FACTOR = 20  # so that watching a study takes at most a twentieth of a core
 
     def __init__(self, deployments: Deployments) -> None:
         self._deployments = deployments
         self._kept: dict[str, _Kept] = {}
-        self._lock = threading.Lock()
+        self._making = threading.Lock()
 
     def get(self, name: str) -> Report:
         """Of the experiment or holdout with this name."""
-        with self._lock:
-            kept, started = self._kept.get(name), time.monotonic()
-            if kept and started < kept.good_until and kept.revision == self._deployments.revision():
+        kept, now = self._current(name), time.monotonic()
+        if not kept or now >= kept.good_until:
+            return self._renewed(name)
+        if now >= kept.renew_from:
+            self._kept[name] = kept._replace(renew_from=kept.good_until)
+            threading.Thread(target=self._renewed, args=(name, True), name="report", daemon=True).start()
+        return kept.report
+
+    def _current(self, name: str) -> _Kept | None:
+        kept = self._kept.get(name)
+        return kept if kept and kept.revision == self._deployments.revision() else None
+
+    def _renewed(self, name: str, early: bool = False) -> Report:
+        with self._making:
+            kept, started = self._current(name), time.monotonic()
+            if kept and started < kept.good_until and not early:  # made while we waited
                 return kept.report
             state = self._deployments.state()
             study = state.holdouts.get(name) or state.experiment_named(name)
             report = _read_report(self._deployments, state, study)
-            good_until = started + self.REUSE_FACTOR * (time.monotonic() - started)
-            self._kept[name] = _Kept(report, state.revision, good_until)
+            reuse = self.REUSE_FACTOR * (time.monotonic() - started)
+            self._kept[name] = _Kept(report, state.revision, started + reuse, started + 2 * reuse)
             return report
 
 

@@ -132,8 +132,9 @@ class Recovery:
                 return
         last = last_settled_id(self._engine)
         with self._engine.connect() as connection:
-            users = select(events.c.user_id).where(events.c.id.between(first, last))
-            behind = list(set(connection.scalars(users.execution_options(yield_per=10_000))))
+            # On the bare column, SQLite would walk the whole index of users.
+            users = select(events.c.user_id + "").where(events.c.id.between(first, last)).distinct()
+            behind = connection.scalars(users).all()
         for user_ids in in_batches(behind):
             self._histories.update(user_ids)
         if first and self._next_id(bases) == first:  # or else the store lost rows meanwhile

@@ -1,11 +1,14 @@
+from types import SimpleNamespace
+
 import pytest
 
 from afterclick.clock import DAY, HOUR, MINUTE
 from afterclick.experiments.activity import read_activity
 from afterclick.experiments.assignment import assign, bucket
 from afterclick.experiments.guardrail import stop_if_harmful
-from afterclick.experiments.report import RecentReports, experiment_report, holdout_report
+from afterclick.experiments.report import RecentReports, build_report, experiment_report, holdout_report
 from afterclick.store.events import Incoming
+from tests.support.server import eventually
 from tests.support.studies import LoggedShop, record, ship
 
 
@@ -179,6 +182,32 @@ def test_a_kept_report_is_dropped_when_the_deployment_changes(local_settings):
     assert reports.get("e").running
     deployments.stop_experiment("e")
     assert not reports.get("e").running
+
+
+def test_a_report_is_renewed_in_the_background_and_never_shown_when_old(local_settings, monkeypatch):
+    shop, clock = with_experiment(local_settings), SimpleNamespace(now=0)
+
+    def a_second_each(*arguments):
+        clock.now += 1
+        return build_report(*arguments)
+
+    def enrolled(at):
+        clock.now = max(clock.now, at)
+        return sum(arm.users for arm in reports.get("e").arms.values())
+
+    def enrol(user_id):
+        shop.visit(user_id)
+        shop.flush()
+
+    monkeypatch.setattr("afterclick.experiments.report.time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr("afterclick.experiments.report.build_report", a_second_each)
+    reports, members = RecentReports(shop.deployments), users_in(shop, "control")
+    assert enrolled(at=0) == 0
+    enrol(next(members))
+    assert (enrolled(at=19), clock.now, enrolled(at=21)) == (0, 19, 0)
+    eventually(lambda: enrolled(at=21) == 1)
+    enrol(next(members))
+    assert enrolled(at=100) == 2
 
 
 def test_total_gmv_keeps_the_orders_of_a_client_whose_clock_is_behind(local_settings):
