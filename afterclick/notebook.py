@@ -14,7 +14,8 @@ from afterclick.feature_repo.layout import USER_EVENTS
 from afterclick.features.build import build_dataset
 from afterclick.features.dataset import Dataset, Layout
 from afterclick.features.offline import OfflineFeatures
-from afterclick.features.requests import Tables, triggers_of
+from afterclick.features.requests import triggers_of
+from afterclick.features.timeline import Timeline
 from afterclick.storage import Location
 from afterclick.store import bundle as bundles
 from afterclick.store.bundle import Bundle
@@ -78,7 +79,7 @@ def score(bundle: Bundle, dataset: Dataset, frame: pd.DataFrame) -> pd.Series:
     candidates = pa.table({"item_id": _text(frame, "item_id").take(order)})
 
     catalogue = dataset.catalogue()
-    features = OfflineFeatures(spec, catalogue, crowd, Tables(requests, candidates, timeline)).span(
+    features = OfflineFeatures(spec, catalogue, crowd, Timeline.of(timeline), requests, candidates).span(
         0, len(requests)
     )
     scores = bundle.ranker.bind(catalogue).score(features).click

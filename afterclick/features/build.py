@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
@@ -11,7 +12,7 @@ from afterclick.feature_repo.layout import CROWD_VIEWS, CrowdView
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Dataset, Layout
-from afterclick.features.parallel import Mapper, in_threads
+from afterclick.features.parallel import Mapper, at_once
 from afterclick.features.partition import PartitionJob
 from afterclick.features.reuse import Reuse, fingerprints
 from afterclick.features.running import added
@@ -72,7 +73,8 @@ def _merge_counts(layout: Layout, reuse: Reuse | None, until: int, progress: Pro
         return view
 
     tables = {}
-    for view in in_threads(write, CROWD_VIEWS):  # Feast's reads share one connection, so they stay here
+    for view in at_once(partial(write, view) for view in CROWD_VIEWS):
+        # Feast's reads share one connection, so they stay on this thread.
         tables[view.name] = count_table(read_crowd_view(layout.sources, view))
         progress("Merging counts", len(tables), len(CROWD_VIEWS))
     return Crowd(tables, until)

@@ -19,7 +19,7 @@ from afterclick.features.names import WINDOWS
 from afterclick.features.running import running_totals
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.sql import query
-from afterclick.features.timeline import KIND, KNOWN_AT, ORDER, Runs, activity_of
+from afterclick.features.timeline import KIND, KNOWN_AT, ORDER, Timeline
 from afterclick.features.totals import combined, count_table
 from afterclick.storage import Location
 
@@ -100,11 +100,9 @@ class Crowd:
             UNION ALL BY NAME SELECT *, {CLICK} AS kind, false AS answered FROM clicks
             ORDER BY {ORDER}
         """
-        timeline = query(sql, events=events, clicks=pa.Table.from_pylist(clicks, _EARLIER))
-        runs = Runs.of(timeline)
-        activity = activity_of(timeline, runs, catalogue, spec)
+        table = query(sql, events=events, clicks=pa.Table.from_pylist(clicks, _EARLIER))
         added = crowd_deltas(
-            activity, runs, timeline["answered"].to_numpy(), refresh=spec.refresh, since=self.until
+            Timeline.of(table), table["answered"].to_numpy(), catalogue, spec, since=self.until
         )
         tables = {name: count_table(running_totals([deltas])) for name, deltas in added}
         return self._plus(tables, spec, until)

@@ -153,10 +153,8 @@ def _sample_of_answered(shards: Sequence[Shard], spec: FeatureSpec) -> list[Feat
     for number, shard in enumerate(shards):
         features = shard.features()
         requests = np.flatnonzero(np.add.reduceat(features.clicked, features.offsets[:-1]))
-        as_of = [spec.counts_as_of(instant) for instant in features.time[requests].tolist()]
-        answered.append(
-            np.column_stack([np.full(len(requests), number), requests, np.array(as_of, np.int64)])
-        )
+        as_of = spec.counts_as_of(features.time[requests])
+        answered.append(np.column_stack([np.full(len(requests), number), requests, as_of]))
     shard_of, request_of, interval_of = np.concatenate(answered).T
 
     random = np.random.default_rng(0)

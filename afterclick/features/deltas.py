@@ -6,10 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from afterclick.feature_repo.layout import CROWD_VIEWS, SOURCE, TARGET, TIME
-from afterclick.features.activity import CART, CLICK, IMPRESSION, KEPT, KINDS, Activity, insert_by_time
+from afterclick.features.activity import CART, CLICK, IMPRESSION, KEPT, KINDS, insert_by_time
+from afterclick.features.catalogue import Catalogue
 from afterclick.features.compiled import Array, compiled
 from afterclick.features.keys import ANY, NO_KEY
-from afterclick.features.timeline import Runs
+from afterclick.features.spec import FeatureSpec
+from afterclick.features.timeline import Timeline
 
 LINKED_CLICKS = 4  # DUIN links each click to the same user's next four
 
@@ -17,14 +19,15 @@ _COLUMNS = {view.name: view.columns for view in CROWD_VIEWS}
 
 
 def crowd_deltas(
-    activity: Activity, runs: Runs, answered: Array, *, refresh: int, since: int | None = None
+    timeline: Timeline, answered: Array, catalogue: Catalogue, spec: FeatureSpec, *, since: int | None = None
 ) -> Iterator[tuple[str, pa.Table]]:
     """Each view's additions per refresh interval, from the events known at `since` or later.
 
     Earlier clicks only start links. `answered` marks the clicks that label an impression.
     """
-    kind = np.repeat(np.arange(len(runs.starts) - 1) % KINDS, np.diff(runs.starts))
-    interval_end = (activity.known_at // refresh + 1) * refresh
+    runs, activity = timeline.runs, timeline.activity(catalogue, spec)
+    kind = np.repeat((np.arange(len(runs.starts) - 1) % KINDS).astype(np.int8), np.diff(runs.starts))
+    interval_end = (activity.known_at // spec.refresh + 1) * spec.refresh
     is_new = np.ones(len(kind), bool) if since is None else activity.known_at >= since
     items, triggers = activity.items, activity.triggers
 
@@ -66,7 +69,8 @@ def _view(
     """Add the chosen rows' counts to each pair of source and target, where both exist."""
     parts = []
     for source, target in pairs:
-        rows = np.flatnonzero(chosen & (source != NO_KEY) & (target != NO_KEY))
+        mask = chosen & (source != NO_KEY) & (target != NO_KEY)
+        rows = slice(None) if mask.all() else np.flatnonzero(mask)  # a slice copies nothing
         place = {SOURCE: source, TARGET: target, TIME: time}
         columns = {key: np.broadcast_to(values, time.shape)[rows] for key, values in place.items()}
         columns |= {

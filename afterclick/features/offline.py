@@ -1,8 +1,10 @@
 """The features of many requests at once, each as of its own instant."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 
 from afterclick.features.activity import Requests
 from afterclick.features.catalogue import Catalogue
@@ -10,11 +12,10 @@ from afterclick.features.compiled import frozen
 from afterclick.features.compute import compute_features
 from afterclick.features.crowd import Crowd
 from afterclick.features.keys import column_keys
-from afterclick.features.parallel import in_threads
-from afterclick.features.requests import Tables
+from afterclick.features.parallel import at_once
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
-from afterclick.features.timeline import Runs, activity_of
+from afterclick.features.timeline import Timeline
 
 # A piece's features stay in the processor's cache from one kernel to the next.
 _CANDIDATES_PER_PIECE = 8192
@@ -23,13 +24,21 @@ _CANDIDATES_PER_PIECE = 8192
 class OfflineFeatures:
     """Requests have user_id, time, trigger_id, size and context_0, context_1, …; candidates have item_id."""
 
-    def __init__(self, spec: FeatureSpec, catalogue: Catalogue, crowd: Crowd, tables: Tables) -> None:
-        requests, candidates, timeline = tables
+    def __init__(
+        self,
+        spec: FeatureSpec,
+        catalogue: Catalogue,
+        crowd: Crowd,
+        timeline: Timeline,
+        requests: pa.Table,
+        candidates: pa.Table,
+    ) -> None:
         self._spec, self._catalogue, self._crowd = spec, catalogue, crowd
-        runs = Runs.of(timeline)
-        self._activity = activity_of(timeline, runs, catalogue, spec)
+        self._activity = timeline.activity(catalogue, spec)
         self._user_keys, self._time = column_keys(requests["user_id"]), frozen(requests["time"].to_numpy())
-        self._users = runs.users(self._user_keys)
+        self._users = timeline.runs.users(self._user_keys)
+        newest = crowd.counts_as_of(int(self._time.max(initial=0)), spec)
+        self._as_of = frozen(np.minimum(spec.counts_as_of(self._time), newest))
         self._triggers, self._items = column_keys(requests["trigger_id"]), column_keys(candidates["item_id"])
         self._context = np.column_stack(
             [column_keys(requests[f"context_{i}"]) for i in range(len(spec.context))]
@@ -41,20 +50,19 @@ class OfflineFeatures:
         offsets = self.offsets[start : stop + 1] - self.offsets[start]
         features = self._piece(start, start).blank(offsets)
 
-        def fill(edges: tuple[int, int]) -> None:
-            features.span(*edges).copy_from(self._piece(start + edges[0], start + edges[1]))
+        def fill(first: int, last: int) -> None:
+            features.span(first, last).copy_from(self._piece(start + first, start + last))
 
         firsts = np.searchsorted(offsets, np.arange(0, offsets[-1], _CANDIDATES_PER_PIECE))
-        list(in_threads(fill, pairwise(np.union1d(firsts, stop - start).tolist())))
+        list(at_once(partial(fill, *edges) for edges in pairwise(np.union1d(firsts, stop - start).tolist())))
         return features
 
     def _piece(self, start: int, stop: int) -> Features:
         spec, chosen, offsets = self._spec, slice(start, stop), self.offsets[start : stop + 1]
-        time = self._time[chosen]
         requests = Requests(
             user=self._users[chosen],
-            time=time,
-            counts_as_of=frozen([self._crowd.counts_as_of(instant, spec) for instant in time.tolist()]),
+            time=self._time[chosen],
+            counts_as_of=self._as_of[chosen],
             triggers=self._catalogue.describe(self._triggers[chosen], spec.attribute),
             starts=frozen(offsets - offsets[0]),
             candidates=self._catalogue.describe(self._items[offsets[0] : offsets[-1]], spec.attribute),

@@ -1,5 +1,6 @@
 """Spreading work: over machines by partition, and over threads for the calls that release the GIL."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -9,12 +10,11 @@ import pyarrow as pa
 # Applies a function to each partition or shard, here or on a cluster.
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like `map`. Work on the first items goes on while the later ones are still being produced."""
+def at_once(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    """Their results, in order. The first tasks run while the later ones are still being produced."""
     # Arrow's count follows OMP_NUM_THREADS, which Ray sets to a task's share of its machine.
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        yield from pool.map(function, items)
+        yield from pool.map(operator.call, tasks)

@@ -1,10 +1,17 @@
 """The feature definitions that a model was trained on, and that serving must keep fresh for it."""
 
 from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, TypeVar
 
 from afterclick.clock import HOUR, MINUTE
 
+if TYPE_CHECKING:  # `status` reads specs, and starts without NumPy
+    import numpy as np
+    from numpy.typing import NDArray
+
 MAX_HISTORY = 100
+
+Instants = TypeVar("Instants", int, "NDArray[np.int64]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +44,6 @@ class FeatureSpec:
         """How long serving has to publish an interval's counts before requests use them."""
         return self.refresh // 10
 
-    def counts_as_of(self, instant: int) -> int:
+    def counts_as_of(self, instant: Instants) -> Instants:
         """A request at this instant sees counts of the events known before the result."""
         return (instant - self.grace) // self.refresh * self.refresh

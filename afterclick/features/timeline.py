@@ -12,11 +12,13 @@ import pyarrow.compute as pc
 
 from afterclick.data.schema import EVENT_KINDS
 from afterclick.features.activity import CLICK, KEPT, KINDS, Activity
+from afterclick.features.arrays import read_arrays, write_arrays
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.compiled import Array, frozen
 from afterclick.features.history import END_OF_ID, History
 from afterclick.features.keys import NO_KEY, column_keys, look_up
 from afterclick.features.spec import FeatureSpec
+from afterclick.storage import Location
 
 # Columns of a timeline, as SQL over the columns of an events table.
 KIND = f"(list_position({list(EVENT_KINDS)}, event) - 1)::TINYINT"
@@ -45,15 +47,42 @@ class Runs:
         return frozen(look_up(frozen(self.user_keys[order]), frozen(order), keys, -1, -1))
 
 
-def activity_of(timeline: pa.Table, runs: Runs, catalogue: Catalogue, spec: FeatureSpec) -> Activity:
-    return Activity(
-        starts=runs.starts,
-        forgotten=frozen(np.zeros(len(runs.starts))),
-        time=frozen(timeline["time"].to_numpy()),
-        known_at=frozen(timeline["known_at"].to_numpy()),
-        items=catalogue.describe(column_keys(timeline["item_id"]), spec.attribute),
-        triggers=catalogue.describe(column_keys(timeline["trigger_id"]), spec.attribute),
-    )
+@dataclass(frozen=True)
+class Timeline:
+    """The table with keys for its ids, which is all that counts and features need of it."""
+
+    runs: Runs
+    time: Array
+    known_at: Array
+    item_keys: Array
+    trigger_keys: Array
+
+    @classmethod
+    def of(cls, table: pa.Table) -> Self:
+        instants = (frozen(table[name].to_numpy()) for name in ("time", "known_at"))
+        return cls(
+            Runs.of(table), *instants, *(column_keys(table[name]) for name in ("item_id", "trigger_id"))
+        )
+
+    def activity(self, catalogue: Catalogue, spec: FeatureSpec) -> Activity:
+        return Activity(
+            starts=self.runs.starts,
+            forgotten=frozen(np.zeros(len(self.runs.starts))),
+            time=self.time,
+            known_at=self.known_at,
+            items=catalogue.describe(self.item_keys, spec.attribute),
+            triggers=catalogue.describe(self.trigger_keys, spec.attribute),
+        )
+
+    def save(self, location: Location) -> None:
+        arrays = vars(self.runs) | {name: array for name, array in vars(self).items() if name != "runs"}
+        with location.writing() as stream:
+            write_arrays(stream, arrays, {})
+
+    @classmethod
+    def load(cls, location: Location) -> Self:
+        arrays, _ = read_arrays(location.read_buffer())
+        return cls(Runs(arrays.pop("user_keys"), arrays.pop("starts")), **arrays)
 
 
 def histories_of(timeline: pa.Table, users_per_batch: int) -> Iterator[dict[str, History]]:
