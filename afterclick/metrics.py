@@ -11,6 +11,12 @@ _SMALLEST_PROBABILITY = 1e-7
 _CALIBRATION_BINS = 10
 
 
+def sigmoid(logits: Floats) -> Floats:
+    """Never exactly 0, even in float32."""
+    odds_against: Floats = np.exp(np.minimum(-logits, 80))
+    return 1 / (1 + odds_against)
+
+
 def has_both_classes(clicked: Labels) -> bool:
     return bool(clicked.any() and not clicked.all())
 

@@ -1,20 +1,24 @@
 """A trained model with all that it needs to turn features into click probabilities."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.nn.functional import logsigmoid
 
 from afterclick.features.catalogue import Catalogue
+from afterclick.features.compiled import Array
 from afterclick.features.encoder import BoundEncoder, Encoder
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
-from afterclick.models.base import Prediction, RankingModel
-from afterclick.models.batch import Batch
-from afterclick.models.tracing import traced
+from afterclick.metrics import sigmoid
+from afterclick.models.base import RankingModel
+
+if TYPE_CHECKING:
+    from afterclick.exported import ExportedNetwork
 
 Indices = NDArray[np.intp]
 
@@ -32,22 +36,23 @@ class Scores:
 class Ranker:
     spec: FeatureSpec
     encoder: Encoder
-    network: RankingModel  # frozen, on the CPU
+    network: RankingModel  # in evaluation mode, on the CPU
     offset: float = 0.0  # added to click logits; undoes down-sampling and follows the latest click rate
     calibrated: bool = True  # false when it learnt from sampled negatives
-    _traces: list[Callable[[Batch], Prediction]] = field(default_factory=list, init=False, repr=False)
+    onnx: bytes | None = None  # the network's operations, exported for scoring one request at a time
 
     def bind(self, catalogue: Catalogue) -> "Scorer":
         """A scorer for features whose items are rows of this catalogue."""
         return Scorer(self, self.encoder.bind(catalogue))
 
-    def predict(self, batch: Batch) -> Prediction:
-        """A lone request, as in serving, goes through a trace of the network that the first one makes."""
-        alone = len(batch.user) == 1
-        if alone and not self._traces:
-            self._traces.append(traced(self.network, batch))
-        with torch.inference_mode():
-            return self._traces[0](batch) if alone else self.network(batch)
+    @cached_property
+    def exported(self) -> "ExportedNetwork | None":
+        if not self.onnx:
+            return None
+        from afterclick.exported import ExportedNetwork  # training must import without ONNX
+
+        weights = {name: weight.numpy() for name, weight in self.network.state_dict().items()}
+        return ExportedNetwork(self.onnx, weights)
 
 
 @dataclass(frozen=True)
@@ -57,8 +62,8 @@ class Scorer:
 
     def score(self, features: Features) -> Scores:
         """Scores in the order of the candidates, for any number of requests."""
-        if features.requests == 1:
-            return self._score_together(features)
+        if features.requests == 1 and (exported := self.ranker.exported):
+            return self._probabilities(exported(self.encoder.inputs(features)), real=0)
         if not features.requests:
             return Scores(np.empty(0, np.float32), None, None)
         lengths = np.diff(features.offsets)
@@ -73,17 +78,18 @@ class Scorer:
 
     def _score_together(self, features: Features) -> Scores:
         batch = self.encoder.batch(features)
-        prediction = self.ranker.predict(batch)
-        real = batch.candidate_mask.numpy()
-        click = torch.sigmoid(prediction.click.float() + self.ranker.offset).numpy()[real]
-        purchase = intensity = None
-        if prediction.purchase is not None:
+        with torch.inference_mode():
+            outputs = {name: values.numpy() for name, values in self.ranker.network(batch).outputs.items()}
+        return self._probabilities(outputs, real=batch.candidate_mask.numpy())
+
+    def _probabilities(self, outputs: Mapping[str, Array], real: Array | int) -> Scores:
+        """`real` picks the candidates out of requests × slots."""
+        logits, purchase = outputs["click"][real], None
+        click: Array = sigmoid(logits + np.float32(self.ranker.offset))
+        if "purchase" in outputs:
             # Down-sampling inflates clicks and purchases alike, so their ratio needs no correction.
-            log_ratio = logsigmoid(prediction.purchase.float()) - logsigmoid(prediction.click.float())
-            purchase = (click * log_ratio.exp().numpy()[real]).clip(max=1)
-        if prediction.intensity is not None:
-            intensity = prediction.intensity.float().numpy()
-        return Scores(click, purchase, intensity)
+            purchase = (click / sigmoid(logits) * sigmoid(outputs["purchase"][real])).clip(max=1)
+        return Scores(click, purchase, outputs.get("intensity"))
 
 
 def chunks(requests: Indices, lengths: NDArray[np.integer], slots: int) -> Iterator[Indices]:

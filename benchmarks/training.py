@@ -17,7 +17,7 @@ from benchmarks.shops import Deployed
 from benchmarks.timing import Row
 
 _PEER_BATCH_SIZES = (256, 1024, 4096, 16384)
-_SECONDS = 3
+_SECONDS = 4
 
 
 def against_peer(shop: Deployed) -> Iterator[Row]:

@@ -27,6 +27,7 @@ def ranker(trained_shop):
 def test_a_request_scores_the_same_alone_as_among_others(trained_shop, ranker, features):
     scorer = ranker.bind(trained_shop.dataset.catalogue())
     together = scorer.score(features)
+    assert ranker.exported, "a lone request should take the other path"
     assert together.click.dtype == np.float32
     for request in range(0, features.requests, 97):
         alone = scorer.score(features.take([request]))
@@ -42,9 +43,11 @@ def test_a_candidate_scores_the_same_alone_as_in_a_list(trained_shop, ranker, fe
 
 
 def test_the_offset_scales_click_odds_and_keeps_purchases_per_click(trained_shop, ranker, features):
-    network = build_model(ModelConfig(name="mmoe"), ranker.encoder.sizes).freeze()
+    network = build_model(ModelConfig(name="mmoe"), ranker.encoder.sizes).eval()
     plain, shifted = (
-        replace(ranker, network=network, offset=offset).bind(trained_shop.dataset.catalogue()).score(features)
+        replace(ranker, network=network, onnx=None, offset=offset)
+        .bind(trained_shop.dataset.catalogue())
+        .score(features)
         for offset in (0, np.log(0.1))
     )
     odds = [scores.click / (1 - scores.click) for scores in (plain, shifted)]

@@ -1,6 +1,6 @@
 """One model's view of the features: its vocabularies, and how it scales counts."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -12,39 +12,20 @@ import torch
 from afterclick.errors import AfterclickError
 from afterclick.features.arrays import read_arrays, write_arrays
 from afterclick.features.catalogue import PADDING_ROW, UNKNOWN_ROW, Catalogue
-from afterclick.features.compiled import Array, frozen
-from afterclick.features.keys import NO_KEY, column_keys, look_up
+from afterclick.features.compiled import Array
+from afterclick.features.keys import column_keys
 from afterclick.features.names import COUNTS, REQUEST_COUNTS
 from afterclick.features.scaling import fit_knots, scaled, scaling_table
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
+from afterclick.features.vocabulary import RESERVED, UserFields, Vocabulary
 from afterclick.models.batch import Batch
 from afterclick.models.inputs import PADDING, UNKNOWN, InputSizes
 
 if TYPE_CHECKING:
     from afterclick.features.dataset import Dataset
 
-_RESERVED = 2
 _SAMPLE = 100_000  # rows from which quantiles are taken
-
-
-class Vocabulary:
-    def __init__(self, keys: Array) -> None:
-        self.keys = frozen(keys)
-        self._indices = frozen(np.arange(len(keys)) + _RESERVED)
-
-    @classmethod
-    def of(cls, keys: Array, counts: Array, min_count: int) -> Self:
-        distinct, numbers = np.unique(keys, return_inverse=True)
-        return cls(
-            distinct[(np.bincount(numbers, counts, len(distinct)) >= min_count) & (distinct != NO_KEY)]
-        )
-
-    def __len__(self) -> int:
-        return len(self.keys) + _RESERVED
-
-    def __call__(self, keys: Array) -> Array:
-        return look_up(self.keys, self._indices, frozen(keys), UNKNOWN, UNKNOWN)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,14 +140,14 @@ def _fit_profiles(
     users: pa.Table, columns: Iterable[str], trained: Array, min_count: int
 ) -> tuple[Vocabulary, Array]:
     if not (columns := list(columns)):
-        return Vocabulary(trained[:0]), np.zeros((_RESERVED, 0), np.int32)
+        return Vocabulary(trained[:0]), np.zeros((RESERVED, 0), np.int32)
     keys, rows = np.unique(column_keys(users["user_id"]), return_index=True)
     profiled = Vocabulary(keys)
-    requests = np.bincount(profiled(trained), minlength=len(profiled))[_RESERVED:]
+    requests = np.bincount(profiled(trained), minlength=len(profiled))[RESERVED:]
     profiles = np.full((len(profiled), len(columns)), UNKNOWN, np.int32)
     for i, column in enumerate(columns):
         values = column_keys(users[column])[rows]
-        profiles[_RESERVED:, i] = Vocabulary.of(values, requests, min_count)(values)
+        profiles[RESERVED:, i] = Vocabulary.of(values, requests, min_count)(values)
     return profiled, profiles
 
 
@@ -174,56 +155,61 @@ class BoundEncoder:
     """An encoder with every row of one catalogue looked up in advance."""
 
     def __init__(self, encoder: Encoder, catalogue: Catalogue) -> None:
-        self._encoder = encoder
+        self._user_fields = UserFields(
+            encoder.users, encoder.context, encoder.profiled_users, encoder.profiles
+        )
         self._request_scaling, self._scaling = encoder.scaling
         fields = [
             vocabulary(catalogue.attribute_keys(column)) for column, vocabulary in encoder.items.items()
         ]
-        self._fields = np.column_stack(fields)
-        self._fields[PADDING_ROW] = PADDING
+        self._item_fields = np.column_stack(fields)
+        self._item_fields[PADDING_ROW] = PADDING
 
-    def batch(self, features: Features) -> Batch:
-        encoder, size = self._encoder, features.requests
-        lengths = np.diff(features.offsets)
-        width = int(lengths.max())
-        is_real = None if size * width == len(features.items) else np.arange(width) < lengths[:, None]
+    def inputs(self, features: Features) -> dict[str, Array]:
+        """The fields of a `Batch`, less its labels."""
+        items, padded = self._item_fields.take, _padding(features)
         # Leading positions that are padding in every request would only cost time.
-        used = slice(-max(1, int(features.history.any(axis=0).sum())), None)
-
-        def padded(values: Array) -> Array:
-            if is_real is None:
-                return values.reshape(size, width, *values.shape[1:])
-            result = np.zeros((size, width, *values.shape[1:]), values.dtype)
-            result[is_real] = values
-            return result
-
-        def items(rows: Array) -> Array:
-            return self._fields.take(rows, axis=0)
-
-        context = (
-            vocabulary(keys) for vocabulary, keys in zip(encoder.context, features.context.T, strict=True)
-        )
-        profiles = encoder.profiles[encoder.profiled_users(features.user_keys)]
-        arrays = {
-            "user": np.column_stack([encoder.users(features.user_keys), *context, profiles]),
-            "trigger": items(features.trigger),
-            "history": items(features.history[:, used]),
-            "history_triggers": items(features.history_triggers[:, used]),
+        clicked = features.history if features.requests == 1 else features.history.any(axis=0)
+        used = slice(-max(1, int(np.count_nonzero(clicked))), None)
+        return {
+            "user": self._user_fields(features.user_keys, features.context),
+            "trigger": items(features.trigger, 0),
+            "history": items(features.history[:, used], 0),
+            "history_triggers": items(features.history_triggers[:, used], 0),
             "history_ages": features.history_ages[:, used].astype(np.int64),
-            "carts": items(features.carts),
-            "purchases": items(features.purchases),
-            "candidates": items(padded(features.items)),
+            "carts": items(features.carts, 0),
+            "purchases": items(features.purchases, 0),
+            "candidates": items(padded(features.items), 0),
             "trigger_relations": features.trigger_relations[:, used].copy(),
             "relations": padded(features.relations[:, used].copy()),
-            "request_counts": scaled(self._request_scaling, features.request_counts, np.arange(size + 1), 1)[
-                :, 0
-            ],
-            "counts": scaled(self._scaling, features.counts, features.offsets, width),
-            "clicked": padded(features.clicked.astype(np.float32)),
-            "purchased": padded(features.purchased.astype(np.float32)),
+            "request_counts": scaled(self._request_scaling, features.request_counts),
+            "counts": padded(scaled(self._scaling, features.counts)),
         }
-        return Batch(**{name: torch.from_numpy(array) for name, array in arrays.items()})
+
+    def batch(self, features: Features) -> Batch:
+        padded = _padding(features)
+        labels = {
+            name: padded(getattr(features, name).astype(np.float32)) for name in ("clicked", "purchased")
+        }
+        return Batch(
+            **{name: torch.from_numpy(array) for name, array in (self.inputs(features) | labels).items()}
+        )
 
     def unknown_share(self, features: Features) -> float:
         """The share of candidates that the catalogue has never heard of."""
         return np.count_nonzero(features.items == UNKNOWN_ROW) / max(len(features.items), 1)
+
+
+def _padding(features: Features) -> Callable[[Array], Array]:
+    """A function from a value for each candidate to requests × slots of them, with zeros after each list."""
+    if features.requests == 1:
+        return lambda values: values[None]
+    lengths = np.diff(features.offsets)
+    is_real = np.arange(lengths.max()) < lengths[:, None]
+
+    def padded(values: Array) -> Array:
+        slots = np.zeros((*is_real.shape, *values.shape[1:]), values.dtype)
+        slots[is_real] = values
+        return slots
+
+    return padded

@@ -1,4 +1,4 @@
-"""Counts of any size, mapped by rank to [0, 1]."""
+"""Counts of any size, mapped by rank to a range about 0."""
 
 from collections.abc import Sequence
 from statistics import NormalDist
@@ -10,6 +10,7 @@ from afterclick.features.compiled import Array, compiled, frozen
 # Evenly spaced on a normal curve, because the tails of a count say more than its middle.
 _QUANTILES = [NormalDist().cdf(z) for z in np.linspace(-3.2, 3.2, 33)]
 _TOP = 0.85  # where values end when NaN, which goes to 1, needs room above them
+_SPREAD = 12**0.5  # gives evenly spread ranks a variance of 1
 
 
 def fit_knots(values: Array) -> Array:
@@ -41,21 +42,19 @@ def scaling_table(all_knots: Sequence[Array]) -> Array:
             values[is_finite], present, np.linspace(0, _TOP if had_nan else 1, len(present))
         )
         row[~is_finite] = 1 if had_nan else 0.5
-    return table
+    # Rows a power of two apart would evict each other from the processor's cache.
+    return np.pad((table - 0.5) * _SPREAD, ((0, 0), (0, 80)))
 
 
-def scaled(table: Array, values: Array, offsets: Array, width: int) -> Array:
-    """Ragged rows of float32, scaled and padded to requests × width × columns."""
-    out = np.zeros((len(offsets) - 1, width, values.shape[1]), np.float32)
-    _scale_into(table, frozen(values.view(np.uint32), np.uint32), frozen(offsets), out)
-    return out
+def scaled(table: Array, values: Array) -> Array:
+    """Rows of float32, with a column for each row of the table."""
+    return _look_up(table, frozen(values.view(np.uint32), np.uint32))
 
 
 @compiled
-def _scale_into(table: Array, bits: Array, offsets: Array, out: Array) -> None:
-    for request in range(len(offsets) - 1):
-        for candidate in range(offsets[request + 1] - offsets[request]):
-            for column in range(bits.shape[1]):
-                out[request, candidate, column] = table[
-                    column, bits[offsets[request] + candidate, column] >> 16
-                ]
+def _look_up(table: Array, bits: Array) -> Array:
+    out = np.empty(bits.shape, np.float32)
+    for row in range(len(bits)):
+        for column in range(bits.shape[1]):
+            out[row, column] = table[column, np.uint32(bits[row, column] >> 16)]
+    return out

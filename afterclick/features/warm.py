@@ -16,6 +16,7 @@ from afterclick.features.recall import prepare_recall, recall
 from afterclick.features.running import added, running_totals
 from afterclick.features.scaling import scaled, scaling_table
 from afterclick.features.spec import FeatureSpec
+from afterclick.features.vocabulary import RESERVED, UserFields, Vocabulary
 
 
 def prepare(spec: FeatureSpec, catalogue: Catalogue, crowd: Crowd) -> None:
@@ -48,7 +49,9 @@ def compile_kernels() -> None:
         candidates=candidates,
         context={},
     )
-    scaled(scaling_table([np.zeros(1, np.float32)]), features.counts[:, :1], features.offsets, 1)
+    scaled(scaling_table([np.zeros(1, np.float32)]), features.counts[:, :1])
+    nobody = Vocabulary(np.zeros(0))
+    UserFields(nobody, [nobody], nobody, np.zeros((RESERVED, 0)))(features.user_keys, features.context)
 
 
 if __name__ == "__main__":

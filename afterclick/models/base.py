@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,6 @@ from afterclick.models.config import ModelConfig
 from afterclick.models.inputs import ATTRIBUTE, UNKNOWN, InputSizes
 from afterclick.models.layers.embeddings import FieldEmbedding, ItemEmbedding
 from afterclick.models.layers.masking import average
-from afterclick.models.layers.precomputed import Precomputed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +52,12 @@ class Prediction:
     intensity: Tensor | None = None  # R, in [0, 1]: how much the user is after things like the trigger
     diagnostics: Mapping[str, Tensor] = field(default_factory=dict)  # scalars worth logging; training only
 
+    @property
+    def outputs(self) -> dict[str, Tensor]:
+        """What scoring reads."""
+        named = {"click": self.click, "purchase": self.purchase, "intensity": self.intensity}
+        return {name: values for name, values in named.items() if values is not None}
+
     def loss(self, batch: Batch) -> Tensor:
         """Binary cross-entropy over the real candidates, plus the auxiliary loss."""
         losses = binary_cross_entropy_with_logits(self.click, batch.clicked, reduction="none")
@@ -67,8 +72,8 @@ class RankingModel(nn.Module, ABC):
     """Holds the embeddings that all models have. A subclass adds its layers and writes `predict`."""
 
     # Whether `predict` runs the same operations whatever the batch holds and however large it is.
-    # Each class says so for itself.
-    traceable: ClassVar[bool] = False
+    # Each class says so for itself, since a subclass may add a branch.
+    exportable: ClassVar[bool] = False
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__()
@@ -103,17 +108,6 @@ class RankingModel(nn.Module, ABC):
 
     def loss(self, batch: Batch) -> Tensor:
         return self(batch).loss(batch)
-
-    def freeze(self) -> Self:
-        """Get ready to score, working out now whatever depends on the weights alone.
-
-        `train`, `eval` and `load_state_dict` undo this. If you change weights otherwise, call it again.
-        """
-        self.eval()
-        for module in self.modules():
-            if isinstance(module, Precomputed):
-                module.precompute()
-        return self
 
     if TYPE_CHECKING:
 

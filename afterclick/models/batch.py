@@ -23,8 +23,8 @@ class Batch:
     candidates: Tensor  # R×N×F
     trigger_relations: Tensor  # R×L int16: the relation code from each click to the trigger
     relations: Tensor  # R×N×L int16: the relation code from each click to each candidate
-    request_counts: Tensor  # R×Q floats in [0, 1]
-    counts: Tensor  # R×N×C floats in [0, 1]
+    request_counts: Tensor  # R×Q floats: ranks, spread about 0 with a variance near 1
+    counts: Tensor  # R×N×C floats, likewise
     clicked: Tensor  # R×N floats; zeros when serving
     purchased: Tensor  # R×N floats
 

@@ -61,7 +61,7 @@ class Hyperparameters:
 PRESETS = {
     "default": Hyperparameters(
         width=32,
-        heads=2,
+        heads=1,
         head_layers=(128, 64),
         intent_layers=(32, 16),
         attention_layers=(32, 16),

@@ -19,7 +19,7 @@ def pairwise_term(request_fields: Tensor, candidate_fields: Tensor) -> Tensor:
 
 
 class DeepFM(RankingModel):
-    traceable = True
+    exportable = True
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)

@@ -11,11 +11,11 @@ from afterclick.models.inputs import AGE_BUCKETS, InputSizes
 from afterclick.models.layers.attention import Attention, TransformerLayer
 from afterclick.models.layers.embeddings import embedding_table
 from afterclick.models.layers.masking import masked_sum
-from afterclick.models.layers.mlp import CrossMLP, PReLU, mlp
+from afterclick.models.layers.mlp import CrossMLP, mlp
 
 
 class DEI2N(RankingModel):
-    traceable = True
+    exportable = True
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
@@ -27,7 +27,6 @@ class DEI2N(RankingModel):
         self.by_candidate = Attention(width, given.heads)
         self.over_matching = Attention(width, given.heads)
         self.interaction = CrossMLP(width, given.intent_layers)
-        self.activation = PReLU()
         self.head = Head(self, candidate_width=2 * width + given.intent_layers[-1])
 
     def predict(self, x: Embedded) -> Prediction:
@@ -40,5 +39,5 @@ class DEI2N(RankingModel):
             x.candidates, refined, mask
         )
         hard = self.over_matching(x.candidates, clicks, matching.unsqueeze(1))
-        interaction = self.activation(self.interaction(trigger, x.candidates))
+        interaction = self.interaction(trigger, x.candidates).relu()
         return Prediction(click=self.head(x, per_candidate=[soft, hard, interaction]), intensity=intensity)

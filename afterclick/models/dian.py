@@ -43,7 +43,7 @@ class Interests(nn.Module):
 
 
 class DIAN(RankingModel):
-    traceable = True
+    exportable = True
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)

@@ -11,19 +11,19 @@ from afterclick.models.head import Head
 from afterclick.models.inputs import InputSizes
 from afterclick.models.layers.attention import Attention, LocalActivation, TransformerLayer
 from afterclick.models.layers.masking import masked_mean
-from afterclick.models.layers.mlp import PReLU, mlp
+from afterclick.models.layers.mlp import mlp
 from afterclick.models.losses.intent import intent_loss
 
 
 class DIHN(RankingModel):
-    traceable = True
+    exportable = True
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
         given, width = self.hyperparameters, self.width
         self.by_trigger = LocalActivation(width, given.attention_layers)
         self.intent = mlp(self.user_width + 2 * width, given.intent_layers, width)
-        self.intent_logit = nn.Sequential(PReLU(), nn.Linear(width, 1))
+        self.intent_logit = nn.Sequential(nn.ReLU(), nn.Linear(width, 1))
         self.refine = TransformerLayer(given)
         self.by_fused = Attention(width, given.heads)
         self.refine_matching = TransformerLayer(given)

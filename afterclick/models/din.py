@@ -8,7 +8,7 @@ from afterclick.models.layers.attention import LocalActivation
 
 
 class DIN(RankingModel):
-    traceable = True
+    exportable = True
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)

@@ -29,7 +29,7 @@ class InterestPools(nn.Module):
 
 
 class DMIN(RankingModel):
-    traceable = True
+    exportable = True
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)

@@ -46,7 +46,7 @@ class DisplayBias(nn.Module):
 
 
 class DMT(RankingModel):
-    traceable = True
+    exportable = True
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)

@@ -13,8 +13,7 @@ from afterclick.models.inputs import AGE_BUCKETS, RELATION_BUCKETS, InputSizes
 from afterclick.models.layers.attention import Attention, TransformerLayer
 from afterclick.models.layers.embeddings import embedding_table
 from afterclick.models.layers.masking import average, later_count
-from afterclick.models.layers.mlp import CrossMLP, PReLU, mlp
-from afterclick.models.layers.precomputed import Precomputed
+from afterclick.models.layers.mlp import CrossMLP, mlp
 from afterclick.models.losses.contrastive import contrastive_loss
 
 
@@ -27,7 +26,6 @@ class ExplicitIntent(nn.Module):
         self.ssl = ssl and given.alpha > 0
         self.encoder = TransformerLayer(given)
         self.interaction = CrossMLP(given.width, given.intent_layers)
-        self.activation = PReLU()
 
     def forward(self, x: Embedded) -> tuple[Tensor, Tensor, Tensor | float]:
         """H_ei (R×D), H_i for each candidate, and the weighted contrastive loss."""
@@ -41,7 +39,7 @@ class ExplicitIntent(nn.Module):
             loss = self.given.alpha * contrastive_loss(views, x.batch.has_trigger, self.given.tau)
         else:
             intent = self.encode(x, clicks)
-        return intent.squeeze(1), self.activation(self.interaction(intent, x.candidates)), loss
+        return intent.squeeze(1), self.interaction(intent, x.candidates).relu(), loss
 
     def encode(self, x: Embedded, views: Tensor) -> Tensor:
         """R×V×L masks of clicks to R×V×D. Only the trigger's slot is read, so only it is computed."""
@@ -52,7 +50,7 @@ class ExplicitIntent(nn.Module):
         return encoded
 
 
-class RelationGate(Precomputed):
+class RelationGate(nn.Module):
     """Π, equation 10. There are only 16³ relation codes, so it is computed for each and looked up."""
 
     WIDTH, HIDDEN = 8, 32
@@ -60,16 +58,16 @@ class RelationGate(Precomputed):
     def __init__(self) -> None:
         super().__init__()
         self.buckets = nn.Parameter(torch.randn(3, RELATION_BUCKETS, self.WIDTH))
-        self.network = mlp(3 * self.WIDTH, [self.HIDDEN], 1)
+        self.hidden = nn.Linear(3 * self.WIDTH, self.HIDDEN)
+        self.output = nn.Linear(self.HIDDEN, 1)
 
-    def compute(self) -> Tensor:
-        transition, complementary, popularity = self.buckets
-        grid = torch.broadcast_tensors(transition[:, None, None], complementary[:, None], popularity)
-        gates: Tensor = self.network(torch.cat(grid, -1)).sigmoid()
-        return gates.flatten()
-
-    def forward(self, codes: Tensor) -> Tensor:
-        return self.table().index_select(0, codes.flatten().int()).view(codes.shape)
+    def forward(self, *codes: Tensor) -> list[Tensor]:
+        # The first layer reads each relation before they are broadcast against each other.
+        weights = torch.stack(self.hidden.weight.chunk(3, 1))
+        transition, complementary, popularity = self.buckets @ weights.mT
+        hidden = transition[:, None, None] + (complementary[:, None] + (popularity + self.hidden.bias))
+        gates = self.output(hidden.relu()).sigmoid().flatten()
+        return [gates.gather(0, each.flatten().long()).view(each.shape) for each in codes]
 
 
 class LatentIntent(nn.Module):
@@ -90,8 +88,8 @@ class LatentIntent(nn.Module):
         refined = self.refine(clicks, clicks, mask)
         trigger_gate = candidate_gate = None
         if self.gate:
-            codes = torch.cat([x.batch.trigger_relations.unsqueeze(1), x.batch.relations], 1)
-            trigger_gate, candidate_gate = self.gate(codes).tensor_split([1], 1)
+            codes = x.batch.trigger_relations.unsqueeze(1), x.batch.relations
+            trigger_gate, candidate_gate = self.gate(*codes)
         return (
             self.by_trigger(x.trigger.unsqueeze(1), refined, mask, trigger_gate).squeeze(1),
             self.by_candidate(x.candidates, refined, mask, candidate_gate),
@@ -118,7 +116,7 @@ class IntentUncertainty(nn.Module):
 
 
 class DUIN(RankingModel):
-    traceable = True
+    exportable = True
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)

@@ -8,10 +8,7 @@ from torch import Tensor, nn
 from afterclick.models.base import Embedded, RankingModel
 from afterclick.models.dpsa import DPSA
 from afterclick.models.inputs import ID, PADDING
-from afterclick.models.layers.mlp import PReLU, mlp
-
-# Counts arrive as ranks in [0, 1]. The head centres them, and this gives them unit variance.
-_COUNT_SCALE = 12**0.5
+from afterclick.models.layers.mlp import mlp
 
 
 class InputLayer(nn.Module):
@@ -54,8 +51,8 @@ class InputLayer(nn.Module):
         if self.trigger:
             request.append(x.trigger)
         if self.counts:
-            request.append(_standardised(x.batch.request_counts))
-            candidate.append(_standardised(x.batch.counts))
+            request.append(x.batch.request_counts)
+            candidate.append(x.batch.counts)
         if self.dpsa:
             paired = x.history_mask & (x.batch.history_triggers[..., ID] != PADDING)
             signal, attended = self.dpsa(x.trigger, x.history, x.history_triggers, paired, x.candidates)
@@ -64,10 +61,6 @@ class InputLayer(nn.Module):
         shared = self.per_request(torch.cat(request, -1)).unsqueeze(1)
         output: Tensor = self.per_candidate(torch.cat(candidate, -1)) + shared
         return output
-
-
-def _standardised(ranks: Tensor) -> Tensor:
-    return (ranks - 0.5).mul_(_COUNT_SCALE)
 
 
 class Head(nn.Module):
@@ -79,7 +72,7 @@ class Head(nn.Module):
         super().__init__()
         first, *rest = model.hyperparameters.head_layers
         self.input = InputLayer(model, request_width, candidate_width, first, dpsa=dpsa)
-        self.rest = nn.Sequential(PReLU(), nn.Dropout(model.hyperparameters.dropout), *mlp(first, rest, 1))
+        self.rest = nn.Sequential(nn.ReLU(), nn.Dropout(model.hyperparameters.dropout), *mlp(first, rest, 1))
 
     def forward(
         self, x: Embedded, *, per_request: Sequence[Tensor] = (), per_candidate: Sequence[Tensor] = ()
@@ -98,7 +91,7 @@ class MixtureOfExperts(nn.Module):
         expert_width, *tower_layers = model.hyperparameters.head_layers
         self.widths = [self.EXPERTS * expert_width, self.TASKS * self.EXPERTS]
         self.input = InputLayer(model, request_width, candidate_width, sum(self.widths))
-        self.activation = nn.Sequential(PReLU(), nn.Dropout(model.hyperparameters.dropout))
+        self.activation = nn.Sequential(nn.ReLU(), nn.Dropout(model.hyperparameters.dropout))
         self.towers = nn.ModuleList(mlp(expert_width, tower_layers, 1) for _ in range(self.TASKS))
 
     def forward(

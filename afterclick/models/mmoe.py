@@ -8,7 +8,7 @@ from afterclick.models.layers.masking import masked_mean
 
 
 class MMoE(RankingModel):
-    traceable = True
+    exportable = True
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)

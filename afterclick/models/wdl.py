@@ -12,7 +12,7 @@ MAX_CROSSES = 1_000_003  # a prime; pairs share weights only above a thousand at
 
 
 class WDL(RankingModel):
-    traceable = True
+    exportable = True
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)

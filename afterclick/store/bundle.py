@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 _MANIFEST, _INFO, _ENCODER, _WEIGHTS = "manifest.json", "info.json", "encoder.bin", "weights.safetensors"
+_ONNX = "network.onnx"  # empty for a network that was not exported
+_FILES = (_INFO, _ENCODER, _WEIGHTS, _ONNX)
 
 
 class BundleError(AfterclickError):
@@ -83,6 +85,7 @@ def save_bundle(ranker: "Ranker", info: BundleInfo, location: Location) -> None:
         _INFO: _to_json(info, ranker.offset),
         _ENCODER: ranker.encoder.to_bytes(),
         _WEIGHTS: safetensors.torch.save(tensors),
+        _ONNX: ranker.onnx or b"",
     }
     _write(files, location)
 
@@ -95,13 +98,13 @@ def load_bundle(location: Location) -> Bundle:
     from afterclick.models.registry import build_model
     from afterclick.ranker import Ranker
 
-    files = _read(location, _INFO, _ENCODER, _WEIGHTS)
+    files = _read(location, *_FILES)
     info, offset = _from_json(files[_INFO], location)
     try:
         config, encoder = ModelConfig(**info.model), Encoder.from_bytes(files[_ENCODER])
         network = build_model(config, encoder.sizes)
         network.load_state_dict(safetensors.torch.load(files[_WEIGHTS]))
-        network.freeze()
+        network.eval()
     except Exception as error:  # a user's own model class can fail in any way
         raise BundleError.about(location, f"its model does not load ({error})") from error
     ranker = Ranker(
@@ -110,6 +113,7 @@ def load_bundle(location: Location) -> Bundle:
         network=network,
         offset=offset,
         calibrated=info.calibrated,
+        onnx=files[_ONNX] or None,
     )
     return Bundle(ranker, info)
 
@@ -120,7 +124,7 @@ def read_info(location: Location) -> BundleInfo:
 
 def publish_bundle(source: Location, target: Location, metrics: dict[str, Any]) -> BundleInfo:
     """Copy a bundle, checking it on the way, and add what its evaluation found."""
-    files = _read(source, _INFO, _ENCODER, _WEIGHTS)
+    files = _read(source, *_FILES)
     info, offset = _from_json(files[_INFO], source)
     info = replace(info, metrics=info.metrics | metrics)
     _write(files | {_INFO: _to_json(info, offset)}, target)

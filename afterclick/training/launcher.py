@@ -6,6 +6,7 @@ import tempfile
 import threading
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import ray
@@ -15,14 +16,15 @@ from ray.train.torch import TorchTrainer
 from afterclick.errors import AfterclickError, InputError
 from afterclick.features.dataset import Dataset
 from afterclick.models.config import ModelConfig
-from afterclick.models.registry import model_class
+from afterclick.models.registry import build_model, model_class
 from afterclick.progress import Progress, silent
 from afterclick.runtime import is_loopback, ray_session
 from afterclick.settings import Settings
 from afterclick.storage import Location
-from afterclick.store.bundle import BundleInfo, is_complete, read_info
+from afterclick.store.bundle import BundleInfo, is_complete, load_bundle, read_info, save_bundle
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import uses_gpu
+from afterclick.training.export import export
 from afterclick.training.fit import fit_encoder
 from afterclick.training.loopback import LoopbackTrainer
 from afterclick.training.worker import Job
@@ -54,11 +56,21 @@ def train_on_ray(
     model_class(model.name)  # a class that cannot be imported fails here, before any worker starts
     job = Job(dataset=dataset.location, model=model, config=config, recipe=recipe, out=out)
     job.refusal.delete()
-    job.encoder.write_bytes(fit_encoder(dataset, config).to_bytes())
-    with ray_session(settings), tempfile.TemporaryDirectory(prefix="afterclick-train-") as folder:
-        _run_watching(_trainer(job, folder), job, progress)
+    job.trained.delete()
+    encoder = fit_encoder(dataset, config)
+    job.encoder.write_bytes(encoder.to_bytes())
+    with (
+        ray_session(settings),
+        tempfile.TemporaryDirectory(prefix="afterclick-train-") as folder,
+    ):
+        finished = _started(_trainer(job, folder))
+        # This takes seconds and needs no trained weights, so it is done while they are learnt.
+        onnx = export(build_model(model, encoder.sizes))
+        _watch(finished, job, progress)
     if job.refusal.exists():
         raise InputError(job.refusal.read_json())
+    trained = load_bundle(job.trained)
+    save_bundle(replace(trained.ranker, onnx=onnx), trained.info, out)
     job.scratch.delete()
     return read_info(out)
 
@@ -100,7 +112,7 @@ def _share_of_cluster(config: TrainConfig) -> tuple[float, bool]:
     return 1, config.gpu is True or uses_gpu(config, gpus, needed=config.workers)
 
 
-def _run_watching(trainer: TorchTrainer, job: Job, progress: Progress) -> None:
+def _started(trainer: TorchTrainer) -> Future[None]:
     finished: Future[None] = Future()
 
     def run() -> None:
@@ -112,6 +124,10 @@ def _run_watching(trainer: TorchTrainer, job: Job, progress: Progress) -> None:
 
     # On the main thread, Ray would take over Ctrl-C and turn it into a successful exit.
     threading.Thread(target=run, name="ray-train", daemon=True).start()
+    return finished
+
+
+def _watch(finished: Future[None], job: Job, progress: Progress) -> None:
     while not wait([finished], timeout=0.5).done:
         with suppress(FileNotFoundError):
             progress(*job.progress.read_json())

@@ -65,7 +65,7 @@ class Learner:
         self._update_average()
         for name, buffer in self.network.named_buffers():
             self._average.get_buffer(name).copy_(buffer)
-        return self._average.freeze()
+        return self._average.eval()
 
     def tensors(self) -> dict[str, Tensor]:
         """All that a checkpoint must hold, as live tensors: copying into them restores it."""

@@ -75,7 +75,7 @@ def train(
 
     network = build_model(model, encoder.sizes)
     network.load_state_dict(record.weights)
-    network.freeze()
+    network.eval()
     ranker = Ranker(
         spec=dataset.spec,
         encoder=encoder,

@@ -11,7 +11,7 @@ from afterclick.errors import InputError
 from afterclick.features.dataset import Dataset
 from afterclick.features.encoder import BoundEncoder
 from afterclick.features.table import Features
-from afterclick.metrics import Floats, Labels, auc, log_loss
+from afterclick.metrics import Floats, Labels, auc, log_loss, sigmoid
 from afterclick.models.base import RankingModel
 from afterclick.ranker import SCORING_SLOTS, chunks
 from afterclick.training.team import Team
@@ -54,7 +54,7 @@ class Validation:
         if not np.isfinite(logits).all():
             raise InputError("Training diverged: its scores are not finite. Lower train.learning_rate.")
         offset = fit_offset(self._clicked, logits, math.log(negative_rate))
-        return Verdict(auc(self._clicked, logits), log_loss(self._clicked, _sigmoid(logits + offset)), offset)
+        return Verdict(auc(self._clicked, logits), log_loss(self._clicked, sigmoid(logits + offset)), offset)
 
     def _collect(self, values: list[torch.Tensor]) -> Floats:
         """The values of real candidates, from all workers."""
@@ -70,14 +70,10 @@ def fit_offset(clicked: Labels, logits: Floats, expected: float) -> float:
     """
     offset, prior = expected, _OFFSET_SPREAD**-2
     for _ in range(30):
-        predicted = _sigmoid(logits + offset)
+        predicted = sigmoid(logits + offset)
         slope = (clicked - predicted).sum() - prior * (offset - expected)
         move = float(np.clip(slope / ((predicted * (1 - predicted)).sum() + prior), -1, 1))
         offset += move
         if abs(move) < 1e-6:
             break
     return offset
-
-
-def _sigmoid(logits: Floats) -> Floats:
-    return np.exp(-np.logaddexp(0, -logits))

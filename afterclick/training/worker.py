@@ -45,6 +45,11 @@ class Job:
         return self.scratch / "progress.json"
 
     @property
+    def trained(self) -> Location:
+        """The bundle, less its exported network."""
+        return self.scratch / "trained"
+
+    @property
     def refusal(self) -> Location:
         return self.scratch / "refusal.json"
 
@@ -68,7 +73,7 @@ class Job:
             self.refusal.write_json(str(error))
             return
         if team.leads:
-            save_bundle(ranker, describe(ranker, curve, dataset, self.config, self.recipe), self.out)
+            save_bundle(ranker, describe(ranker, curve, dataset, self.config, self.recipe), self.trained)
 
 
 class _ProgressFile:

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from afterclick.features import scaling
 from afterclick.features.encoder import Encoder
 from afterclick.features.history import History
 from afterclick.features.live import request_features
-from afterclick.features.scaling import fit_knots, scaling_table
 from afterclick.models.inputs import PADDING, UNKNOWN
 from tests.support.logs import SPEC, START, build, random_events
 
@@ -18,8 +18,11 @@ def dataset(tmp_path_factory):
 
 
 def scaled(training, values):
-    (table,) = scaling_table([fit_knots(np.array(training, np.float32))])
-    return table[np.array(values, np.float32).view(np.uint32) >> 16].tolist()
+    """As ranks from 0 to 1."""
+    table = scaling.scaling_table([scaling.fit_knots(np.array(training, np.float32))])
+    return (
+        (scaling.scaled(table, np.array(values, np.float32)[:, None])[:, 0] / 12**0.5 + 0.5).round(6).tolist()
+    )
 
 
 def test_counts_are_scaled_by_rank_and_clamped():

@@ -159,7 +159,7 @@ def dei2n(model, batch, s):
     by_trigger = literal.attention(model.by_trigger, s.trigger, refined)
     soft = p * by_trigger + (1 - p) * literal.attention(model.by_candidate, s.candidate, refined)
     hard = literal.attention(model.over_matching, s.candidate, list(compress(aged, s.like_trigger)))
-    interaction = model.activation(literal.cross_mlp(model.interaction, s.trigger, s.candidate))
+    interaction = literal.cross_mlp(model.interaction, s.trigger, s.candidate).relu()
     return literal.head(model.head, [s.user], [soft, hard, interaction, s.candidate])
 
 

@@ -14,7 +14,6 @@ from afterclick.models.batch import Batch
 from afterclick.models.config import MODELS, TRIGGER_MODELS, ModelConfig
 from afterclick.models.inputs import UNKNOWN
 from afterclick.models.registry import build_model
-from afterclick.models.tracing import traced
 from tests.support.batches import SIZES, random_batch, take_candidates, take_requests, without_padding
 from tests.support.networks import lively_model
 
@@ -124,7 +123,7 @@ def test_a_saved_model_reloads_to_the_same_scores(model, batch):
     config, weights = json.dumps(asdict(model.config)), safetensors.torch.save(model.state_dict())
     reloaded = build_model(ModelConfig(**json.loads(config)), SIZES)
     reloaded.load_state_dict(safetensors.torch.load(weights))
-    assert_same(scores(reloaded.freeze(), batch), scores(model, batch))
+    assert_same(scores(reloaded.eval(), batch), scores(model, batch))
 
 
 def test_the_trigger_matters_only_to_models_that_read_it(model, batch):
@@ -147,11 +146,3 @@ def test_purchases_and_intensity_come_from_the_models_that_have_them(model, batc
     if prediction.intensity is not None:
         assert torch.equal(prediction.intensity > 0, batch.has_trigger)
         assert (prediction.intensity <= 1).all()
-
-
-@pytest.mark.filterwarnings("error::torch.jit.TracerWarning")
-def test_a_trace_gives_the_same_scores_at_other_sizes(model, batch):
-    shortest = without_padding(take_requests(batch, slice(6, 7)))
-    replay = traced(model.freeze(), take_candidates(shortest, slice(1)))
-    for other in (batch, without_padding(take_requests(batch, slice(2, 3)))):
-        assert_same(scores(replay, other), scores(model, other))

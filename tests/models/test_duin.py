@@ -17,7 +17,7 @@ def relevance(liem, code):
         return 1.0
     buckets = int(code) // 256, int(code) // 16 % 16, int(code) % 16
     embedded = [table[bucket] for table, bucket in zip(liem.gate.buckets, buckets, strict=True)]
-    return liem.gate.network(torch.cat(embedded)).sigmoid()
+    return liem.gate.output(liem.gate.hidden(torch.cat(embedded)).relu()).sigmoid()
 
 
 def duin(model, batch, s):
@@ -40,15 +40,15 @@ def duin(model, batch, s):
         return literal.head(model.head, [h_tr, s.user], [h_ta, s.candidate])
     explicit = list(compress(s.clicks, s.like_trigger))[-model.config.explicit_length :]  # equation 2
     h_ei = literal.transformer(eiem.encoder, [s.trigger, *explicit])[0]
-    h_i = eiem.activation(literal.cross_mlp(eiem.interaction, h_ei, s.candidate))  # equation 6
+    h_i = literal.cross_mlp(eiem.interaction, h_ei, s.candidate).relu()  # equation 6
     return literal.head(model.head, [h_tr, h_ei, s.user], [h_ta, h_i, s.candidate])
 
 
 @pytest.mark.parametrize("variant", ["", "-eiem", "-liem", "-iumm"])
-@pytest.mark.parametrize("explicit_length", [1, 10])
-def test_it_follows_the_papers_equations(variant, explicit_length):
+@pytest.mark.parametrize(("explicit_length", "heads"), [(1, 1), (10, 1), (10, 4)])
+def test_it_follows_the_papers_equations(variant, explicit_length, heads):
     literal.assert_follows(
-        lively_model(f"duin-counts{variant}", explicit_length=explicit_length).freeze(), duin
+        lively_model(f"duin-counts{variant}", explicit_length=explicit_length, heads=heads), duin
     )
 
 
@@ -90,14 +90,3 @@ def test_gamma_drops_clicks_but_never_the_trigger_from_the_second_view(gamma):
 @pytest.mark.parametrize("label", ["duin-ssl", "duin-eiem"])
 def test_ablations_without_a_contrastive_loss(label):
     assert lively_model(label).train()(random_batch()).auxiliary_loss == 0
-
-
-def test_the_frozen_gate_table_never_outlives_its_weights():
-    model, batch = lively_model("duin").freeze(), random_batch()
-    other = lively_model("duin")
-    torch.nn.init.normal_(other.liem.gate.buckets)
-    model.load_state_dict(other.state_dict())
-    assert_close(model(batch).click, other(batch).click)
-
-    model.freeze().train().loss(batch).backward()
-    assert model.liem.gate.buckets.grad.any()

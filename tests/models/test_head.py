@@ -16,9 +16,8 @@ def test_the_split_input_layer_is_one_linear_layer_over_all_its_inputs():
     signal, attended = layer.dpsa(x.trigger, x.history, x.history_triggers, paired, x.candidates)
     outputs = layer(x, [own], [])
     for row, column in batch.candidate_mask.nonzero().tolist():
-        request_counts, counts = ((each - 0.5) * 12**0.5 for each in (batch.request_counts, batch.counts))
-        request = [own[row], x.user[row], x.trigger[row], request_counts[row], signal[row]]
-        candidate = [each[row, column] for each in (x.candidates, counts, attended)]
+        request = [own[row], x.user[row], x.trigger[row], batch.request_counts[row], signal[row]]
+        candidate = [each[row, column] for each in (x.candidates, batch.counts, attended)]
         assert_close(outputs[row, column], literal.input_layer(layer, request, candidate))
 
 

@@ -5,9 +5,7 @@ import pytest
 
 from afterclick.errors import InputError
 from afterclick.models.config import ModelConfig
-from afterclick.models.din import DIN
 from afterclick.models.registry import build_model
-from afterclick.models.tracing import traced
 from tests.support.batches import SIZES, random_batch
 
 MANUAL = Path(__file__).parents[2] / "docs" / "models.md"
@@ -21,7 +19,6 @@ def test_the_manuals_model_is_built_from_its_import_path(tmp_path, monkeypatch):
     model.loss(batch).backward()
     assert type(model).__name__ == "LatestClick"
     assert model.head.input.dpsa.phase1.condense[0].weight.grad.any()
-    assert traced(model.freeze(), batch) is model
 
 
 @pytest.mark.parametrize(
@@ -37,12 +34,3 @@ def test_the_manuals_model_is_built_from_its_import_path(tmp_path, monkeypatch):
 def test_an_import_path_that_is_no_model_is_refused(name, message):
     with pytest.raises(InputError, match=message):
         build_model(ModelConfig(name=name), SIZES)
-
-
-def test_a_subclass_of_a_built_in_model_is_not_traced_unasked():
-    class Mine(DIN):
-        pass
-
-    mine, built_in = (each(ModelConfig(name="din"), SIZES).freeze() for each in (Mine, DIN))
-    assert traced(mine, random_batch()) is mine
-    assert traced(built_in, random_batch()) is not built_in

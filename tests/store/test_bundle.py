@@ -21,7 +21,7 @@ from afterclick.store.bundle import (
 from afterclick.training.fit import fit
 from tests.support.datasets import champion_of
 
-FILES = ("manifest.json", "info.json", "encoder.bin", "weights.safetensors")
+FILES = ("manifest.json", "info.json", "encoder.bin", "weights.safetensors", "network.onnx")
 
 
 @pytest.fixture(scope="module")

@@ -31,12 +31,11 @@ def softmax_pool(scores: list[Tensor], values: list[Tensor], width: int) -> Tens
 
 
 def attention(layer: Attention, query: Tensor, sequence: list[Tensor]) -> Tensor:
-    to_keys, to_values = layer.key.weight, layer.value.weight
     width, heads = len(query) // layer.heads, []
     for start in range(0, len(query), width):
         head = slice(start, start + width)
-        scores = [layer.query(query)[head] @ (to_keys[head] @ each) / math.sqrt(width) for each in sequence]
-        heads.append(softmax_pool(scores, [to_values[head] @ each for each in sequence], width))
+        scores = [layer.query(query)[head] @ layer.key(each)[head] / math.sqrt(width) for each in sequence]
+        heads.append(softmax_pool(scores, [layer.value(each)[head] for each in sequence], width))
     return torch.cat(heads)
 
 

@@ -1,7 +1,8 @@
 """A small simulated shop with a champion, made by the pipeline's own steps but without Kubeflow or Ray."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,9 +47,21 @@ def run_until_gate(config: Config, settings: Settings) -> Run:
     steps.validate(run, config, silent)
     steps.features(run, silent)
     bundle = fit(Dataset.open(run.dataset), config.model, config.train, recipe=config.recipe)
-    save_bundle(bundle.ranker, bundle.info, run.model)
+    save_bundle(
+        replace(bundle.ranker, onnx=_exported(config.model, bundle.ranker.encoder.sizes)),
+        bundle.info,
+        run.model,
+    )
     steps.evaluate(run, silent)
     return run
+
+
+@cache
+def _exported(model, sizes) -> bytes | None:
+    from afterclick.models.registry import build_model
+    from afterclick.training.export import export
+
+    return export(build_model(model, sizes))
 
 
 @dataclass(frozen=True)

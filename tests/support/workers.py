@@ -69,7 +69,7 @@ class DiesOnce(DIN):
 
 
 class FailsOnUnknownItems(DIN):
-    traceable = False
+    exportable = False
 
     def predict(self, x: Embedded) -> Prediction:
         if (x.batch.candidates[..., ATTRIBUTE] == UNKNOWN).any():

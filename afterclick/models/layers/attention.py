@@ -29,17 +29,28 @@ class Attention(nn.Module):
 
         The projections have no bias, so scaling scores and weights instead is exact, and nothing is R×N×L×D.
         """
-        keys, values = (self.by_head(each(sequence)) for each in (self.key, self.value))
-        scores = self.by_head(self.query(queries)) @ keys.mT
-        if gate is None:
-            weights = masked_softmax(scores, mask.unsqueeze(1), self.scale)
-        else:
-            gate = gate.unsqueeze(1)
-            weights = masked_softmax(scores * gate, mask.unsqueeze(1), self.scale) * gate
-        return (weights @ values).transpose(1, 2).flatten(2)
+        queries = self.query(queries)
+        if self.training and self.heads == 1:
+            # The same product in a cheaper order: a logged request has fewer queries than clicks.
+            pooled: Tensor = self.value(
+                self._weights(queries @ self.key.weight, sequence, mask, gate) @ sequence
+            )
+            return pooled
+        keys, values = (self._split(each(sequence)) for each in (self.key, self.value))
+        return self._joined(self._weights(self._split(queries), keys, mask, gate) @ values)
 
-    def by_head(self, vectors: Tensor) -> Tensor:
-        return torch.unflatten(vectors, -1, (self.heads, -1)).transpose(1, 2)
+    def _weights(self, queries: Tensor, keys: Tensor, mask: Tensor, gate: Tensor | None) -> Tensor:
+        scores = queries @ keys.mT
+        if gate is None:
+            return masked_softmax(scores, mask, self.scale)
+        return masked_softmax(scores * gate, mask, self.scale) * gate
+
+    def _split(self, vectors: Tensor) -> Tensor:
+        """The heads go first, where masks and gates broadcast over them."""
+        return vectors if self.heads == 1 else torch.stack(vectors.chunk(self.heads, -1))
+
+    def _joined(self, vectors: Tensor) -> Tensor:
+        return vectors if self.heads == 1 else torch.cat(vectors.unbind(), -1)
 
 
 class TransformerLayer(nn.Module):

@@ -6,18 +6,10 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 
-class PReLU(nn.PReLU):
-    def forward(self, values: Tensor) -> Tensor:
-        if not self.training:
-            return values.prelu(self.weight)
-        # The same function, from operations whose backward pass is several times faster on a CPU.
-        return values.relu().lerp(values, self.weight.to(values.dtype))
-
-
 def mlp(width: int, layers: Sequence[int], outputs: int) -> nn.Sequential:
-    """Hidden layers with PReLU, then a linear output."""
+    """Hidden layers with ReLU, then a linear output."""
     first, *rest = (nn.Linear(*pair) for pair in pairwise((width, *layers, outputs)))
-    return nn.Sequential(first, *(module for layer in rest for module in (PReLU(), layer)))
+    return nn.Sequential(first, *(module for layer in rest for module in (nn.ReLU(), layer)))
 
 
 class CrossMLP(nn.Module):
@@ -33,7 +25,7 @@ class CrossMLP(nn.Module):
         self.right = nn.Linear(width, layers[0], bias=False)
         self.product = nn.Linear(width, layers[0], bias=False)
         self.rest = nn.Sequential(
-            *(module for pair in pairwise(layers) for module in (PReLU(), nn.Linear(*pair)))
+            *(module for pair in pairwise(layers) for module in (nn.ReLU(), nn.Linear(*pair)))
         )
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
