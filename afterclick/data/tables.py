@@ -80,11 +80,13 @@ def read_users(space: Workspace, config: Config, rejects: Rejects) -> None:
 
 def _one_row_each(space: Workspace, table: str, key: str) -> None:
     """Of rows with one id, keep the commonest. Row order must not matter, so ties go by content."""
-    space.run(f"""
-        CREATE OR REPLACE TABLE {table} AS
-        SELECT DISTINCT ON ({key}) * EXCLUDE (_times)
-        FROM (SELECT * EXCLUDE (_source), count(*) AS _times FROM {table} GROUP BY ALL) AS variant
-        ORDER BY {key}, _times DESC, variant""")
+    space.run(f"ALTER TABLE {table} DROP _source")
+    if space.value(f"SELECT count(*) > count(DISTINCT {key}) FROM {table}"):
+        space.run(f"""
+            CREATE OR REPLACE TABLE {table} AS
+            SELECT DISTINCT ON ({key}) * EXCLUDE (_times)
+            FROM (SELECT *, count(*) AS _times FROM {table} GROUP BY ALL) AS variant
+            ORDER BY {key}, _times DESC, variant""")
 
 
 def read_catalogue(path: Path | str, extra_columns: Iterable[str] = ()) -> pa.Table:

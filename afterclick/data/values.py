@@ -73,16 +73,16 @@ def staged(column: Column, cell: str, cell_type: str, is_json: bool, reading: Re
         # A float this large has lost digits. Written with an exponent, it is rejected.
         text = f"""CASE WHEN isnan({cell}) THEN NULL WHEN abs({cell}) >= {_EXACT_UP_TO[cell_type]}
             THEN printf('%.15e', {cell}) ELSE {text} END"""
-    text = f"nullif({_trimmed(text)}, '')"
-    for spelling in reading.null_values:
-        text = f"nullif({text}, {literal(spelling)})"
+    text = _trimmed(text, ", ".join(map(literal, ["", *reading.null_values])))
     twin = f", try_cast({cell} AS DOUBLE) AS {column.twin}" if column.kind == "amount" and is_json else ""
     return f"{text} AS {column.text}{twin}"
 
 
-def _trimmed(text: str) -> str:
-    """trim is slow, and few cells need it."""
-    return f"CASE WHEN contains({text}, ' ') OR contains({text}, chr(160)) THEN trim({text}) ELSE {text} END"
+def _trimmed(text: str, blanks: str) -> str:
+    """Null where it is one of the blanks. trim is slow, and few cells need it."""
+    return f"""CASE WHEN contains({text}, ' ') OR contains({text}, chr(160))
+        THEN CASE WHEN trim({text}) NOT IN ({blanks}) THEN trim({text}) END
+        WHEN {text} NOT IN ({blanks}) THEN {text} END"""
 
 
 def ambiguity(column: Column, reading: ReadingConfig) -> Ambiguity | None:
