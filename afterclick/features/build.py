@@ -13,16 +13,17 @@ from afterclick.features.catalogue import Catalogue
 from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Dataset, Layout
 from afterclick.features.parallel import Mapper, at_once
-from afterclick.features.partition import PartitionJob
+from afterclick.features.partition import PartitionJob, load_counts
 from afterclick.features.reuse import Reuse, fingerprints
-from afterclick.features.running import added
 from afterclick.features.sources import read_crowd_view, write_crowd_view
 from afterclick.features.spec import FeatureSpec
-from afterclick.features.totals import count_table
+from afterclick.features.totals import added, count_table, rows_of
 from afterclick.progress import Progress, silent
 from afterclick.storage import Location
 
 Result = TypeVar("Result")
+
+_VIEWS_AT_ONCE = 2  # each is merged whole in memory
 
 
 def build_dataset(
@@ -68,12 +69,13 @@ def build_dataset(
 
 def _merge_counts(layout: Layout, reuse: Reuse | None, until: int, progress: Progress) -> Crowd:
     def write(view: CrowdView) -> CrowdView:
-        totals = [file.read_arrow() for file in (layout.scratch / view.name).children()]
-        write_crowd_view(layout.sources, view, added([*totals, reuse.totals(view)] if reuse else totals))
+        parts = [load_counts(file) for file in (layout.scratch / view.name).children()]
+        total = added([*parts, reuse.counts(view)] if reuse else parts)
+        write_crowd_view(layout.sources, view, rows_of(total, view.columns))
         return view
 
     tables = {}
-    for view in at_once(partial(write, view) for view in CROWD_VIEWS):
+    for view in at_once((partial(write, view) for view in CROWD_VIEWS), most=_VIEWS_AT_ONCE):
         # Feast's reads share one connection, so they stay on this thread.
         tables[view.name] = count_table(read_crowd_view(layout.sources, view))
         progress("Merging counts", len(tables), len(CROWD_VIEWS))

@@ -2,16 +2,16 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from afterclick.features.compiled import Array
 
 
 def ranks(column: pa.ChunkedArray) -> Array:
-    """Each value's place among the distinct values, from 0."""
+    """Each number's place among the distinct ones, from 0."""
     encoded = column.dictionary_encode().combine_chunks()
-    places = pc.inverse_permutation(pc.sort_indices(encoded.dictionary).cast(pa.int32()))
-    return np.asarray(places.take(encoded.indices))
+    places = np.empty(len(encoded.dictionary), np.int32)
+    places[np.argsort(encoded.dictionary.to_numpy())] = np.arange(len(places))
+    return np.asarray(places[encoded.indices.to_numpy()])
 
 
 def order_by(*columns: Array) -> Array:

@@ -13,8 +13,8 @@ Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 Result = TypeVar("Result")
 
 
-def at_once(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+def at_once(tasks: Iterable[Callable[[], Result]], *, most: int = 16) -> Iterator[Result]:
     """Their results, in order. The first tasks run while the later ones are still being produced."""
     # Arrow's count follows OMP_NUM_THREADS, which Ray sets to a task's share of its machine.
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+    with ThreadPoolExecutor(min(most, pa.cpu_count())) as pool:
         yield from pool.map(operator.call, tasks)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from afterclick.data.log import Log
 from afterclick.data.schema import PARTS
+from afterclick.features.arrays import read_arrays, write_arrays
 from afterclick.features.catalogue import Catalogue
+from afterclick.features.counts import CountTable
 from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Layout, Shard
 from afterclick.features.deltas import crowd_deltas
@@ -23,6 +25,7 @@ from afterclick.features.sources import read_user_events, write_user_events
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 from afterclick.features.timeline import Timeline
+from afterclick.features.totals import count_table
 from afterclick.storage import Location
 
 
@@ -49,24 +52,25 @@ class PartitionJob:
 
     def count(self, partition: Location) -> None:
         """Store what its users add to the crowd counts, and their timeline."""
-        name, catalogue = _name(partition), Catalogue(self.log.items())
+        name = _name(partition)
         events = read_user_events(self.layout.sources, name)
         timeline, answered = Timeline.of(events), events["answered"].to_numpy()
 
         def store(view: str, deltas: pa.Table) -> None:
-            self._scratch(view, name).write_arrow(running_totals([deltas]))
+            with self._scratch(view, name).writing() as stream:
+                write_arrays(stream, count_table(running_totals([deltas]))._asdict(), {})
 
         def tasks() -> Iterator[Callable[[], None]]:
             yield partial(timeline.save, self._scratch("timeline", name))
             since = self.reuse.until if self.reuse else None
-            for view, deltas in crowd_deltas(timeline, answered, catalogue, self.spec, since=since):
+            for view, deltas in crowd_deltas(timeline, answered, self._catalogue, self.spec, since=since):
                 yield partial(store, view, deltas)
 
         list(at_once(tasks()))
 
     def compute(self, partition: Location) -> list[Shard]:
         """Store the features of its requests, one shard for each part."""
-        name, catalogue = _name(partition), Catalogue(self.log.items())
+        name = _name(partition)
         requests, candidates = (
             self._scratch(table, name).read_arrow() for table in ("requests", "candidates")
         )
@@ -74,7 +78,7 @@ class PartitionJob:
             Crowd.load(self.layout.crowd_history),
             Timeline.load(self._scratch("timeline", name)),
         )
-        offline = OfflineFeatures(self.spec, catalogue, crowd, timeline, requests, candidates)
+        offline = OfflineFeatures(self.spec, self._catalogue, crowd, timeline, requests, candidates)
         splits = [self.log.summary.validation_from, self.log.summary.test_from]
         edges = [0, *np.searchsorted(requests["time"].to_numpy(), splits).tolist(), len(requests)]
 
@@ -88,15 +92,25 @@ class PartitionJob:
         def tasks() -> Iterator[Callable[[], Shard]]:
             for part, (start, stop) in zip(PARTS, pairwise(edges), strict=True):
                 if part in self.parts and start < stop:
-                    pieces = self.reuse.features(name, catalogue, start, stop) if self.reuse else []
+                    pieces = self.reuse.features(name, start, stop) if self.reuse else []
                     pieces.append(offline.span(start + sum(piece.requests for piece in pieces), stop))
                     shown = candidates[offline.offsets[start] : offline.offsets[stop]]
                     yield partial(store, part, shown, Features.concatenate(pieces))
 
         return list(at_once(tasks()))
 
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        """Indexed once in each process, not for each partition."""
+        return Catalogue(self.log.items())
+
     def _scratch(self, table: str, name: str) -> Location:
         return self.layout.scratch / table / name
+
+
+def load_counts(file: Location) -> CountTable:
+    """One view's counts, as `count` stored them."""
+    return CountTable(**read_arrays(file.read_buffer())[0])
 
 
 def _name(partition: Location) -> str:

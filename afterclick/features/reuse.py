@@ -11,6 +11,8 @@ from afterclick.clock import DAY
 from afterclick.data.schema import INSTANT, PARTS
 from afterclick.feature_repo.layout import TIME, CrowdView
 from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
+from afterclick.features.compiled import Array
+from afterclick.features.counts import CountTable
 from afterclick.features.dataset import Dataset, Layout
 from afterclick.features.keys import key_of
 from afterclick.features.requests import Tables
@@ -18,6 +20,7 @@ from afterclick.features.sources import crowd_view_file
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.sql import query
 from afterclick.features.table import Features
+from afterclick.features.totals import count_table
 
 
 def day_hashes(tables: Tables, partition: str) -> list[tuple[int, int]]:
@@ -45,39 +48,37 @@ def fingerprints(hashes: Iterable[tuple[int, int]]) -> dict[int, str]:
 class Reuse:
     previous: Dataset
     until: int  # events known before this, and requests made before it, are as they were
+    new_rows: Array  # where each row of the earlier catalogue is now
 
     @classmethod
     def of(
         cls, previous: Dataset | None, spec: FeatureSpec, days: dict[int, str], catalogue: Catalogue
     ) -> "Reuse | None":
-        if (
-            previous is None
-            or previous.spec != spec
-            or not _same_items(previous.catalogue(), catalogue, spec)
-        ):
+        if previous is None or previous.spec != spec:
             return None
+        old = previous.catalogue()
         changed = [day for day in days | previous.days if days.get(day) != previous.days.get(day)]
         first_changed = min(changed, default=max(days) + 1)
-        return (
-            cls(previous, first_changed * DAY // spec.refresh * spec.refresh)
-            if first_changed > min(days)
-            else None
-        )
+        if first_changed <= min(days) or not _same_items(old, catalogue, spec):
+            return None
+        until = first_changed * DAY // spec.refresh * spec.refresh
+        return cls(previous, until, catalogue.rows_of_keys(old.attribute_keys("item_id")))
 
-    def totals(self, view: CrowdView) -> pa.Table:
+    def counts(self, view: CrowdView) -> CountTable:
         totals = crowd_view_file(Layout(self.previous.location).sources, view).read_parquet()
-        return totals.filter(pc.field(TIME) <= pa.scalar(self.until, INSTANT))
+        return count_table(totals.filter(pc.field(TIME) <= pa.scalar(self.until, INSTANT)))
 
-    def features(self, partition: str, catalogue: Catalogue, start: int, stop: int) -> list[Features]:
+    def features(self, partition: str, start: int, stop: int) -> list[Features]:
         """Those of a partition's requests from `start` to `stop`, in time order, that are unchanged."""
-        new_rows = catalogue.rows_of_keys(self.previous.catalogue().attribute_keys("item_id"))
         shards = [s for part in PARTS for s in self.previous.shards(part) if s.location.name == partition]
         pieces = []
         for shard in shards:
             if start < shard.requests and stop > 0:
                 features = shard.features()
                 unchanged = min(stop, int(np.searchsorted(features.time, self.until)))
-                pieces.append(features.span(min(max(start, 0), unchanged), unchanged).with_rows(new_rows))
+                pieces.append(
+                    features.span(min(max(start, 0), unchanged), unchanged).with_rows(self.new_rows)
+                )
             start, stop = start - shard.requests, stop - shard.requests
         return pieces
 

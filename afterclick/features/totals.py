@@ -1,5 +1,7 @@
 """Building count tables from deltas, adding to them, and dropping their past."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
@@ -23,6 +25,22 @@ def count_table(totals: pa.Table) -> CountTable:
     return CountTable(
         *map(frozen, (sources[source_starts[:-1]], source_starts, targets, target_starts, times, counts))
     )
+
+
+def rows_of(table: CountTable, columns: Sequence[str]) -> pa.Table:
+    """What `count_table` would index as this table."""
+    sources = np.repeat(table.sources, np.diff(table.target_starts[table.source_starts]))
+    targets = np.repeat(table.targets, np.diff(table.target_starts))
+    place = {SOURCE: sources, TARGET: targets, TIME: pa.array(table.times, INSTANT)}
+    return pa.table(place | dict(zip(columns, table.totals.T, strict=True)))
+
+
+def added(tables: Sequence[CountTable]) -> CountTable:
+    """The sum of the tables, with all its past."""
+    if len(tables) == 1:
+        return tables[0]
+    half = len(tables) // 2
+    return combined(added(tables[:half]), added(tables[half:]), np.iinfo(np.int64).min)
 
 
 def combined(old: CountTable, new: CountTable, horizon: int, *, keep_first: bool = False) -> CountTable:
@@ -107,18 +125,6 @@ def _take(keys: Array, starts: Array, run: Run, key: int) -> tuple[Run, Run]:
     if _is_next(keys, run, key):
         return (run[0] + 1, run[1]), (starts[run[0]], starts[run[0] + 1])
     return run, (0, 0)
-
-
-def as_deltas(table: CountTable, columns: tuple[str, ...], keep: Array) -> pa.Table:
-    """The kept entries as deltas. An entry that is left out goes into the next kept one of its pair."""
-    pair = np.repeat(np.arange(len(table.targets)), np.diff(table.target_starts))[keep]
-    totals = table.totals[keep]
-    deltas = np.diff(totals, axis=0, prepend=0)
-    firsts = _run_starts(pair)[:-1]
-    deltas[firsts] = totals[firsts]
-    sources = table.sources[np.searchsorted(table.source_starts, pair, "right") - 1]
-    place = {SOURCE: sources, TARGET: table.targets[pair], TIME: table.times[keep]}
-    return pa.table(place | dict(zip(columns, deltas.T, strict=True)))
 
 
 def _run_starts(*columns: Array) -> Array:

@@ -6,14 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from afterclick.data.schema import EVENTS, ITEMS
-from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.crowd import Crowd
 from afterclick.features.history import History
-from afterclick.features.keys import ANY, keys_of
+from afterclick.features.keys import keys_of
 from afterclick.features.live import request_features
 from afterclick.features.recall import prepare_recall, recall
-from afterclick.features.running import added, running_totals
 from afterclick.features.scaling import scaled, scaling_table
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.vocabulary import RESERVED, UserFields, Vocabulary
@@ -35,8 +33,6 @@ def compile_kernels() -> None:
     spec, catalogue = FeatureSpec(), Catalogue(pa.Table.from_pylist([{"item_id": "item"}], ITEMS))
     click = {"timestamp": 0, "event": "click", "user_id": "user", "item_id": "item"}
     crowd = Crowd.empty(0).advanced(pa.Table.from_pylist([click], EVENTS), {}, catalogue, spec, spec.refresh)
-    deltas = {SOURCE: [ANY], TARGET: [ANY], TIME: [0], "links": np.ones(1, np.int8)}
-    added([running_totals([pa.table(deltas)])] * 2)
     candidates = recall(spec, catalogue, crowd, History(), now=0, trigger_id=None, limit=1)
     features = request_features(
         spec,

@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
-from afterclick.features.running import added, running_totals
+from afterclick.features.running import running_totals
+from afterclick.features.totals import added, count_table, rows_of
 
 KEYS = [1, 2**40, 2**63 - 1]
 rows = st.lists(st.tuples(*map(st.sampled_from, (KEYS, KEYS, [-1, 0, 5], [0, 1], [0, 127]))), max_size=20)
@@ -22,7 +23,7 @@ def test_the_groups_totals_add_up_to_those_of_all_their_rows(groups):
         so_far = [row for row in every if row[:2] == (source, target) and row[2] <= time]
         expected.append((source, target, time, sum(row[3] for row in so_far), sum(row[4] for row in so_far)))
 
-    totals = added([running_totals([deltas(group)]) for group in groups])
+    totals = rows_of(added([count_table(running_totals([deltas(g)])) for g in groups]), ("shown", "clicked"))
 
     assert (
         list(zip(*(column.cast(pa.int64()).to_pylist() for column in totals.columns), strict=True))
