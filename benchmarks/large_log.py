@@ -1,11 +1,12 @@
 """Commands and pages over a log of ten million events, whose daily sums are written directly."""
 
+import asyncio
 import subprocess
 from collections.abc import Iterator
 from functools import partial
 
+import httpx
 from fastapi import FastAPI
-from starlette.testclient import TestClient
 
 from afterclick.experiments.report import RecentReports
 from afterclick.serving.console import console_router
@@ -57,12 +58,13 @@ def _pages(settings: Settings) -> Iterator[Row]:
     reports = RecentReports(deployments)
     app.include_router(metrics_router(deployments, reports, list))
     app.include_router(console_router(deployments, reports, lambda *_: {}))
-    get = partial(_get, TestClient(app))
+    get = partial(_get, app)
     yield Row("`GET /metrics`, large log, making the report", "s", get("/metrics"))
     get("/")  # imports the charts
     for path in ("/metrics", "/", "/study?name=large"):
         yield Row(f"`GET {path}`, large log, reusing it", "ms", 1000 * get(path))
 
 
-def _get(client: TestClient, path: str) -> float:
-    return seconds(lambda: client.get(path).raise_for_status())
+def _get(app: FastAPI, path: str) -> float:
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1")
+    return seconds(lambda: asyncio.run(client.get(path)).raise_for_status())

@@ -12,7 +12,6 @@ from typing import Any
 import httpx
 import psutil
 import pytest
-from starlette.testclient import TestClient
 
 from afterclick.serving.process import Server
 from afterclick.serving.process import background_server as serving
@@ -28,8 +27,10 @@ ITEMS = [f"i{number}" for number in range(30)]
 
 
 @contextmanager
-def in_process(settings: Settings, clock: str = "replay") -> Iterator[TestClient]:
+def in_process(settings: Settings, clock: str = "replay") -> Iterator[httpx.Client]:
     """One replica without Ray, its background work included."""
+    from starlette.testclient import TestClient
+
     from afterclick.serving.api import create_app
     from afterclick.serving.service import Service
 
