@@ -40,7 +40,7 @@ def hard_lookups(shop: Deployed) -> Iterator[Row]:
     took = median_milliseconds(
         lambda case: recall(*known[case], now=now, trigger_id=_HUB, limit=MAX_RECALL), _CASES
     )
-    yield Row("Recall for that trigger", "ms", took)
+    yield Row("Recall for that trigger, after its first time in a refresh", "ms", took)
 
 
 def _with_hub(shop: Deployed) -> Crowd:

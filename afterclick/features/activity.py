@@ -7,6 +7,7 @@ import numpy as np
 from afterclick.features.catalogue import Items
 from afterclick.features.compiled import Array, compiled, inlined, nested
 from afterclick.features.keys import Groups, grouped
+from afterclick.features.scratch import Scratch, empty
 
 IMPRESSION, CLICK, CART, PURCHASE = range(4)
 KINDS = 4
@@ -55,7 +56,7 @@ class Request(NamedTuple):
 
 
 @nested
-def request_at(requests: Requests, index: int) -> Request:
+def request_at(scratch: Scratch, requests: Requests, index: int) -> Request:
     user, time, counts_as_of, triggers, starts, candidates = requests
     own = slice(starts[index], starts[index + 1])
     key, attribute, brand = triggers.key[index], triggers.attribute[index], triggers.brand[index]
@@ -67,9 +68,9 @@ def request_at(requests: Requests, index: int) -> Request:
         attribute,
         brand,
         triggers.price[index],
-        grouped(candidates.key[own], key),
-        grouped(candidates.attribute[own], attribute),
-        grouped(candidates.brand[own], brand),
+        grouped(scratch, candidates.key[own], key),
+        grouped(scratch, candidates.attribute[own], attribute),
+        grouped(scratch, candidates.brand[own], brand),
         candidates.price[own],
     )
 
@@ -91,13 +92,20 @@ def known_before(starts: Array, known_at: Array, user: int, kind: int, instant: 
 
 
 @nested
-def recent_events(starts: Array, time: Array, known_at: Array, user: int, kind: int, instant: int) -> Array:
-    """Those events' indices in the order they happened, which puts late arrivals in their place."""
-    start, stop = known_before(starts, known_at, user, kind, instant)
-    order = np.empty(stop - start, np.int64)
-    for count in range(stop - start):
-        insert_by_time(order, 0, count, start + count, time)
-    return order
+def recent_events(scratch: Scratch, activity: Activity, user: int, instant: int) -> tuple[Array, ...]:
+    """By kind, those events' indices in the order they happened, which puts late arrivals in their place."""
+    order, counts = empty(scratch, (KINDS, max(KEPT)), np.int64), empty(scratch, (KINDS,), np.int64)
+    for kind in range(KINDS):
+        start, stop = known_before(activity.starts, activity.known_at, user, kind, instant)
+        counts[kind] = stop - start
+        for count in range(stop - start):
+            insert_by_time(order[kind], 0, count, start + count, activity.time)
+    return (
+        order[IMPRESSION][: counts[IMPRESSION]],
+        order[CLICK][: counts[CLICK]],
+        order[CART][: counts[CART]],
+        order[PURCHASE][: counts[PURCHASE]],
+    )
 
 
 @inlined
@@ -118,7 +126,9 @@ def latest_clicks(
     """For each user and instant, the index of their last click if it lies within the window, else -1."""
     result = np.full(len(users), -1, np.int64)
     for i in range(len(users)):
-        clicks = recent_events(starts, time, known_at, users[i], CLICK, instants[i])
-        if len(clicks) and instants[i] - time[clicks[-1]] <= window:
-            result[i] = clicks[-1]
+        start, stop = known_before(starts, known_at, users[i], CLICK, instants[i])
+        since = instants[i] - window
+        for click in range(start, stop):
+            if time[click] >= since:
+                result[i], since = click, time[click]
     return result

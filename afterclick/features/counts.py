@@ -7,6 +7,7 @@ import numpy as np
 from afterclick.features.compiled import Array, inlined, nested
 from afterclick.features.keys import Groups, find, find_all, first_guess, slot_of
 from afterclick.features.prefetch import prefetch
+from afterclick.features.scratch import Scratch, empty, full
 
 _SCAN_ADVANTAGE = 16  # reading this many of a source's targets in order costs about one search among them
 _KEYS_PER_LINE = 8  # of the processor's cache
@@ -74,27 +75,32 @@ def total(totals: Array, entry: int, column: int) -> int:
 
 
 @nested
-def entries_of(table: CountTable, source: int, groups: Groups, as_of: int) -> tuple[Array, Array]:
+def entries_of(
+    scratch: Scratch, table: CountTable, source: int, groups: Groups, as_of: int
+) -> tuple[Array, Array]:
     """For each distinct key, its pair's first entry and its entry at an instant, which may be -1."""
-    _, numbers, firsts, entries = matches(table, np.full(1, source), groups, as_of)
-    by_number = np.full((2, len(groups.distinct)), -1)
+    _, numbers, firsts, entries = matches(
+        scratch, table, full(scratch, (1,), source, np.int64), groups, as_of
+    )
+    by_number = full(scratch, (2, len(groups.distinct)), -1, np.int64)
     for i, number in enumerate(numbers):
         by_number[0, number], by_number[1, number] = firsts[i], entries[i]
     return by_number[0], by_number[1]
 
 
 @nested
-def matches(table: CountTable, sources: Array, groups: Groups, as_of: int) -> Matches:
+def matches(scratch: Scratch, table: CountTable, sources: Array, groups: Groups, as_of: int) -> Matches:
     """A large table is not in the processor's cache, so each loop asks for all that the next will read."""
     all_sources, source_starts, targets, target_starts, times, totals = table
-    places, starts = np.empty(len(sources), np.int64), np.zeros(len(sources) + 1, np.int64)
+    places = empty(scratch, (len(sources),), np.int64)
     find_all(all_sources, 0, len(all_sources), sources, places)
     room = 0
     for place in places:
         if place >= 0:
             room += _ask_for(targets, source_starts[place], source_starts[place + 1], groups.distinct)
 
-    found, count = np.empty((3, room), np.int64), 0
+    found, starts = empty(scratch, (3, room), np.int64), empty(scratch, (len(sources) + 1,), np.int64)
+    starts[0] = count = 0
     numbers, pairs, entries = found[0], found[1], found[2]
     for i, place in enumerate(places):
         if place >= 0:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from afterclick.features.activity import Request
-from afterclick.features.catalogue import Items
 from afterclick.features.compiled import Array, inlined, nested
 from afterclick.features.counts import CountTable, Views, entries_of, matches, total
 from afterclick.features.item_kernel import ANSWERS, EVER, IMPRESSIONS, relative_rate
 from afterclick.features.keys import Groups, grouped
+from afterclick.features.scratch import Scratch, full
 from afterclick.features.user_kernel import RECENCY
 from afterclick.models.inputs import RELATION_BUCKETS
 
@@ -32,14 +32,15 @@ class _Relation(NamedTuple):
     starts: Array  # of each source's matches
     targets: Array  # by match, a number among the request's
     entries: Array  # by match
+    from_trigger: Array  # by target, the entry of its pair with the trigger, or -1
     totals: Array
 
 
 @nested
 def fill_graph_features(
+    scratch: Scratch,
     request: Request,
-    past: Items,
-    clicks: Array,
+    history: tuple[Array, Array],
     shop_rate: float,
     views: Views,
     trigger_relations: Array,
@@ -49,19 +50,20 @@ def fill_graph_features(
 ) -> None:
     """Runs after the item kernel, whose shares and rates are its priors."""
     as_of, items, attributes = request.counts_as_of, request.items, request.attributes
-    from_items = grouped(_at(past.key, clicks), request.trigger)
-    from_attributes = grouped(_at(past.attribute, clicks), request.trigger_attribute)
-    transition = _relation(views.transition, from_items, items, as_of)
-    complementary = _relation(views.complementary, from_attributes, attributes, as_of)
-    popularity = _relation(views.popularity, from_attributes, items, as_of)
+    clicks, click_attributes = history
+    from_items = grouped(scratch, clicks, request.trigger)
+    from_attributes = grouped(scratch, click_attributes, request.trigger_attribute)
+    transition = _relation(scratch, views.transition, from_items, items, as_of)
+    complementary = _relation(scratch, views.complementary, from_attributes, attributes, as_of)
+    popularity = _relation(scratch, views.popularity, from_attributes, items, as_of)
 
-    click_share = np.ones(len(items.distinct))
+    click_share = full(scratch, (len(items.distinct),), 1, np.float64)
     for i in range(len(per_candidate)):
         click_share[items.numbers[i]] = per_candidate[i].click_share[EVER] + 1e-9
 
     length, trigger = len(trigger_relations), len(clicks)
-    item_codes = np.zeros((len(items.distinct), length), np.int16)
-    attribute_codes = np.zeros((len(attributes.distinct), length), np.int16)
+    item_codes = full(scratch, (len(items.distinct), length), 0, np.int16)
+    attribute_codes = full(scratch, (len(attributes.distinct), length), 0, np.int16)
     _add_codes(item_codes, transition, RELATION_BUCKETS**2)
     _add_codes(attribute_codes, complementary, RELATION_BUCKETS)
     _add_codes(item_codes, popularity, 1)
@@ -71,12 +73,12 @@ def fill_graph_features(
         for position in range(length):
             codes[position] = of_item[position] + of_attribute[position]
 
-    sums = np.zeros((len(items.distinct), _POPULAR + 1))
+    sums = full(scratch, (len(items.distinct), _POPULAR + 1), 0, np.float64)
     no_link_lift = _add_up_clicks(sums, transition, complementary, popularity, click_share)
 
-    linked = _from_trigger(transition, items)
-    complements, popular = _from_trigger(complementary, attributes), _from_trigger(popularity, items)
-    _, shown = entries_of(views.trigger_stats, request.trigger, items, as_of)
+    linked, popular = transition.from_trigger, popularity.from_trigger
+    complements = complementary.from_trigger
+    _, shown = entries_of(scratch, views.trigger_stats, request.trigger, items, as_of)
     outgoing, adjacent = _outgoing(transition, trigger, LINKS), _outgoing(transition, trigger, ADJACENT)
     incoming = _outgoing(transition, trigger, REVERSED)
     attribute_outgoing = _outgoing(complementary, trigger, LINKS)
@@ -103,17 +105,12 @@ def fill_graph_features(
 
 
 @nested
-def _at(keys: Array, events: Array) -> Array:
-    chosen = np.empty(len(events), np.int64)
-    for i, event in enumerate(events):
-        chosen[i] = keys[event]
-    return chosen
-
-
-@nested
-def _relation(table: CountTable, sources: Groups, targets: Groups, as_of: int) -> _Relation:
-    starts, numbers, _, entries = matches(table, sources.distinct, targets, as_of)
-    return _Relation(sources.numbers, starts, numbers, entries, table.totals)
+def _relation(scratch: Scratch, table: CountTable, sources: Groups, targets: Groups, as_of: int) -> _Relation:
+    starts, numbers, _, entries = matches(scratch, table, sources.distinct, targets, as_of)
+    trigger, from_trigger = sources.numbers[-1], full(scratch, targets.distinct.shape, -1, np.int64)
+    for match in range(starts[trigger], starts[trigger + 1]):
+        from_trigger[numbers[match]] = entries[match]
+    return _Relation(sources.numbers, starts, numbers, entries, from_trigger, table.totals)
 
 
 @inlined
@@ -133,15 +130,6 @@ def _outgoing(relation: _Relation, position: int, column: int) -> float:
     own = _matches_from(relation, position)
     has_any = len(own) > 0 and relation.targets[own.start] == 0
     return (_count(relation, own.start, column) if has_any else 0) + PRIOR_LINKS
-
-
-@nested
-def _from_trigger(relation: _Relation, targets: Groups) -> Array:
-    """Each distinct target's entry, or -1."""
-    by_number = np.full(len(targets.distinct), -1)
-    for match in _matches_from(relation, len(relation.sources) - 1):
-        by_number[relation.targets[match]] = relation.entries[match]
-    return by_number
 
 
 @inlined

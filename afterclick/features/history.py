@@ -12,7 +12,7 @@ from afterclick.data.schema import EVENT_KINDS
 from afterclick.features.activity import KEPT, KINDS, Activity, latest_clicks
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.compiled import frozen
-from afterclick.features.keys import keys_of
+from afterclick.features.keys import keys_of_encoded
 from afterclick.features.spec import FeatureSpec
 
 END_OF_ID = b"\xff"  # which UTF-8 never holds
@@ -120,8 +120,9 @@ class History:
         return self.item_ids[click] if click >= 0 else None
 
     def activity(self, catalogue: Catalogue, spec: FeatureSpec) -> Activity:
-        described = catalogue.describe(keys_of(self.item_ids + self.trigger_ids), spec.attribute)
-        items, triggers = described.split(len(self.item_ids))
+        *ids, _ = b"".join(self.ids).split(END_OF_ID)
+        described = catalogue.describe(keys_of_encoded(ids[::2] + ids[1::2]), spec.attribute)
+        items, triggers = described.split(len(self.timestamps))
         return Activity(
             starts=frozen(self.starts),
             forgotten=frozen([max(total - kept, 0) for total, kept in zip(self.totals, KEPT, strict=True)]),

@@ -1,6 +1,6 @@
 """Ids as 63-bit hashes, which any process can compute without sharing a dictionary."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from afterclick.features.compiled import Array, compiled, frozen, inlined, nested
 from afterclick.features.prefetch import prefetch
+from afterclick.features.scratch import Scratch, empty, full
 
 NO_KEY = 0  # a missing id or attribute
 ANY = 1  # counts over all ids
@@ -32,7 +33,11 @@ class Groups(NamedTuple):
 
 def keys_of(ids: Sequence[str]) -> Array:
     """The empty string stands for a missing id."""
-    hashes = b"".join([xxh3_64_digest(name.encode()) if name else _NO_HASH for name in ids])
+    return keys_of_encoded(map(str.encode, ids))
+
+
+def keys_of_encoded(ids: Iterable[bytes]) -> Array:
+    hashes = b"".join([xxh3_64_digest(name) if name else _NO_HASH for name in ids])
     return frozen((np.frombuffer(hashes, _HASH) >> 1).view(np.int64))
 
 
@@ -111,10 +116,10 @@ def slot_of(slots: Array, distinct: Array, key: int) -> int:
 
 
 @nested
-def grouped(keys: Array, final_key: int) -> Groups:
+def grouped(scratch: Scratch, keys: Array, final_key: int) -> Groups:
     """The keys, and one more after them."""
-    slots = np.full(_power_of_two(_SLOTS_PER_KEY * (len(keys) + 1)), -1, np.int32)
-    distinct, numbers = np.empty(len(keys) + 2, np.int64), np.empty(len(keys) + 1, np.int32)
+    slots = full(scratch, (_power_of_two(_SLOTS_PER_KEY * (len(keys) + 1)),), -1, np.int32)
+    distinct, numbers = empty(scratch, (len(keys) + 2,), np.int64), empty(scratch, (len(keys) + 1,), np.int32)
     slots[ANY], distinct[0], count = 0, ANY, 1
     for i in range(len(numbers)):
         key = keys[i] if i < len(keys) else final_key
@@ -123,7 +128,7 @@ def grouped(keys: Array, final_key: int) -> Groups:
             slots[slot], distinct[count] = count, key
             count += 1
         numbers[i] = slots[slot]
-    sieve = np.zeros(_power_of_two(_SIEVE_PER_KEY * count), np.bool_)
+    sieve = full(scratch, (_power_of_two(_SIEVE_PER_KEY * count),), False, np.bool_)
     for key in distinct[:count]:
         sieve[key & (len(sieve) - 1)] = True
     return Groups(slots, sieve, distinct[:count], numbers)

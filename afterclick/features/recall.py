@@ -65,13 +65,13 @@ def recall_rows(
 
     seeds = [trigger, *history[history != trigger][::-1][:_SEED_CLICKS]]
     for age, seed in enumerate(seeds):
-        keys, shares = _outgoing_shares(crowd.views.transition, item_keys[seed], as_of, wanted)
+        keys, shares = _outgoing_shares(crowd, "transition", item_keys[seed], as_of, wanted)
         sources.append((catalogue.rows_of_keys(keys), shares * RECENCY ** (2 * age)))
 
     if attributes[trigger] != NO_KEY:
-        keys, shares = _outgoing_shares(crowd.views.popularity, attributes[trigger], as_of, wanted)
+        keys, shares = _outgoing_shares(crowd, "popularity", attributes[trigger], as_of, wanted)
         sources.append((catalogue.rows_of_keys(keys), shares))
-        related, shares = _outgoing_shares(crowd.views.complementary, attributes[trigger], as_of, 3)
+        related, shares = _outgoing_shares(crowd, "complementary", attributes[trigger], as_of, 3)
         for attribute, share in [(attributes[trigger], 0.5), *zip(related, shares, strict=True)]:
             rows = _rows_by_attribute(catalogue, spec.attribute).get(attribute, trends.rows[:0])
             rows = rows[_top(trends.heat[rows], wanted)]
@@ -96,11 +96,11 @@ def intent_kinds(
 ) -> list[str]:
     """DUIN's three kinds. Similar items share the trigger's attribute; complementary ones have an attribute
     that follows the trigger's more often than it follows others; the rest are there because they trend."""
-    as_of, complementary = crowd.counts_as_of(now, spec), crowd.views.complementary
+    as_of = crowd.counts_as_of(now, spec)
     *attributes, own = catalogue.attribute_keys(spec.attribute)[
         catalogue.rows([*candidates, trigger_id or ""])
     ].tolist()
-    keys, shares = _outgoing_shares(complementary, own, as_of, None)
+    keys, shares = _outgoing_shares(crowd, "complementary", own, as_of, None)
     others = keys != own
     usual = _attribute_shares(crowd, as_of)
     scale = (1 - usual.get(own, 0.0)) / max(shares[others].sum(), 1e-9)
@@ -122,13 +122,16 @@ def prepare_recall(spec: FeatureSpec, catalogue: Catalogue, crowd: Crowd, as_of:
     _rows_by_attribute(catalogue, spec.attribute)
 
 
-def _cached_per_crowd(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Called with a crowd in place of its views. A plain cache would keep replaced crowds in memory."""
+def _cached_per_crowd(function: Callable[..., Result], size: int = 4) -> Callable[..., Result]:
+    """Called with a crowd in place of its views. A plain cache would keep replaced crowds in memory.
+
+    A crowd is read as of two refreshes, with up to two catalogues.
+    """
     caches: WeakKeyDictionary[Crowd, Callable[..., Result]] = WeakKeyDictionary()
 
     def cached(crowd: Crowd, *arguments: Any) -> Result:
-        if crowd not in caches:  # a crowd is read as of two refreshes, with up to two catalogues
-            caches[crowd] = lru_cache(maxsize=4)(partial(function, crowd.views))
+        if crowd not in caches:
+            caches[crowd] = lru_cache(size)(partial(function, crowd.views))
         return caches[crowd](*arguments)
 
     return cached
@@ -176,9 +179,12 @@ def _top(values: Array, count: int) -> Array:
     return np.argpartition(-values, count)[:count] if len(values) > count else np.arange(len(values))
 
 
-def _outgoing_shares(table: CountTable, source: int, as_of: int, count: int | None) -> tuple[Array, Array]:
+@partial(_cached_per_crowd, size=512)  # the sources with the most targets are also the most asked for
+def _outgoing_shares(
+    views: Views, view: str, source: int, as_of: int, count: int | None
+) -> tuple[Array, Array]:
     """A source's most linked targets, and their shares of its links."""
-    keys, links = _totals(table, source, as_of, LINKS)
+    keys, links = _totals(getattr(views, view), source, as_of, LINKS)
     linked = (links > 0) & (keys != ANY)
     keys, links = keys[linked], links[linked]
     top = _top(links, count or len(links))

@@ -19,6 +19,7 @@ from afterclick.features.activity import (
 )
 from afterclick.features.compiled import Array, inlined, nested
 from afterclick.features.keys import NO_KEY, Groups, slot_of
+from afterclick.features.scratch import Scratch, empty, full
 from afterclick.features.spec import MAX_HISTORY
 from afterclick.models.inputs import AGE_BUCKETS
 
@@ -37,20 +38,18 @@ class Sequences(NamedTuple):
 
 @nested
 def fill_user_features(
+    scratch: Scratch,
     request: Request,
     activity: Activity,
     trigger_window: int,
     sequences: Sequences,
     per_request: Any,
     per_candidate: Array,
-) -> Array:
-    """Returns the clicks that are in the history, as indices into the activity."""
-    starts, forgotten, time, known_at, items, _ = activity
+) -> tuple[Array, Array]:
+    """Returns the keys of the history's items, and of their attributes."""
+    starts, forgotten, _, known_at, items, _ = activity
     user, now, trigger = request.user, request.time, request.trigger
-    shown = recent_events(starts, time, known_at, user, IMPRESSION, now)
-    carts = recent_events(starts, time, known_at, user, CART, now)
-    purchases = recent_events(starts, time, known_at, user, PURCHASE, now)
-    all_clicks = recent_events(starts, time, known_at, user, CLICK, now)
+    shown, all_clicks, carts, purchases = recent_events(scratch, activity, user, now)
 
     # The click on the trigger races the request, so it is left out whether or not it has arrived.
     end = len(all_clicks)
@@ -58,7 +57,7 @@ def fill_user_features(
         end -= 1
     clicks = all_clicks[max(0, end - MAX_HISTORY) : end]
 
-    ever = np.zeros(KINDS)
+    ever = full(scratch, (KINDS,), 0, np.float64)
     for kind in range(KINDS if user >= 0 else 0):
         run = user * KINDS + kind
         ever[kind] = forgotten[run] + known_before(starts, known_at, user, kind, now)[1] - starts[run]
@@ -68,14 +67,18 @@ def fill_user_features(
     _fill_tail(sequences.carts, items.row, carts)
     _fill_tail(sequences.purchases, items.row, purchases)
     _describe_user(activity, shown, clicks, ever, now, trigger, per_request)
-    _describe_candidates(request, activity, shown, clicks, carts, purchases, per_candidate)
-    return all_clicks[max(0, end - len(sequences.history)) : end]
+    _describe_candidates(scratch, request, activity, shown, clicks, carts, purchases, per_candidate)
+
+    history = empty(scratch, (2, min(end, len(sequences.history))), np.int64)
+    _fill_tail(history[0], items.key, all_clicks[:end])
+    _fill_tail(history[1], items.attribute, all_clicks[:end])
+    return history[0], history[1]
 
 
 @inlined
-def _fill_tail(sequence: Array, rows: Array, events: Array) -> None:
+def _fill_tail(sequence: Array, values: Array, events: Array) -> None:
     for back in range(1, min(len(sequence), len(events)) + 1):
-        sequence[-back] = rows[events[-back]]
+        sequence[-back] = values[events[-back]]
 
 
 @inlined
@@ -150,12 +153,21 @@ def _recent_rate(
     return (_count_since(time, clicks, since) + (shown_since_trigger < count) + 0.5) / (count + 1)
 
 
+class _Tally(NamedTuple):
+    """Of some events, for each distinct key among the candidates."""
+
+    events: Array
+    recent: Array  # their sum, weighted by recency
+    age: Array  # of the last, or NaN
+    since: Array  # how many distinct instants have had events since the last, or NaN
+
+
 @nested
-def _tally(groups: Groups, keys: Array, events: Array, time: Array, now: int) -> Array:
-    """For each distinct key among the candidates: its events, their recency-weighted sum, the age of
-    the last, and how many distinct instants have had events since."""
+def _tally(scratch: Scratch, groups: Groups, keys: Array, events: Array, time: Array, now: int) -> _Tally:
     slots, _, distinct, _ = groups
-    tally = np.zeros((len(distinct), 4))
+    sums = full(scratch, (2, len(distinct)), 0, np.float64)
+    lasts = full(scratch, (2, len(distinct)), np.nan, np.float32)
+    tally = _Tally(sums[0], sums[1], lasts[0], lasts[1])
     weight, instants = 1.0, 0
     for back in range(1, len(events) + 1):
         event = events[-back]
@@ -163,15 +175,16 @@ def _tally(groups: Groups, keys: Array, events: Array, time: Array, now: int) ->
             weight, instants = weight * RECENCY, instants + 1
         number = slots[slot_of(slots, distinct, keys[event])]
         if number >= 0 and keys[event] != NO_KEY:
-            if not tally[number, 0]:
-                tally[number, 2], tally[number, 3] = (now - time[event]) / SECOND, instants
-            tally[number, 0] += 1
-            tally[number, 1] += weight
+            if not tally.events[number]:
+                tally.age[number], tally.since[number] = (now - time[event]) / SECOND, instants
+            tally.events[number] += 1
+            tally.recent[number] += weight
     return tally
 
 
 @nested
 def _describe_candidates(
+    scratch: Scratch,
     request: Request,
     activity: Activity,
     shown: Array,
@@ -182,20 +195,14 @@ def _describe_candidates(
 ) -> None:
     time, past, now = activity.time, activity.items, request.time
     items, attributes, brands = request.items, request.attributes, request.brands
-    item_clicks, item_shown = (
-        _tally(items, past.key, clicks, time, now),
-        _tally(items, past.key, shown, time, now),
-    )
-    item_carts, item_orders = (
-        _tally(items, past.key, carts, time, now),
-        _tally(items, past.key, purchases, time, now),
-    )
-    attribute_clicks = _tally(attributes, past.attribute, clicks, time, now)
-    attribute_shown = _tally(attributes, past.attribute, shown, time, now)
-    brand_clicks, brand_shown = (
-        _tally(brands, past.brand, clicks, time, now),
-        _tally(brands, past.brand, shown, time, now),
-    )
+    item_clicks = _tally(scratch, items, past.key, clicks, time, now)
+    item_shown = _tally(scratch, items, past.key, shown, time, now)
+    item_carts = _tally(scratch, items, past.key, carts, time, now)
+    item_orders = _tally(scratch, items, past.key, purchases, time, now)
+    attribute_clicks = _tally(scratch, attributes, past.attribute, clicks, time, now)
+    attribute_shown = _tally(scratch, attributes, past.attribute, shown, time, now)
+    brand_clicks = _tally(scratch, brands, past.brand, clicks, time, now)
+    brand_shown = _tally(scratch, brands, past.brand, shown, time, now)
 
     spent = priced = 0.0
     for click in clicks:
@@ -210,16 +217,14 @@ def _describe_candidates(
         same_attribute = has_attribute and attribute == attributes.numbers[-1]
         out.is_trigger, out.same_attribute = item == items.numbers[-1], same_attribute
         out.same_brand = has_brand and brand == brands.numbers[-1]
-        out.times_clicked, out.times_shown = item_clicks[item, 0], item_shown[item, 0]
-        out.click_age = item_clicks[item, 2] if item_clicks[item, 0] else np.nan
-        out.clicks_since = item_clicks[item, 3] if item_clicks[item, 0] else np.nan
-        out.shown_age = item_shown[item, 2] if item_shown[item, 0] else np.nan
-        out.lists_since = item_shown[item, 3] if item_shown[item, 0] else np.nan
-        out.times_converted = item_carts[item, 0] + item_orders[item, 0]
-        out.attribute_clicks = attribute_clicks[attribute, 0] / (len(clicks) + 1)
-        out.attribute_recent_clicks = attribute_clicks[attribute, 1]
-        out.attribute_shown = attribute_shown[attribute, 0]
-        clicked = attribute_clicks[attribute, 0] + same_attribute
-        out.own_attribute_rate = (clicked + 1) / (attribute_shown[attribute, 0] * own_rate + 1)
-        out.brand_clicks, out.brand_shown = brand_clicks[brand, 0], brand_shown[brand, 0]
+        out.times_clicked, out.times_shown = item_clicks.events[item], item_shown.events[item]
+        out.click_age, out.clicks_since = item_clicks.age[item], item_clicks.since[item]
+        out.shown_age, out.lists_since = item_shown.age[item], item_shown.since[item]
+        out.times_converted = item_carts.events[item] + item_orders.events[item]
+        out.attribute_clicks = attribute_clicks.events[attribute] / (len(clicks) + 1)
+        out.attribute_recent_clicks = attribute_clicks.recent[attribute]
+        out.attribute_shown = attribute_shown.events[attribute]
+        clicked = attribute_clicks.events[attribute] + same_attribute
+        out.own_attribute_rate = (clicked + 1) / (attribute_shown.events[attribute] * own_rate + 1)
+        out.brand_clicks, out.brand_shown = brand_clicks.events[brand], brand_shown.events[brand]
         out.price_to_history = request.prices[i] * priced / spent
