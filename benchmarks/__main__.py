@@ -1,6 +1,7 @@
 """afterclick and its peer, side by side, as a Markdown table. Run it on an idle machine."""
 
 import argparse
+import logging
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -15,13 +16,13 @@ from benchmarks.timing import Row
 _ON_SHOPS = {
     "scoring": scoring.against_peer,
     "models": scoring.other_cases,
-    "training": training.against_peer,
+    "training": training.on_shop,
     "http": over_http.against_peer,
     "commands": commands.small_commands,
     "log": large_log.commands_and_pages,
     "pipeline": commands.pipeline,
 }
-_ON_TASKS = {"features": tasks.features, "run": tasks.whole_run}
+_ON_TASKS = {"features": tasks.features, "training": training.on_task, "run": tasks.whole_run}
 
 
 def rows(options: argparse.Namespace) -> Iterator[Row]:
@@ -31,14 +32,14 @@ def rows(options: argparse.Namespace) -> Iterator[Row]:
         if name in _ON_SHOPS:
             for size in options.shops:
                 yield from _ON_SHOPS[name](shop(size))
-        elif options.yardstick:
+        if name in _ON_TASKS and options.yardstick:
             for task in options.tasks:
                 yield from _ON_TASKS[name](task, options.yardstick)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    everything = [*_ON_SHOPS, *_ON_TASKS]
+    everything = list(_ON_SHOPS | _ON_TASKS)
     parser.add_argument("--only", nargs="+", choices=everything, default=everything)
     parser.add_argument("--shops", nargs="+", choices=SIZES, default=["small", "large"])
     parser.add_argument(
@@ -48,6 +49,7 @@ def main() -> None:
     parser.add_argument("--yardstick", type=Path, help="the peer on those tasks; see tasks.py")
     options = parser.parse_args()
     keep_local()
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     print("| Work | afterclick | Peer | Ratio | Target |\n|---|--:|--:|--:|---|")
     for row in rows(options):
         print(row.markdown(), flush=True)

@@ -13,6 +13,7 @@ from afterclick.training.team import ALONE, Team
 
 _SORTED_STEPS = 16  # requests are sorted by shape within this many steps: more pads less, and mixes less
 _MOST_PADDING = 4  # a half that padding would grow more than this is taken in several passes
+_PASS_COST = 1000  # a pass takes as long to start as it takes over this many candidates or clicks
 
 
 class Schedule:
@@ -61,9 +62,21 @@ class Schedule:
             features = features.keep_candidates(lucky | features.clicked | features.purchased)
         lengths = np.diff(features.offsets)
         requests = _deal(lengths, features.shapes, self._shard_steps[shard], random)
+        clicks = np.count_nonzero(features.history, axis=1)
         slots = _MOST_PADDING * self._config.batch_size // 2
         for step in steps:
-            yield [features.take(chunk) for half in requests[step] for chunk in chunks(half, lengths, slots)]
+            parts = _joined_if_cheaper(requests[step], lengths, clicks)
+            yield [features.take(chunk) for part in parts for chunk in chunks(part, lengths, slots)]
+
+
+def _joined_if_cheaper(halves: list[Indices], lengths: Indices, clicks: Indices) -> list[Indices]:
+    """The halves as one, unless the padding that this adds would cost more than a second pass."""
+
+    def slots(requests: Indices) -> int:
+        return len(requests) * int(lengths[requests].max(initial=0) + clicks[requests].max(initial=0))
+
+    whole = np.concatenate(halves)
+    return [whole] if slots(whole) <= sum(map(slots, halves)) + _PASS_COST else halves
 
 
 def _deal(lengths: Indices, shapes: Indices, steps: int, random: np.random.Generator) -> list[list[Indices]]:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from afterclick.training.config import TrainConfig
-from afterclick.training.schedule import Schedule
+from afterclick.training.schedule import Schedule, _joined_if_cheaper
 from afterclick.training.team import Team
 from tests.support.datasets import in_uneven_shards
 
@@ -41,12 +41,20 @@ def test_epochs_differ_and_resume_anywhere(shards):
         assert list(map(impressions, schedule.steps(done))) == whole[done:]
 
 
-def test_steps_are_near_the_batch_size_with_little_padding(shards):
+def test_steps_are_near_the_batch_size_with_little_padding(shards, monkeypatch):
+    monkeypatch.setattr("afterclick.training.schedule._PASS_COST", 0)  # steps this small would all be joined
     steps = list(Schedule(shards, CONFIG, 0.1).steps())
     sizes = [sum(len(features.items) for features in step) for step in steps]
     padded = [features.requests * np.diff(features.offsets).max() for step in steps for features in step]
     assert np.median(sizes) == pytest.approx(CONFIG.batch_size, rel=0.1)
     assert sum(padded) < 1.15 * sum(sizes)
+
+
+def test_halves_share_a_pass_unless_their_shapes_differ_much():
+    halves, even, uneven = [np.arange(100), np.arange(100, 200)], np.full(200, 5), np.repeat([1, 20], 100)
+    assert [list(part) for part in _joined_if_cheaper(halves, even, even)] == [list(range(200))]
+    assert _joined_if_cheaper(halves, uneven, even) is halves
+    assert _joined_if_cheaper(halves, even, uneven) is halves
 
 
 def test_a_step_mixes_small_requests_with_large_ones(shards):
