@@ -9,13 +9,14 @@ from pathlib import Path
 import torch
 
 from afterclick.runtime import keep_local
-from benchmarks import commands, large_log, over_http, scoring, tasks, training
+from benchmarks import commands, large_log, lookups, over_http, scoring, tasks, training
 from benchmarks.shops import SIZES, Deployed
 from benchmarks.timing import Row
 
 _ON_SHOPS = {
     "scoring": scoring.against_peer,
     "models": scoring.other_cases,
+    "lookups": lookups.hard_lookups,
     "training": training.on_shop,
     "http": over_http.against_peer,
     "commands": commands.small_commands,

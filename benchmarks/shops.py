@@ -15,6 +15,7 @@ from afterclick.features.catalogue import Catalogue
 from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Dataset
 from afterclick.features.history import Event
+from afterclick.features.warm import prepare
 from afterclick.settings import Settings
 from afterclick.simulation.log import write_log
 from afterclick.simulation.shop import Shop
@@ -66,7 +67,9 @@ class Deployed:
 
     @cached_property
     def crowd(self) -> Crowd:
-        return self.dataset.crowd()
+        crowd = self.dataset.crowd()
+        prepare(self.dataset.spec, self.catalogue, crowd)  # as a replica does
+        return crowd
 
     @cached_property
     def bundle(self) -> Bundle:
