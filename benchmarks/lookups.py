@@ -52,6 +52,6 @@ def _with_hub(shop: Deployed) -> Crowd:
     tables = dict(shop.crowd.tables)
     for name, columns, _ in CROWD_VIEWS:
         if name in ("transition", "trigger_stats"):
-            added = running_totals([pa.table(place | dict.fromkeys(columns, counts))])
+            added = running_totals(pa.table(place | dict.fromkeys(columns, counts)))
             tables[name] = combined(tables[name], count_table(added), horizon=0)
     return Crowd(tables, shop.crowd.until)

@@ -104,7 +104,7 @@ class Crowd:
         added = crowd_deltas(
             Timeline.of(table), table["answered"].to_numpy(), catalogue, spec, since=self.until
         )
-        tables = {name: count_table(running_totals([deltas])) for name, deltas in added}
+        tables = {name: count_table(running_totals(deltas)) for name, deltas in added}
         return self._plus(tables, spec, until)
 
     def compacted(self, spec: FeatureSpec) -> "Crowd":

@@ -58,7 +58,7 @@ class PartitionJob:
 
         def store(view: str, deltas: pa.Table) -> None:
             with self._scratch(view, name).writing() as stream:
-                write_arrays(stream, count_table(running_totals([deltas]))._asdict(), {})
+                write_arrays(stream, count_table(running_totals(deltas))._asdict(), {})
 
         def tasks() -> Iterator[Callable[[], None]]:
             yield partial(timeline.save, self._scratch("timeline", name))

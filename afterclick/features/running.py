@@ -1,7 +1,5 @@
 """Running totals as the rows of a crowd view's Feast source, sorted by source, target and time."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pyarrow as pa
 
@@ -13,9 +11,8 @@ from afterclick.features.ordering import order_by, ranks
 _PLACE = (SOURCE, TARGET, TIME)
 
 
-def running_totals(parts: Iterable[pa.Table]) -> pa.Table:
+def running_totals(deltas: pa.Table) -> pa.Table:
     """Deltas, in any order, added up over time."""
-    deltas = pa.concat_tables(parts)
     order, names = order_by(*(ranks(deltas[name]) for name in _PLACE)), count_columns(deltas)
     counts = np.column_stack([deltas[name] for name in names])
     sources, targets, times = (frozen(deltas[name]) for name in _PLACE)

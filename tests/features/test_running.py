@@ -23,10 +23,10 @@ def test_the_groups_totals_add_up_to_those_of_all_their_rows(groups):
         so_far = [row for row in every if row[:2] == (source, target) and row[2] <= time]
         expected.append((source, target, time, sum(row[3] for row in so_far), sum(row[4] for row in so_far)))
 
-    totals = rows_of(added([count_table(running_totals([deltas(g)])) for g in groups]), ("shown", "clicked"))
+    totals = rows_of(added([count_table(running_totals(deltas(g))) for g in groups]), ("shown", "clicked"))
 
     assert (
         list(zip(*(column.cast(pa.int64()).to_pylist() for column in totals.columns), strict=True))
         == expected
     )
-    assert totals.equals(running_totals(map(deltas, groups)))
+    assert totals.equals(running_totals(deltas(every)))

@@ -17,7 +17,7 @@ rows = st.lists(st.tuples(*map(st.sampled_from, (KEYS, KEYS, TIMES)), st.integer
 def table_of(rows):
     names = (SOURCE, TARGET, TIME, "links")
     deltas = {name: pa.array([row[i] for row in rows], pa.int64()) for i, name in enumerate(names)}
-    return count_table(running_totals([pa.table(deltas)]))
+    return count_table(running_totals(pa.table(deltas)))
 
 
 def entries_of(table, source, target):
