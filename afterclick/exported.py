@@ -10,6 +10,8 @@ from afterclick.runtime import keep_local
 
 Arrays = Mapping[str, NDArray[Any]]
 
+WEIGHT_PREFIX = "weights."  # in the graph, so that a weight may share its name with an input
+
 
 class ExportedNetwork:
     def __init__(self, graph: bytes, weights: Arrays) -> None:
@@ -19,13 +21,14 @@ class ExportedNetwork:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # a replica has one core
         names = [each.name for each in onnx.load_from_string(graph).graph.initializer if each.external_data]
-        values = [onnxruntime.OrtValue.ortvalue_from_numpy(weights[name]) for name in names]
+        arrays = (weights[name.removeprefix(WEIGHT_PREFIX)] for name in names)
+        values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in arrays]
         options.add_external_initializers(names, values)
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._outputs = [each.name for each in self._session.get_outputs()]
 
     def __call__(self, inputs: Arrays) -> Arrays:
-        """From the fields of a `Batch` of one request to those of its `Prediction`."""
+        """From a `Batch` of one request, less its labels, to the outputs of its `Prediction`."""
         results = self._session.run(self._outputs, {name: inputs[name] for name in self._inputs})
         return dict(zip(self._outputs, results, strict=True))

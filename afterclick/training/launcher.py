@@ -16,7 +16,7 @@ from ray.train.torch import TorchTrainer
 from afterclick.errors import AfterclickError, InputError
 from afterclick.features.dataset import Dataset
 from afterclick.models.config import ModelConfig
-from afterclick.models.registry import build_model, model_class
+from afterclick.models.registry import build_model
 from afterclick.progress import Progress, silent
 from afterclick.runtime import is_loopback, ray_session
 from afterclick.settings import Settings
@@ -53,19 +53,16 @@ def train_on_ray(
     """Write a bundle to `out`, a folder of this run alone: a second call with it resumes the first."""
     if is_complete(out):
         return read_info(out)
-    model_class(model.name)  # a class that cannot be imported fails here, before any worker starts
     job = Job(dataset=dataset.location, model=model, config=config, recipe=recipe, out=out)
     job.refusal.delete()
     job.trained.delete()
     encoder = fit_encoder(dataset, config)
+    untrained = build_model(model, encoder.sizes)  # a faulty class fails here, before any worker starts
     job.encoder.write_bytes(encoder.to_bytes())
-    with (
-        ray_session(settings),
-        tempfile.TemporaryDirectory(prefix="afterclick-train-") as folder,
-    ):
+    with ray_session(settings), tempfile.TemporaryDirectory(prefix="afterclick-train-") as folder:
         finished = _started(_trainer(job, folder))
         # This takes seconds and needs no trained weights, so it is done while they are learnt.
-        onnx = export(build_model(model, encoder.sizes))
+        onnx = export(untrained)
         _watch(finished, job, progress)
     if job.refusal.exists():
         raise InputError(job.refusal.read_json())
