@@ -63,7 +63,10 @@ def ray_session(
         _use_loopback()
 
     import ray
+    from ray._private import auto_init_hook
 
+    # Or a thread that outlives the session would start a plain Ray, open to the network, with its next call.
+    auto_init_hook.enable_auto_connect = False
     options: dict[str, Any] = {"log_to_driver": show_output, "logging_level": logging.ERROR}
     if worker_setup:
         options["runtime_env"] = {"worker_process_setup_hook": worker_setup}

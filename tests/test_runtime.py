@@ -38,6 +38,25 @@ def test_other_hosts(host):
     assert not is_loopback(host)
 
 
+def test_a_call_after_the_session_starts_no_other_ray(tmp_path):
+    script = """
+import contextlib, dataclasses, sys
+from unittest import mock
+import ray
+from afterclick.runtime import ray_session
+from afterclick.settings import Settings
+
+settings = dataclasses.replace(Settings.from_environment(sys.argv[1]), ray_address="localhost:1")
+with mock.patch("ray.init") as init:
+    with ray_session(settings):
+        pass
+    with contextlib.suppress(ray.exceptions.RaySystemError):
+        ray.put(1)
+print(init.call_count)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "1\n"
+
+
 @pytest.mark.ray
 @pytest.mark.system
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
