@@ -56,7 +56,7 @@ def train(dataset: Input[Dataset], model: Output[Model], metrics: Output[Metrics
 
     with execution.step("train", dataset) as run:
         trained = execution.compute("train", run)
-        execution.describe(model, run, run.model.name, framework="PyTorch", label=run.config.model.label)
+        execution.describe(model, run, run.model.name, framework="PyTorch", label=run.config.model.title)
         execution.log_metrics(metrics, trained)
 
 

@@ -180,8 +180,16 @@ class ModelConfig:
 
     @property
     def label(self) -> str:
-        """A short name for tables and reports, which `named` reads back."""
+        """A short name for comparisons, which `named` reads back."""
         return self.name + "".join(self._variants(tuple(VARIANTS)))
+
+    @property
+    def title(self) -> str:
+        """The label for people, to whom `din-counts` would read as DIN with counts."""
+        variants = self._variants(tuple(VARIANTS))
+        title = self.name + "".join(variant for variant in variants if variant.startswith("+"))
+        removed = [variant[1:] for variant in variants if variant.startswith("-")]
+        return f"{title} without {' or '.join(removed)}" if removed else title
 
     @property
     def hyperparameters(self) -> Hyperparameters:

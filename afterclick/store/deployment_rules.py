@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import count
 
-from afterclick.clock import DAY
+from afterclick.clock import DAY, wall_clock
 from afterclick.config.deploy import DeployConfig
 from afterclick.config.metric import PrimaryMetric
 from afterclick.errors import InputError
@@ -252,7 +252,7 @@ class Editor:
         self._note(f"{type(study).__name__} {study.name!r} ended: {outcome}", reason)
 
     def _note(self, action: str, reason: str) -> None:
-        self.changes.append(Change(at=self.now, action=action, reason=reason))
+        self.changes.append(Change(at=wall_clock(), action=action, reason=reason))
 
     def _champion(self) -> str:
         if self.state.champion is None:

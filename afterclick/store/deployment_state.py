@@ -72,7 +72,7 @@ class Waiting(BaseModel):
 
 
 class Change(BaseModel):
-    at: int
+    at: int  # wall time even on a replay, so that the change log reads in order
     action: str
     reason: str
 

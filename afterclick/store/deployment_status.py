@@ -28,7 +28,9 @@ def read_status(deployments: Deployments) -> dict[str, Any]:
         "warnings": _warnings(deployments, state, replicas),
         "champion": state.champion,
         "rollback_to": state.former_champions[-1] if state.former_champions else None,
-        "traffic": [{**dict(route), "label": state.label(route.version)} for route in state.routes],
+        "traffic": [
+            {**dict(route), "label": state.label(route.version)} for route in state.routes if route.share
+        ],
         "experiments": [_describe(state.experiment)] if state.experiment else [],
         "holdouts": [_describe(holdout) for holdout in state.running_holdouts],
         "ended": [_describe(study) for study in ended],

@@ -50,7 +50,7 @@ def describe(
     aucs = [point["validation_auc"] for point in curve if point["validation_auc"] is not None]
     return BundleInfo(
         recipe=recipe,
-        label=ranker.network.config.label,
+        label=ranker.network.config.title,
         spec=ranker.spec,
         model=asdict(ranker.network.config),
         train=asdict(config),

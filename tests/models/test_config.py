@@ -94,3 +94,15 @@ def test_an_unknown_key_is_refused():
 def test_reading_a_config_does_not_import_pytorch():
     check = "import sys, afterclick.models.config; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("label", "title"),
+    [
+        ("duin+dpsa", "duin+dpsa"),
+        ("din-counts", "din without counts"),
+        ("duin-ssl-counts+paper", "duin+paper without ssl or counts"),
+    ],
+)
+def test_a_title_says_in_words_what_is_left_out(label, title):
+    assert ModelConfig.named(label).title == title
