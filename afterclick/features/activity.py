@@ -7,7 +7,6 @@ import numpy as np
 from afterclick.features.catalogue import Items
 from afterclick.features.compiled import Array, compiled, inlined, nested
 from afterclick.features.keys import Groups, grouped
-from afterclick.features.scratch import Scratch, empty
 
 IMPRESSION, CLICK, CART, PURCHASE = range(4)
 KINDS = 4
@@ -56,7 +55,7 @@ class Request(NamedTuple):
 
 
 @nested
-def request_at(scratch: Scratch, requests: Requests, index: int) -> Request:
+def request_at(requests: Requests, index: int) -> Request:
     user, time, counts_as_of, triggers, starts, candidates = requests
     own = slice(starts[index], starts[index + 1])
     key, attribute, brand = triggers.key[index], triggers.attribute[index], triggers.brand[index]
@@ -68,9 +67,9 @@ def request_at(scratch: Scratch, requests: Requests, index: int) -> Request:
         attribute,
         brand,
         triggers.price[index],
-        grouped(scratch, candidates.key[own], key),
-        grouped(scratch, candidates.attribute[own], attribute),
-        grouped(scratch, candidates.brand[own], brand),
+        grouped(candidates.key[own], key),
+        grouped(candidates.attribute[own], attribute),
+        grouped(candidates.brand[own], brand),
         candidates.price[own],
     )
 
@@ -92,20 +91,25 @@ def known_before(starts: Array, known_at: Array, user: int, kind: int, instant: 
 
 
 @nested
-def recent_events(scratch: Scratch, activity: Activity, user: int, instant: int) -> tuple[Array, ...]:
+def recent_events(activity: Activity, user: int, instant: int) -> tuple[Array, ...]:
     """By kind, those events' indices in the order they happened, which puts late arrivals in their place."""
-    order, counts = empty(scratch, (KINDS, max(KEPT)), np.int64), empty(scratch, (KINDS,), np.int64)
-    for kind in range(KINDS):
-        start, stop = known_before(activity.starts, activity.known_at, user, kind, instant)
-        counts[kind] = stop - start
-        for count in range(stop - start):
-            insert_by_time(order[kind], 0, count, start + count, activity.time)
+    order, counts = np.empty((KINDS, max(KEPT)), np.int64), np.empty(KINDS, np.int64)
+    _fill_order(order, counts, activity, user, instant)
     return (
         order[IMPRESSION][: counts[IMPRESSION]],
         order[CLICK][: counts[CLICK]],
         order[CART][: counts[CART]],
         order[PURCHASE][: counts[PURCHASE]],
     )
+
+
+@inlined
+def _fill_order(order: Array, counts: Array, activity: Activity, user: int, instant: int) -> None:
+    for kind in range(KINDS):
+        start, stop = known_before(activity.starts, activity.known_at, user, kind, instant)
+        counts[kind] = stop - start
+        for count in range(stop - start):
+            insert_by_time(order[kind], 0, count, start + count, activity.time)
 
 
 @inlined

@@ -18,16 +18,15 @@ def compiled(function: Function) -> Function:
 
 
 def nested(function: Function) -> Function:
-    """For a helper that only kernels call, which is compiled and cached as part of them.
-
-    It counts no references, which would cost as much as its work. So it takes new arrays from a `Scratch`
-    and returns them only in tuples, and gives no array to a `compiled` function, which would release it.
-    """
-    return cast(Function, register_jitable(error_model="numpy", _nrt=False)(function))
+    """For a helper that only kernels call, which is compiled and cached as part of them."""
+    return cast(Function, register_jitable(error_model="numpy")(function))
 
 
 def inlined(function: Function) -> Function:
-    """The same, for a helper so small that calling it would cost more."""
+    """For a helper that neither allocates nor returns an array, so that it need not count references.
+
+    Counting costs as much as a short loop's work, so loops belong in these.
+    """
     return cast(Function, register_jitable(error_model="numpy", _nrt=False, forceinline=True)(function))
 
 

@@ -3,13 +3,12 @@
 import numpy as np
 
 from afterclick.features.activity import Activity, Requests, request_at
-from afterclick.features.compiled import Array, compiled, nested
+from afterclick.features.compiled import Array, compiled
 from afterclick.features.counts import Views
 from afterclick.features.crowd import Crowd
 from afterclick.features.graph_kernel import fill_graph_features
 from afterclick.features.item_kernel import fill_item_features
 from afterclick.features.names import CANDIDATE_RECORD, COUNTS, REQUEST_COUNTS, REQUEST_RECORD
-from afterclick.features.scratch import Scratch, new_scratch
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 from afterclick.features.user_kernel import Sequences, fill_user_features
@@ -67,25 +66,14 @@ def compute_features(
 
 @compiled
 def _fill(requests: Requests, activity: Activity, views: Views, window: int, outputs: _Outputs) -> None:
-    for i in range(len(requests.time)):
-        _fill_one(new_scratch(), i, requests, activity, views, window, outputs)
-
-
-@nested
-def _fill_one(
-    scratch: Scratch,
-    i: int,
-    requests: Requests,
-    activity: Activity,
-    views: Views,
-    window: int,
-    outputs: _Outputs,
-) -> None:
     sequences, trigger_relations, relations, per_request, per_candidate = outputs
     history, history_triggers, history_ages, carts, purchases = sequences
-    request, own = request_at(scratch, requests, i), slice(requests.starts[i], requests.starts[i + 1])
-    sequence = Sequences(history[i], history_triggers[i], history_ages[i], carts[i], purchases[i])
-    records, codes = (per_request[i], per_candidate[own]), (trigger_relations[i], relations[own])
-    clicked = fill_user_features(scratch, request, activity, window, sequence, *records)
-    shop_rate = fill_item_features(scratch, request, views, *records)
-    fill_graph_features(scratch, request, clicked, shop_rate, views, *codes, *records)
+    for i in range(len(per_request)):
+        request, own = request_at(requests, i), slice(requests.starts[i], requests.starts[i + 1])
+        sequence = Sequences(history[i], history_triggers[i], history_ages[i], carts[i], purchases[i])
+        record, records = per_request[i], per_candidate[own]
+        clicked = fill_user_features(request, activity, window, sequence, record, records)
+        shop_rate = fill_item_features(request, views, record, records)
+        fill_graph_features(
+            request, clicked, shop_rate, views, trigger_relations[i], relations[own], record, records
+        )

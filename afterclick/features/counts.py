@@ -7,11 +7,13 @@ import numpy as np
 from afterclick.features.compiled import Array, inlined, nested
 from afterclick.features.keys import Groups, find, find_all, first_guess, slot_of
 from afterclick.features.prefetch import prefetch
-from afterclick.features.scratch import Scratch, empty, full
 
 _SCAN_ADVANTAGE = 16  # reading this many of a source's targets in order costs about one search among them
 _KEYS_PER_LINE = 8  # of the processor's cache
 _HEAD_START = 1024  # targets; the processor fetches the rest of a long scan by itself
+
+# What is found out about each match: its key's number, its pair, and that pair's first and current entries.
+_NUMBER, _PAIR, _FIRST, _ENTRY = range(4)
 
 
 class CountTable(NamedTuple):
@@ -43,8 +45,7 @@ class Matches(NamedTuple):
 
     starts: Array  # of each source's matches, and the end of the last
     numbers: Array  # of the key
-    firsts: Array  # the pair's first entry
-    entries: Array  # the one with its totals at the instant asked for, or -1
+    entries: Array  # the one with the pair's totals at the instant asked for, or -1
 
 
 @inlined
@@ -75,40 +76,55 @@ def total(totals: Array, entry: int, column: int) -> int:
 
 
 @nested
-def entries_of(
-    scratch: Scratch, table: CountTable, source: int, groups: Groups, as_of: int
-) -> tuple[Array, Array]:
+def entries_of(table: CountTable, source: int, groups: Groups, as_of: int) -> tuple[Array, Array]:
     """For each distinct key, its pair's first entry and its entry at an instant, which may be -1."""
-    _, numbers, firsts, entries = matches(
-        scratch, table, full(scratch, (1,), source, np.int64), groups, as_of
-    )
-    by_number = full(scratch, (2, len(groups.distinct)), -1, np.int64)
-    for i, number in enumerate(numbers):
-        by_number[0, number], by_number[1, number] = firsts[i], entries[i]
+    start, stop = pairs_of(table, source)
+    found = np.empty((4, _ask_for(table.targets, start, stop, groups.distinct)), np.int64)
+    count = _pairs_among(table.targets, start, stop, groups, found, 0)
+    _find_entries(table, found, count, as_of)
+    by_number = np.full((2, len(groups.distinct)), -1)
+    for i in range(count):
+        number = found[_NUMBER, i]
+        by_number[0, number], by_number[1, number] = found[_FIRST, i], found[_ENTRY, i]
     return by_number[0], by_number[1]
 
 
 @nested
-def matches(scratch: Scratch, table: CountTable, sources: Array, groups: Groups, as_of: int) -> Matches:
-    """A large table is not in the processor's cache, so each loop asks for all that the next will read."""
-    all_sources, source_starts, targets, target_starts, times, totals = table
-    places = empty(scratch, (len(sources),), np.int64)
-    find_all(all_sources, 0, len(all_sources), sources, places)
+def matches(table: CountTable, sources: Array, groups: Groups, as_of: int) -> Matches:
+    """A large table is not in the processor's cache, so each step asks for all that the next will read."""
+    places, starts = np.empty(len(sources), np.int64), np.zeros(len(sources) + 1, np.int64)
+    found = np.empty((4, _find_sources(table, sources, groups.distinct, places)), np.int64)
+    count = _find_pairs(table, places, groups, found, starts)
+    _find_entries(table, found, count, as_of)
+    return Matches(starts, found[_NUMBER][:count], found[_ENTRY][:count])
+
+
+@inlined
+def _find_sources(table: CountTable, sources: Array, keys: Array, places: Array) -> int:
+    """Fill in each source's place, or -1. Returns how much room their matches need."""
+    find_all(table.sources, 0, len(table.sources), sources, places)
     room = 0
     for place in places:
         if place >= 0:
-            room += _ask_for(targets, source_starts[place], source_starts[place + 1], groups.distinct)
+            room += _ask_for(table.targets, table.source_starts[place], table.source_starts[place + 1], keys)
+    return room
 
-    found, starts = empty(scratch, (3, room), np.int64), empty(scratch, (len(sources) + 1,), np.int64)
-    starts[0] = count = 0
-    numbers, pairs, entries = found[0], found[1], found[2]
+
+@inlined
+def _find_pairs(table: CountTable, places: Array, groups: Groups, found: Array, starts: Array) -> int:
+    count = 0
     for i, place in enumerate(places):
         if place >= 0:
-            start, stop = source_starts[place], source_starts[place + 1]
-            count += _pairs_among(targets, start, stop, groups, numbers[count:], pairs[count:])
+            start, stop = table.source_starts[place], table.source_starts[place + 1]
+            count += _pairs_among(table.targets, start, stop, groups, found, count)
         starts[i + 1] = count
+    return count
 
-    firsts = pairs
+
+@inlined
+def _find_entries(table: CountTable, found: Array, count: int, as_of: int) -> None:
+    _, _, _, target_starts, times, totals = table
+    pairs, firsts, entries = found[_PAIR], found[_FIRST], found[_ENTRY]
     for i in range(count):
         prefetch(target_starts, pairs[i])
     for i in range(count):
@@ -118,7 +134,6 @@ def matches(scratch: Scratch, table: CountTable, sources: Array, groups: Groups,
         prefetch(totals, entries[i])
     for i in range(count):
         entries[i] = entry_as_of(times, firsts[i], entries[i] + 1, as_of)
-    return Matches(starts, numbers[:count], firsts[:count], entries[:count])
 
 
 @inlined
@@ -139,12 +154,13 @@ def _ask_for(targets: Array, start: int, stop: int, keys: Array) -> int:
 
 
 @inlined
-def _pairs_among(targets: Array, start: int, stop: int, groups: Groups, numbers: Array, pairs: Array) -> int:
+def _pairs_among(targets: Array, start: int, stop: int, groups: Groups, found: Array, at: int) -> int:
     """Write down which of the keys are in targets[start:stop], and where. Returns how many are.
 
     A row is always written, and kept by adding a condition to the count: a branch would be mispredicted.
     """
     slots, sieve, keys, _ = groups
+    numbers, pairs = found[_NUMBER][at:], found[_PAIR][at:]
     count = likely = 0
     if _is_worth_scanning(start, stop, keys):
         for pair in range(np.uint64(start), np.uint64(stop)):  # unsigned, so not checked for being negative

@@ -10,7 +10,6 @@ from afterclick.features.compiled import Array, inlined, nested
 from afterclick.features.counts import CountTable, Views, entries_of, matches, total
 from afterclick.features.item_kernel import ANSWERS, EVER, IMPRESSIONS, relative_rate
 from afterclick.features.keys import Groups, grouped
-from afterclick.features.scratch import Scratch, full
 from afterclick.features.user_kernel import RECENCY
 from afterclick.models.inputs import RELATION_BUCKETS
 
@@ -21,8 +20,8 @@ PRIOR_LINKS = 10.0  # added to a source's links, so that its first few do not lo
 # A count's bucket is 0 for none, else 1 + floor(log2 count), up to the last.
 _BUCKETS = np.array([count.bit_length() for count in range(2 ** (RELATION_BUCKETS - 2) + 1)], np.int8)
 
-# What is summed over a user's clicks for each item.
-_NEWEST, _FORWARD, _BACKWARD, _LIFT, _POPULAR = range(5)
+# What is summed over a user's clicks for each item, and its share of all users' clicks.
+_NEWEST, _FORWARD, _BACKWARD, _LIFT, _POPULAR, _CLICK_SHARE = range(6)
 
 
 class _Relation(NamedTuple):
@@ -36,9 +35,11 @@ class _Relation(NamedTuple):
     totals: Array
 
 
+_Graph = tuple[_Relation, _Relation, _Relation]  # transition, complementary and popularity
+
+
 @nested
 def fill_graph_features(
-    scratch: Scratch,
     request: Request,
     history: tuple[Array, Array],
     shop_rate: float,
@@ -51,63 +52,88 @@ def fill_graph_features(
     """Runs after the item kernel, whose shares and rates are its priors."""
     as_of, items, attributes = request.counts_as_of, request.items, request.attributes
     clicks, click_attributes = history
-    from_items = grouped(scratch, clicks, request.trigger)
-    from_attributes = grouped(scratch, click_attributes, request.trigger_attribute)
-    transition = _relation(scratch, views.transition, from_items, items, as_of)
-    complementary = _relation(scratch, views.complementary, from_attributes, attributes, as_of)
-    popularity = _relation(scratch, views.popularity, from_attributes, items, as_of)
+    from_items = grouped(clicks, request.trigger)
+    from_attributes = grouped(click_attributes, request.trigger_attribute)
+    transition = _relation(views.transition, from_items, items, as_of)
+    complementary = _relation(views.complementary, from_attributes, attributes, as_of)
+    popularity = _relation(views.popularity, from_attributes, items, as_of)
 
-    click_share = full(scratch, (len(items.distinct),), 1, np.float64)
-    for i in range(len(per_candidate)):
-        click_share[items.numbers[i]] = per_candidate[i].click_share[EVER] + 1e-9
-
-    length, trigger = len(trigger_relations), len(clicks)
-    item_codes = full(scratch, (len(items.distinct), length), 0, np.int16)
-    attribute_codes = full(scratch, (len(attributes.distinct), length), 0, np.int16)
+    item_codes = np.zeros((len(items.distinct), len(trigger_relations)), np.int16)
+    attribute_codes = np.zeros((len(attributes.distinct), len(trigger_relations)), np.int16)
     _add_codes(item_codes, transition, RELATION_BUCKETS**2)
     _add_codes(attribute_codes, complementary, RELATION_BUCKETS)
     _add_codes(item_codes, popularity, 1)
-    for i in range(len(per_candidate) + 1):
-        codes = relations[i] if i < len(per_candidate) else trigger_relations
-        of_item, of_attribute = item_codes[items.numbers[i]], attribute_codes[attributes.numbers[i]]
-        for position in range(length):
+    _join_codes(request, item_codes, attribute_codes, trigger_relations, relations)
+
+    graph = transition, complementary, popularity
+    sums = np.zeros((len(items.distinct), _CLICK_SHARE + 1))
+    _, shown = entries_of(views.trigger_stats, request.trigger, items, as_of)
+    _describe_links(request, graph, sums, per_request, per_candidate)
+    _describe_pairs(items.numbers, views.trigger_stats.totals, shown, shop_rate, per_candidate)
+
+
+@inlined
+def _join_codes(
+    request: Request, item_codes: Array, attribute_codes: Array, trigger_relations: Array, relations: Array
+) -> None:
+    items, attributes = request.items.numbers, request.attributes.numbers
+    for i in range(len(items)):
+        codes = relations[i] if i < len(relations) else trigger_relations
+        of_item, of_attribute = item_codes[items[i]], attribute_codes[attributes[i]]
+        for position in range(len(codes)):
             codes[position] = of_item[position] + of_attribute[position]
 
-    sums = full(scratch, (len(items.distinct), _POPULAR + 1), 0, np.float64)
-    no_link_lift = _add_up_clicks(sums, transition, complementary, popularity, click_share)
+
+@inlined
+def _describe_links(
+    request: Request, graph: _Graph, sums: Array, per_request: Any, per_candidate: Array
+) -> None:
+    transition, complementary, popularity = graph
+    items, attributes = request.items.numbers, request.attributes.numbers
+    trigger = clicks = len(transition.sources) - 1
+    sums[:, _CLICK_SHARE] = 1
+    for i in range(len(per_candidate)):
+        sums[items[i], _CLICK_SHARE] = per_candidate[i].click_share[EVER] + 1e-9
+    no_link_lift = _add_up_clicks(sums, graph)
 
     linked, popular = transition.from_trigger, popularity.from_trigger
     complements = complementary.from_trigger
-    _, shown = entries_of(scratch, views.trigger_stats, request.trigger, items, as_of)
     outgoing, adjacent = _outgoing(transition, trigger, LINKS), _outgoing(transition, trigger, ADJACENT)
     incoming = _outgoing(transition, trigger, REVERSED)
     attribute_outgoing = _outgoing(complementary, trigger, LINKS)
     per_request.trigger_links = outgoing - PRIOR_LINKS
 
-    links_of, stats_of = transition.totals, views.trigger_stats.totals
+    links_of = transition.totals
     for i in range(len(per_candidate)):
-        out, item, attribute = per_candidate[i], items.numbers[i], attributes.numbers[i]
+        out, item, attribute = per_candidate[i], items[i], attributes[i]
         links = total(links_of, linked[item], LINKS)
         out.links, out.transition = links, links / outgoing
-        out.transition_lift = (links / click_share[item] + PRIOR_LINKS) / outgoing
+        out.transition_lift = (links / sums[item, _CLICK_SHARE] + PRIOR_LINKS) / outgoing
         out.adjacent = total(links_of, linked[item], ADJACENT) / adjacent
         out.reversed = total(links_of, linked[item], REVERSED) / incoming
         out.complementary = total(complementary.totals, complements[attribute], LINKS) / attribute_outgoing
         out.popularity = total(popularity.totals, popular[item], LINKS) / attribute_outgoing
-
-        out.pair_impressions = impressions = total(stats_of, shown[item], IMPRESSIONS)
-        prior = out.click_rate[EVER] * shop_rate
-        out.pair_click_rate = relative_rate(total(stats_of, shown[item], ANSWERS), impressions, prior)
-
         out.last_transition, out.history_popularity = sums[item, _NEWEST], sums[item, _POPULAR]
         out.history_transition, out.history_reversed = sums[item, _FORWARD], sums[item, _BACKWARD]
-        out.history_lift = (sums[item, _LIFT] + no_link_lift) / len(clicks) if len(clicks) else np.nan
+        out.history_lift = (sums[item, _LIFT] + no_link_lift) / clicks if clicks else np.nan
+
+
+@inlined
+def _describe_pairs(
+    items: Array, totals: Array, entries: Array, shop_rate: float, per_candidate: Array
+) -> None:
+    """How each candidate has fared when it was shown after the trigger."""
+    for i in range(len(per_candidate)):
+        out, entry = per_candidate[i], entries[items[i]]
+        out.pair_impressions = impressions = total(totals, entry, IMPRESSIONS)
+        prior = out.click_rate[EVER] * shop_rate
+        out.pair_click_rate = relative_rate(total(totals, entry, ANSWERS), impressions, prior)
 
 
 @nested
-def _relation(scratch: Scratch, table: CountTable, sources: Groups, targets: Groups, as_of: int) -> _Relation:
-    starts, numbers, _, entries = matches(scratch, table, sources.distinct, targets, as_of)
-    trigger, from_trigger = sources.numbers[-1], full(scratch, targets.distinct.shape, -1, np.int64)
+def _relation(table: CountTable, sources: Groups, targets: Groups, as_of: int) -> _Relation:
+    starts, numbers, entries = matches(table, sources.distinct, targets, as_of)
+    trigger, from_trigger = sources.numbers[-1], np.full(len(targets.distinct), -1)
     for match in range(starts[trigger], starts[trigger + 1]):
         from_trigger[numbers[match]] = entries[match]
     return _Relation(sources.numbers, starts, numbers, entries, from_trigger, table.totals)
@@ -143,10 +169,9 @@ def _add_codes(codes: Array, relation: _Relation, place_value: int) -> None:
 
 
 @inlined
-def _add_up_clicks(
-    sums: Array, transition: _Relation, complementary: _Relation, popularity: _Relation, click_share: Array
-) -> float:
+def _add_up_clicks(sums: Array, graph: _Graph) -> float:
     """Fill each item's sums over the clicks. Returns the part of the lift that all items share."""
+    transition, complementary, popularity = graph
     clicks = len(transition.sources) - 1
     weight, no_link_lift = (1 - RECENCY) / (1 - RECENCY**clicks), 0.0
     for position in range(clicks - 1, -1, -1):
@@ -162,6 +187,6 @@ def _add_up_clicks(
             if links:
                 sums[item, _NEWEST] += links / outgoing * (position == clicks - 1)
                 sums[item, _FORWARD] += links * (weight / outgoing)
-                sums[item, _LIFT] += math.log1p(links / (PRIOR_LINKS * click_share[item]))
+                sums[item, _LIFT] += math.log1p(links / (PRIOR_LINKS * sums[item, _CLICK_SHARE]))
         weight *= RECENCY
     return no_link_lift

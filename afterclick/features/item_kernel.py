@@ -11,7 +11,6 @@ from afterclick.features.counts import CountTable, Views, entries_of, entry_as_o
 from afterclick.features.keys import ANY, Groups
 from afterclick.features.names import WINDOWS
 from afterclick.features.prefetch import prefetch
-from afterclick.features.scratch import Scratch, empty
 
 IMPRESSIONS, ANSWERS, CLICKS, CONVERSIONS = range(4)
 
@@ -35,24 +34,22 @@ def relative_rate(answers: float, impressions: float, prior: float) -> float:
 
 
 @nested
-def fill_item_features(
-    scratch: Scratch, request: Request, views: Views, per_request: Any, per_candidate: Array
-) -> float:
+def fill_item_features(request: Request, views: Views, per_request: Any, per_candidate: Array) -> float:
     """Rates are relative to the whole shop's, and counts are shares of it, so they hold as the log grows.
 
     Returns the shop's click-through rate.
     """
     as_of, items = request.counts_as_of, request.items.numbers
     times, totals = views.item_stats.times, views.item_stats.totals
-    firsts, latests = entries_of(scratch, views.item_stats, ANY, request.items, as_of)
+    firsts, latests = entries_of(views.item_stats, ANY, request.items, as_of)
 
-    shop, older = empty(scratch, (EVER + 1, CLICKS + 1), np.float64), latests[0]
+    shop, older = np.empty((EVER + 1, CLICKS + 1)), latests[0]
     for span in range(EVER + 1):
         older = _entry_before(span, times, firsts[0], older, as_of)
         for column in range(CLICKS + 1):
             shop[span, column] = _between(totals, older, latests[0], column)
     prior = (shop[EVER, ANSWERS] + 1) / (shop[EVER, IMPRESSIONS] + 10)
-    priors, idle_rates = empty(scratch, (EVER + 1,), np.float64), empty(scratch, (EVER + 1,), np.float64)
+    priors, idle_rates = np.empty(EVER + 1), np.empty(EVER + 1)
     for span in range(EVER + 1):
         priors[span] = smoothed_rate(shop[span, ANSWERS], shop[span, IMPRESSIONS], prior)
         idle_rates[span] = relative_rate(0, 0, priors[span])
@@ -60,12 +57,10 @@ def fill_item_features(
     per_request.crowd_click_rate = priors[2] / prior
 
     attributes, brands, prices = request.attributes, request.brands, request.prices
-    attribute_rates = empty(scratch, attributes.distinct.shape, np.float64)
-    brand_rates = empty(scratch, brands.distinct.shape, np.float64)
-    pair_rates, source = empty(scratch, attributes.distinct.shape, np.float64), request.trigger_attribute
-    _fill_rates(scratch, attribute_rates, views.attribute_stats, ANY, attributes, as_of, prior)
-    _fill_rates(scratch, brand_rates, views.brand_stats, ANY, brands, as_of, prior)
-    _fill_rates(scratch, pair_rates, views.trigger_attribute_stats, source, attributes, as_of, prior)
+    attribute_rates = _group_rates(views.attribute_stats, ANY, attributes, as_of, prior)
+    brand_rates = _group_rates(views.brand_stats, ANY, brands, as_of, prior)
+    source = request.trigger_attribute
+    pair_rates = _group_rates(views.trigger_attribute_stats, source, attributes, as_of, prior)
 
     for i in range(len(per_candidate)):
         coming = items[min(i + _AHEAD, len(items) - 1)]
@@ -109,10 +104,10 @@ def _between(totals: Array, older: int, newer: int, column: int) -> int:
 
 
 @nested
-def _fill_rates(
-    scratch: Scratch, rates: Array, table: CountTable, source: int, groups: Groups, as_of: int, prior: float
-) -> None:
+def _group_rates(table: CountTable, source: int, groups: Groups, as_of: int, prior: float) -> Array:
     """The click-through rate of each distinct key, relative to the prior."""
-    (_, entries), totals = entries_of(scratch, table, source, groups, as_of), table.totals
+    _, entries = entries_of(table, source, groups, as_of)
+    rates, totals = np.empty(len(entries)), table.totals
     for i, entry in enumerate(entries):
         rates[i] = relative_rate(total(totals, entry, ANSWERS), total(totals, entry, IMPRESSIONS), prior)
+    return rates

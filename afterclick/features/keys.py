@@ -9,7 +9,6 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from afterclick.features.compiled import Array, compiled, frozen, inlined, nested
 from afterclick.features.prefetch import prefetch
-from afterclick.features.scratch import Scratch, empty, full
 
 NO_KEY = 0  # a missing id or attribute
 ANY = 1  # counts over all ids
@@ -116,10 +115,20 @@ def slot_of(slots: Array, distinct: Array, key: int) -> int:
 
 
 @nested
-def grouped(scratch: Scratch, keys: Array, final_key: int) -> Groups:
+def grouped(keys: Array, final_key: int) -> Groups:
     """The keys, and one more after them."""
-    slots = full(scratch, (_power_of_two(_SLOTS_PER_KEY * (len(keys) + 1)),), -1, np.int32)
-    distinct, numbers = empty(scratch, (len(keys) + 2,), np.int64), empty(scratch, (len(keys) + 1,), np.int32)
+    slots = np.full(_power_of_two(_SLOTS_PER_KEY * (len(keys) + 1)), -1, np.int32)
+    distinct, numbers = np.empty(len(keys) + 2, np.int64), np.empty(len(keys) + 1, np.int32)
+    count = _number(keys, final_key, slots, distinct, numbers)
+    sieve = np.zeros(_power_of_two(_SIEVE_PER_KEY * count), np.bool_)
+    for number in range(count):
+        sieve[distinct[number] & (len(sieve) - 1)] = True
+    return Groups(slots, sieve, distinct[:count], numbers)
+
+
+@inlined
+def _number(keys: Array, final_key: int, slots: Array, distinct: Array, numbers: Array) -> int:
+    """Returns how many distinct keys there are."""
     slots[ANY], distinct[0], count = 0, ANY, 1
     for i in range(len(numbers)):
         key = keys[i] if i < len(keys) else final_key
@@ -128,10 +137,7 @@ def grouped(scratch: Scratch, keys: Array, final_key: int) -> Groups:
             slots[slot], distinct[count] = count, key
             count += 1
         numbers[i] = slots[slot]
-    sieve = full(scratch, (_power_of_two(_SIEVE_PER_KEY * count),), False, np.bool_)
-    for key in distinct[:count]:
-        sieve[key & (len(sieve) - 1)] = True
-    return Groups(slots, sieve, distinct[:count], numbers)
+    return count
 
 
 @inlined

@@ -19,11 +19,16 @@ from afterclick.features.activity import (
 )
 from afterclick.features.compiled import Array, inlined, nested
 from afterclick.features.keys import NO_KEY, Groups, slot_of
-from afterclick.features.scratch import Scratch, empty, full
 from afterclick.features.spec import MAX_HISTORY
 from afterclick.models.inputs import AGE_BUCKETS
 
 RECENCY = 0.7  # each click weighs this much less than the one after it
+
+# Of one kind of event, for each distinct key among the candidates: how many there are, their sum weighted by
+# recency, the age of the last, and how many distinct instants have had events since.
+_TALLY = np.dtype(
+    [("events", np.float64), ("recent", np.float64), ("age", np.float32), ("since", np.float32)]
+)
 
 
 class Sequences(NamedTuple):
@@ -38,7 +43,6 @@ class Sequences(NamedTuple):
 
 @nested
 def fill_user_features(
-    scratch: Scratch,
     request: Request,
     activity: Activity,
     trigger_window: int,
@@ -49,7 +53,7 @@ def fill_user_features(
     """Returns the keys of the history's items, and of their attributes."""
     starts, forgotten, _, known_at, items, _ = activity
     user, now, trigger = request.user, request.time, request.trigger
-    shown, all_clicks, carts, purchases = recent_events(scratch, activity, user, now)
+    shown, all_clicks, carts, purchases = recent_events(activity, user, now)
 
     # The click on the trigger races the request, so it is left out whether or not it has arrived.
     end = len(all_clicks)
@@ -57,7 +61,7 @@ def fill_user_features(
         end -= 1
     clicks = all_clicks[max(0, end - MAX_HISTORY) : end]
 
-    ever = full(scratch, (KINDS,), 0, np.float64)
+    ever = np.zeros(KINDS)
     for kind in range(KINDS if user >= 0 else 0):
         run = user * KINDS + kind
         ever[kind] = forgotten[run] + known_before(starts, known_at, user, kind, now)[1] - starts[run]
@@ -67,9 +71,14 @@ def fill_user_features(
     _fill_tail(sequences.carts, items.row, carts)
     _fill_tail(sequences.purchases, items.row, purchases)
     _describe_user(activity, shown, clicks, ever, now, trigger, per_request)
-    _describe_candidates(scratch, request, activity, shown, clicks, carts, purchases, per_candidate)
+    tallies = (
+        np.zeros((KINDS, len(request.items.distinct)), _TALLY),
+        np.zeros((CLICK + 1, len(request.attributes.distinct)), _TALLY),
+        np.zeros((CLICK + 1, len(request.brands.distinct)), _TALLY),
+    )
+    _describe_candidates(request, activity, (shown, clicks, carts, purchases), tallies, per_candidate)
 
-    history = empty(scratch, (2, min(end, len(sequences.history))), np.int64)
+    history = np.empty((2, min(end, len(sequences.history))), np.int64)
     _fill_tail(history[0], items.key, all_clicks[:end])
     _fill_tail(history[1], items.attribute, all_clicks[:end])
     return history[0], history[1]
@@ -153,21 +162,9 @@ def _recent_rate(
     return (_count_since(time, clicks, since) + (shown_since_trigger < count) + 0.5) / (count + 1)
 
 
-class _Tally(NamedTuple):
-    """Of some events, for each distinct key among the candidates."""
-
-    events: Array
-    recent: Array  # their sum, weighted by recency
-    age: Array  # of the last, or NaN
-    since: Array  # how many distinct instants have had events since the last, or NaN
-
-
-@nested
-def _tally(scratch: Scratch, groups: Groups, keys: Array, events: Array, time: Array, now: int) -> _Tally:
+@inlined
+def _tally(tallies: Array, groups: Groups, keys: Array, events: Array, time: Array, now: int) -> None:
     slots, _, distinct, _ = groups
-    sums = full(scratch, (2, len(distinct)), 0, np.float64)
-    lasts = full(scratch, (2, len(distinct)), np.nan, np.float32)
-    tally = _Tally(sums[0], sums[1], lasts[0], lasts[1])
     weight, instants = 1.0, 0
     for back in range(1, len(events) + 1):
         event = events[-back]
@@ -175,35 +172,32 @@ def _tally(scratch: Scratch, groups: Groups, keys: Array, events: Array, time: A
             weight, instants = weight * RECENCY, instants + 1
         number = slots[slot_of(slots, distinct, keys[event])]
         if number >= 0 and keys[event] != NO_KEY:
-            if not tally.events[number]:
-                tally.age[number], tally.since[number] = (now - time[event]) / SECOND, instants
-            tally.events[number] += 1
-            tally.recent[number] += weight
-    return tally
+            tally = tallies[number]
+            if not tally.events:
+                tally.age, tally.since = (now - time[event]) / SECOND, instants
+            tally.events += 1
+            tally.recent += weight
 
 
-@nested
+@inlined
 def _describe_candidates(
-    scratch: Scratch,
     request: Request,
     activity: Activity,
-    shown: Array,
-    clicks: Array,
-    carts: Array,
-    purchases: Array,
+    events: tuple[Array, ...],
+    tallies: tuple[Array, Array, Array],
     per_candidate: Array,
 ) -> None:
+    """The events are by kind, and so are the blank tallies of the items, attributes and brands."""
     time, past, now = activity.time, activity.items, request.time
     items, attributes, brands = request.items, request.attributes, request.brands
-    item_clicks = _tally(scratch, items, past.key, clicks, time, now)
-    item_shown = _tally(scratch, items, past.key, shown, time, now)
-    item_carts = _tally(scratch, items, past.key, carts, time, now)
-    item_orders = _tally(scratch, items, past.key, purchases, time, now)
-    attribute_clicks = _tally(scratch, attributes, past.attribute, clicks, time, now)
-    attribute_shown = _tally(scratch, attributes, past.attribute, shown, time, now)
-    brand_clicks = _tally(scratch, brands, past.brand, clicks, time, now)
-    brand_shown = _tally(scratch, brands, past.brand, shown, time, now)
+    by_item, by_attribute, by_brand = tallies
+    for kind in range(len(by_item)):
+        _tally(by_item[kind], items, past.key, events[kind], time, now)
+    for kind in range(len(by_attribute)):
+        _tally(by_attribute[kind], attributes, past.attribute, events[kind], time, now)
+        _tally(by_brand[kind], brands, past.brand, events[kind], time, now)
 
+    shown, clicks = events[IMPRESSION], events[CLICK]
     spent = priced = 0.0
     for click in clicks:
         if past.price[click] > 0:
@@ -217,14 +211,18 @@ def _describe_candidates(
         same_attribute = has_attribute and attribute == attributes.numbers[-1]
         out.is_trigger, out.same_attribute = item == items.numbers[-1], same_attribute
         out.same_brand = has_brand and brand == brands.numbers[-1]
-        out.times_clicked, out.times_shown = item_clicks.events[item], item_shown.events[item]
-        out.click_age, out.clicks_since = item_clicks.age[item], item_clicks.since[item]
-        out.shown_age, out.lists_since = item_shown.age[item], item_shown.since[item]
-        out.times_converted = item_carts.events[item] + item_orders.events[item]
-        out.attribute_clicks = attribute_clicks.events[attribute] / (len(clicks) + 1)
-        out.attribute_recent_clicks = attribute_clicks.recent[attribute]
-        out.attribute_shown = attribute_shown.events[attribute]
-        clicked = attribute_clicks.events[attribute] + same_attribute
-        out.own_attribute_rate = (clicked + 1) / (attribute_shown.events[attribute] * own_rate + 1)
-        out.brand_clicks, out.brand_shown = brand_clicks.events[brand], brand_shown.events[brand]
+
+        clicked, seen = by_item[CLICK, item], by_item[IMPRESSION, item]
+        out.times_clicked, out.times_shown = clicked.events, seen.events
+        out.click_age = clicked.age if clicked.events else np.nan
+        out.clicks_since = clicked.since if clicked.events else np.nan
+        out.shown_age = seen.age if seen.events else np.nan
+        out.lists_since = seen.since if seen.events else np.nan
+        out.times_converted = by_item[CART, item].events + by_item[PURCHASE, item].events
+
+        clicked, seen = by_attribute[CLICK, attribute], by_attribute[IMPRESSION, attribute]
+        out.attribute_clicks = clicked.events / (len(clicks) + 1)
+        out.attribute_recent_clicks, out.attribute_shown = clicked.recent, seen.events
+        out.own_attribute_rate = (clicked.events + same_attribute + 1) / (seen.events * own_rate + 1)
+        out.brand_clicks, out.brand_shown = by_brand[CLICK, brand].events, by_brand[IMPRESSION, brand].events
         out.price_to_history = request.prices[i] * priced / spent

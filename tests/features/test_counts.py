@@ -7,17 +7,13 @@ from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.compiled import frozen
 from afterclick.features.counts import entry_as_of, matches
 from afterclick.features.keys import ANY, grouped
-from afterclick.features.scratch import new_scratch
 from afterclick.features.totals import count_table
 
 
 @numba.njit
 def matches_with(table, sources, keys, instant):
-    """Copies, made before the last use of the scratch, since its arrays go with it."""
-    scratch = new_scratch()
-    groups = grouped(scratch, keys[:-1], keys[-1])
-    starts, numbers, firsts, entries = matches(scratch, table, sources, groups, instant)
-    return starts.copy(), groups.distinct[numbers], firsts.copy(), entries.copy(), len(scratch.blocks)
+    groups = grouped(keys[:-1], keys[-1])
+    return groups.distinct, matches(table, sources, groups, instant)
 
 
 @pytest.mark.parametrize("asked", [1, 20, 700], ids=["searched", "both", "scanned"])
@@ -36,16 +32,15 @@ def test_matches_are_the_pairs_that_a_plain_loop_finds(asked):
     )
     sources, wanted = [*sizes, keys[-1]], random.choice(keys, asked).tolist()
 
-    starts, targets, firsts, entries, _ = matches_with(table, frozen(sources), frozen(wanted), 4)
+    distinct, found = matches_with(table, frozen(sources), frozen(wanted), 4)
     for i, source in enumerate(sources):
         expected = {}
         for entry, (row_source, target, time) in enumerate(rows):
             if row_source == source and target in {ANY, *wanted}:
-                first, latest = expected.get(target, (entry, -1))
-                expected[target] = first, entry if time <= 4 else latest
-        own = range(starts[i], starts[i + 1])
+                expected[target] = entry if time <= 4 else expected.get(target, -1)
+        own = range(found.starts[i], found.starts[i + 1])
         assert len(own) == len(expected)
-        assert {targets[m]: (firsts[m], entries[m]) for m in own} == expected
+        assert {distinct[found.numbers[m]]: found.entries[m] for m in own} == expected
 
 
 def test_the_entry_at_an_instant_is_the_last_that_is_no_later():
