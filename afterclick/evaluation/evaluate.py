@@ -17,6 +17,7 @@ from afterclick.features.dataset import Dataset
 from afterclick.features.history import History
 from afterclick.features.live import request_features
 from afterclick.features.parallel import Mapper
+from afterclick.features.recall_quality import recall_at
 from afterclick.progress import Progress, silent
 from afterclick.ranker import Scorer
 from afterclick.storage import Location
@@ -82,7 +83,7 @@ def evaluate(
         ],
         calibration_error=metrics.calibration_error(clicked, scores),
         slices=[_slice(name, table, unseen) for name in SLICES if pc.any(table[name]).as_py()],
-        recall_at=dataset.recall_at(),
+        recall_at=recall_at(dataset),
         champion=_champion(rival.bundle.name, unseen) if rival else None,
         no_champion=no_champion,
         drift=_drift(rival_info, dataset) if rival_info else [],

@@ -6,7 +6,7 @@ import numpy as np
 
 from afterclick.features.catalogue import Items
 from afterclick.features.compiled import Array, compiled, inlined, nested
-from afterclick.features.keys import Groups, grouped
+from afterclick.features.groups import Groups, grouped
 
 IMPRESSION, CLICK, CART, PURCHASE = range(4)
 KINDS = 4

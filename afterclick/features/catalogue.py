@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afterclick.features.compiled import Array, compiled, frozen
-from afterclick.features.keys import NO_KEY, column_keys, find_all, keys_of, look_up
+from afterclick.features.keys import NO_KEY, column_keys, keys_of
 from afterclick.features.prefetch import prefetch
+from afterclick.features.search import find_all, look_up
 
 PADDING_ROW, UNKNOWN_ROW = 0, 1
 RESERVED_ROWS = 2

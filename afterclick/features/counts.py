@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from afterclick.features.compiled import Array, inlined, nested
-from afterclick.features.keys import Groups, find, find_all, first_guess, slot_of
+from afterclick.features.groups import Groups, slot_of
 from afterclick.features.prefetch import prefetch
+from afterclick.features.search import find, find_all, first_guess
 
 _SCAN_ADVANTAGE = 16  # reading this many of a source's targets in order costs about one search among them
 _KEYS_PER_LINE = 8  # of the processor's cache

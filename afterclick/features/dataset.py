@@ -1,10 +1,9 @@
 """A stored data set: features in shards, and what serving needs to carry on from its last event."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Self
 
-import numpy as np
 import pyarrow as pa
 
 from afterclick.data.log import LogSummary
@@ -14,15 +13,12 @@ from afterclick.feature_repo.layout import USER_EVENTS
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.crowd import Crowd
 from afterclick.features.history import History
-from afterclick.features.recall import MAX_RECALL, recall_rows
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 from afterclick.features.timeline import histories_of
 from afterclick.storage import Location
 
 FORMAT_VERSION = 1
-
-_RECALL_REQUESTS, _RECALL_INTERVALS = 300, 20
 
 
 class Layout:
@@ -129,40 +125,3 @@ class Dataset:
         """Every user's online row at the end of the log."""
         for timeline in self.user_events():
             yield from histories_of(timeline, users_per_batch)
-
-    def recall_at(self, sizes: Sequence[int] = (20, 200, MAX_RECALL)) -> dict[int, float]:
-        """The share of test clicks that recall finds among its first M items, in a sample of requests."""
-        catalogue, crowd = self.catalogue(), self.crowd_history()
-        places = []
-        for request in _sample_of_answered(self.shards("test"), self.spec):
-            as_of, trigger = self.spec.counts_as_of(int(request.time[0])), int(request.trigger[0])
-            recalled = recall_rows(
-                self.spec, catalogue, crowd, as_of, trigger, request.history[0], max(sizes)
-            )
-            for row in request.items[request.clicked]:
-                places.append(min(np.flatnonzero(recalled == row), default=max(sizes)))
-        return {size: float(np.mean(np.array(places) < size)) for size in sizes} if places else {}
-
-
-def _sample_of_answered(shards: Sequence[Shard], spec: FeatureSpec) -> list[Features]:
-    """Requests that got a click, in time order.
-
-    They are drawn from a sample of the refresh intervals, because recall ranks every item for each of those.
-    """
-    answered = [np.empty((0, 3), np.int64)]
-    for number, shard in enumerate(shards):
-        features = shard.features()
-        requests = np.flatnonzero(np.add.reduceat(features.clicked, features.offsets[:-1]))
-        as_of = spec.counts_as_of(features.time[requests])
-        answered.append(np.column_stack([np.full(len(requests), number), requests, as_of]))
-    shard_of, request_of, interval_of = np.concatenate(answered).T
-
-    random = np.random.default_rng(0)
-    intervals, sizes = random.permutation(np.unique(interval_of, return_counts=True), axis=1)
-    enough = max(_RECALL_INTERVALS, np.searchsorted(np.cumsum(sizes), _RECALL_REQUESTS) + 1)
-    drawn = random.permutation(np.flatnonzero(np.isin(interval_of, intervals[:enough])))[:_RECALL_REQUESTS]
-    sample = []
-    for number in np.unique(shard_of[drawn]):
-        features = shards[number].features()
-        sample += [features.take(request_of[[row]]) for row in drawn if shard_of[row] == number]
-    return sorted(sample, key=lambda request: request.time[0])

@@ -8,8 +8,8 @@ import numpy as np
 from afterclick.features.activity import Request
 from afterclick.features.compiled import Array, inlined, nested
 from afterclick.features.counts import CountTable, Views, entries_of, matches, total
+from afterclick.features.groups import Groups, grouped
 from afterclick.features.item_kernel import ANSWERS, EVER, IMPRESSIONS, relative_rate
-from afterclick.features.keys import Groups, grouped
 from afterclick.features.user_kernel import RECENCY
 from afterclick.models.inputs import RELATION_BUCKETS
 

@@ -8,7 +8,8 @@ from afterclick.clock import SECOND
 from afterclick.features.activity import Request
 from afterclick.features.compiled import Array, inlined, nested
 from afterclick.features.counts import CountTable, Views, entries_of, entry_as_of, total
-from afterclick.features.keys import ANY, Groups
+from afterclick.features.groups import Groups
+from afterclick.features.keys import ANY
 from afterclick.features.names import WINDOWS
 from afterclick.features.prefetch import prefetch
 

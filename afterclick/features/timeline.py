@@ -16,7 +16,8 @@ from afterclick.features.arrays import read_arrays, write_arrays
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.compiled import Array, frozen
 from afterclick.features.history import END_OF_ID, History
-from afterclick.features.keys import NO_KEY, column_keys, look_up
+from afterclick.features.keys import NO_KEY, column_keys
+from afterclick.features.search import look_up
 from afterclick.features.spec import FeatureSpec
 from afterclick.storage import Location
 

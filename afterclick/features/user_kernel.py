@@ -18,7 +18,8 @@ from afterclick.features.activity import (
     recent_events,
 )
 from afterclick.features.compiled import Array, inlined, nested
-from afterclick.features.keys import NO_KEY, Groups, slot_of
+from afterclick.features.groups import Groups, slot_of
+from afterclick.features.keys import NO_KEY
 from afterclick.features.spec import MAX_HISTORY
 from afterclick.models.inputs import AGE_BUCKETS
 

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from afterclick.features.compiled import Array, compiled, frozen, inlined
-from afterclick.features.keys import NO_KEY, find, look_up
+from afterclick.features.keys import NO_KEY
+from afterclick.features.search import find, look_up
 from afterclick.models.inputs import UNKNOWN
 
 RESERVED = 2  # padding and unknown

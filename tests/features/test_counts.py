@@ -6,7 +6,8 @@ import pytest
 from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.compiled import frozen
 from afterclick.features.counts import entry_as_of, matches
-from afterclick.features.keys import ANY, grouped
+from afterclick.features.groups import grouped
+from afterclick.features.keys import ANY
 from afterclick.features.totals import count_table
 
 

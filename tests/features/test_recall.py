@@ -7,6 +7,7 @@ from afterclick.features import recall as recalling
 from afterclick.features.crowd import Crowd
 from afterclick.features.history import Event, History
 from afterclick.features.recall import intent_kinds, recall
+from afterclick.features.recall_quality import recall_at
 from afterclick.features.warm import prepare
 from tests.support.logs import SPEC, START, build, event
 
@@ -54,7 +55,7 @@ def test_the_last_click_stands_in_for_a_trigger(dataset):
 
 
 def test_recall_at_m_is_the_share_of_test_clicks_found(dataset):
-    assert dataset.recall_at((1, 100)) == {1: 0.5, 100: 1.0}
+    assert recall_at(dataset, (1, 100)) == {1: 0.5, 100: 1.0}
 
 
 def test_each_item_is_similar_complementary_or_trending(dataset):

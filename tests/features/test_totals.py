@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.counts import entry_as_of, pairs_of, total
-from afterclick.features.keys import find
 from afterclick.features.running import running_totals
+from afterclick.features.search import find
 from afterclick.features.totals import combined, count_table
 
 KEYS, TIMES = [1, 2**40, 2**62, 2**63 - 1], range(1, 6)
