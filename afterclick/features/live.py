@@ -29,8 +29,7 @@ def request_features(
     candidates: Sequence[str],
     context: Mapping[str, str | None],
 ) -> Features:
-    """Without a trigger, the user's last click is taken for one if it is recent."""
-    item_ids = [trigger_id or history.trigger_at(now, spec) or "", *candidates]
+    item_ids = [trigger_id or "", *candidates]
     triggers, offered = catalogue.describe(keys_of(item_ids), spec.attribute).split(1)
     requests = Requests(
         user=_ONLY_USER,

@@ -38,11 +38,10 @@ def recall(
     limit: int,
 ) -> list[str]:
     """Up to `limit` available items, likeliest first, never the trigger itself."""
-    trigger_id = trigger_id or history.trigger_at(now, spec) or ""
     clicks = sorted(
         (click.timestamp, click.item_id) for click in history.events("click") if click.known_at < now
     )
-    rows = catalogue.rows([*(item_id for _, item_id in clicks[-spec.history :]), trigger_id])
+    rows = catalogue.rows([*(item_id for _, item_id in clicks[-spec.history :]), trigger_id or ""])
     return catalogue.ids(
         recall_rows(spec, catalogue, crowd, crowd.counts_as_of(now, spec), rows[-1], rows[:-1], limit)
     )

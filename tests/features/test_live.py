@@ -31,8 +31,8 @@ def shop(tmp_path_factory):
     return dataset.catalogue(), dataset.crowd()
 
 
-def features(shop, history, trigger_id="i1", candidates=ITEM_IDS):
-    options = {"user_id": "u", "now": START + 3 * DAY, "trigger_id": trigger_id, "context": {}}
+def features(shop, history, candidates=ITEM_IDS):
+    options = {"user_id": "u", "now": START + 3 * DAY, "trigger_id": "i1", "context": {}}
     return request_features(SPEC, *shop, history, candidates=candidates, **options)
 
 
@@ -62,14 +62,15 @@ def test_replaying_events_as_they_arrive_gives_trainings_features(tmp_path, user
         if SPEC.counts_as_of(now) > crowd.until:
             table = pa.Table.from_pylist(arriving, EVENTS)
             crowd = crowd.advanced(table, rows, catalogue, SPEC, SPEC.counts_as_of(now))
+        history = rows.get(request.user_id, History())
         live = request_features(
             SPEC,
             catalogue,
             crowd,
-            rows.get(request.user_id, History()),
+            history,
             user_id=request.user_id,
             now=now,
-            trigger_id=given_triggers[request.request_id],
+            trigger_id=given_triggers[request.request_id] or history.trigger_at(now, SPEC),
             candidates=request.item_ids,
             context={},
         )
@@ -97,7 +98,7 @@ def test_features_are_the_same_whether_or_not_the_triggers_click_has_arrived(sho
     before = History().adding(past, 0)
     after = before.adding([Event("click", "i1", START + 3 * DAY - SECOND, START + 3 * DAY - 1)], 0)
     assert_same_features(features(shop, before), features(shop, after))
-    assert_same_features(features(shop, after, trigger_id=None), features(shop, after))
+    assert after.trigger_at(START + 3 * DAY, SPEC) == "i1"
 
 
 @settings(deadline=None)

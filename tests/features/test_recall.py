@@ -5,7 +5,7 @@ import pytest
 from afterclick.clock import DAY, HOUR, MINUTE
 from afterclick.features import recall as recalling
 from afterclick.features.crowd import Crowd
-from afterclick.features.history import Event, History
+from afterclick.features.history import History
 from afterclick.features.recall import intent_kinds, recall
 from afterclick.features.recall_quality import recall_at
 from afterclick.features.warm import prepare
@@ -34,8 +34,8 @@ def dataset(tmp_path_factory):
     )
 
 
-def recalled(dataset, trigger_id, limit, history=None):
-    shop = SPEC, dataset.catalogue(), dataset.crowd(), history or History()
+def recalled(dataset, trigger_id, limit):
+    shop = SPEC, dataset.catalogue(), dataset.crowd(), History()
     return recall(*shop, now=NOW, trigger_id=trigger_id, limit=limit)
 
 
@@ -47,11 +47,6 @@ def test_recall_draws_on_the_graph_the_category_and_trends(dataset):
 
 def test_recall_never_gives_the_trigger_or_an_unavailable_item(dataset):
     assert set(recalled(dataset, "keyboard", 100)) == ITEMS.keys() - {"keyboard", "sold out"}
-
-
-def test_the_last_click_stands_in_for_a_trigger(dataset):
-    history = History().adding([Event("click", "novel", NOW - MINUTE, NOW - MINUTE)], 0)
-    assert recalled(dataset, None, 1, history) == ["atlas"]
 
 
 def test_recall_at_m_is_the_share_of_test_clicks_found(dataset):

@@ -38,6 +38,17 @@ def test_scores_are_the_same_whether_or_not_the_triggers_click_has_arrived(clien
     )
 
 
+def test_recall_and_scores_are_the_same_for_a_derived_trigger_as_for_a_given_one(client):
+    send(client, click("derived", "i7"))
+
+    derived = rank(client, user_id="derived", candidates=None, k=2000)
+
+    assert "i7" not in item_ids(derived)
+    assert (
+        derived["items"] == rank(client, user_id="derived", candidates=None, k=2000, trigger_id="i7")["items"]
+    )
+
+
 def test_concurrent_clicks_all_survive_and_retries_count_once(client, shared_home):
     clicks = [click("busy", f"i{number}", event_id=f"busy-{number}") for number in range(8)]
 
