@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
 import numpy as np
 
 from afterclick.clock import DAY, HOUR
 from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
 from afterclick.features.compiled import Array, compiled, frozen
-from afterclick.features.counts import CountTable, Views, entry_as_of, pairs_of, total
+from afterclick.features.counts import CountTable, entry_as_of, pairs_of, total
 from afterclick.features.crowd import Crowd
 from afterclick.features.graph_kernel import LINKS, PRIOR_LINKS
 from afterclick.features.history import History
@@ -121,17 +121,17 @@ def prepare_recall(spec: FeatureSpec, catalogue: Catalogue, crowd: Crowd, as_of:
     _rows_by_attribute(catalogue, spec.attribute)
 
 
-def _cached_per_crowd(function: Callable[..., Result], size: int = 4) -> Callable[..., Result]:
-    """Called with a crowd in place of its views. A plain cache would keep replaced crowds in memory.
+def _cached(function: Callable[..., Result], size: int = 4) -> Callable[..., Result]:
+    """For as long as the first argument lives. A plain cache would keep replaced crowds and catalogues.
 
     A crowd is read as of two refreshes, with up to two catalogues.
     """
-    caches: WeakKeyDictionary[Crowd, Callable[..., Result]] = WeakKeyDictionary()
+    caches: WeakKeyDictionary[Crowd | Catalogue, Callable[..., Result]] = WeakKeyDictionary()
 
-    def cached(crowd: Crowd, *arguments: Any) -> Result:
-        if crowd not in caches:
-            caches[crowd] = lru_cache(size)(partial(function, crowd.views))
-        return caches[crowd](*arguments)
+    def cached(owner: Crowd | Catalogue, *arguments: Any) -> Result:
+        if owner not in caches:
+            caches[owner] = lru_cache(size)(partial(function, proxy(owner)))
+        return caches[owner](*arguments)
 
     return cached
 
@@ -141,9 +141,9 @@ class _Trends(NamedTuple):
     rows: Array  # the hottest available rows, hottest first
 
 
-@_cached_per_crowd
-def _trends(views: Views, catalogue: Catalogue, as_of: int) -> _Trends:
-    table = views.item_stats
+@_cached
+def _trends(crowd: Crowd, catalogue: Catalogue, as_of: int) -> _Trends:
+    table = crowd.views.item_stats
     keys, ever = _totals(table, ANY, as_of, CLICKS)
     shares = 0.1 * ever / (ever[keys == ANY].sum() + PRIOR_LINKS)
     for window, weight in _TRENDS:
@@ -156,7 +156,7 @@ def _trends(views: Views, catalogue: Catalogue, as_of: int) -> _Trends:
     return _Trends(heat, hottest[np.argsort(-heat[hottest], kind="stable")])
 
 
-@lru_cache(maxsize=4)
+@_cached
 def _rows_by_attribute(catalogue: Catalogue, column: str) -> dict[int, Array]:
     available = np.flatnonzero(catalogue.available)
     keys = catalogue.attribute_keys(column)[available]
@@ -165,10 +165,10 @@ def _rows_by_attribute(catalogue: Catalogue, column: str) -> dict[int, Array]:
     return dict(zip(distinct.tolist(), np.split(available[order], starts[1:]), strict=True))
 
 
-@_cached_per_crowd
-def _attribute_shares(views: Views, as_of: int) -> dict[int, float]:
+@_cached
+def _attribute_shares(crowd: Crowd, as_of: int) -> dict[int, float]:
     """Each attribute's share of all links that end in one."""
-    table = views.complementary
+    table = crowd.views.complementary
     keys, numbers = np.unique(table.targets, return_inverse=True)
     links = np.bincount(numbers, _pair_totals(table, 0, len(table.targets), as_of, LINKS), len(keys))
     return dict(zip(keys.tolist(), (links / max(links[keys != ANY].sum(), 1)).tolist(), strict=True))
@@ -178,12 +178,12 @@ def _top(values: Array, count: int) -> Array:
     return np.argpartition(-values, count)[:count] if len(values) > count else np.arange(len(values))
 
 
-@partial(_cached_per_crowd, size=512)  # the sources with the most targets are also the most asked for
+@partial(_cached, size=512)  # the sources with the most targets are also the most asked for
 def _outgoing_shares(
-    views: Views, view: str, source: int, as_of: int, count: int | None
+    crowd: Crowd, view: str, source: int, as_of: int, count: int | None
 ) -> tuple[Array, Array]:
     """A source's most linked targets, and their shares of its links."""
-    keys, links = _totals(getattr(views, view), source, as_of, LINKS)
+    keys, links = _totals(crowd.tables[view], source, as_of, LINKS)
     linked = (links > 0) & (keys != ANY)
     keys, links = keys[linked], links[linked]
     top = _top(links, count or len(links))

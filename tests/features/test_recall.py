@@ -72,9 +72,9 @@ def test_no_request_works_out_the_trends_of_prepared_counts(dataset, monkeypatch
     assert found == ["kettle"]
 
 
-def test_recall_does_not_keep_replaced_counts_in_memory(dataset):
-    crowd = dataset.crowd()
-    prepare(SPEC, dataset.catalogue(), crowd)
-    times = weakref.ref(crowd.views.item_stats.times)
-    del crowd
-    assert times() is None
+def test_recall_does_not_keep_replaced_counts_or_catalogues_in_memory(dataset):
+    catalogue, crowd = dataset.catalogue(), dataset.crowd()
+    recall(SPEC, catalogue, crowd, History(), now=NOW, trigger_id="keyboard", limit=1)
+    held = weakref.ref(crowd.views.item_stats.times), weakref.ref(catalogue)
+    del catalogue, crowd
+    assert [reference() for reference in held] == [None, None]
