@@ -11,7 +11,6 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
-from sqlalchemy import exc as database_errors
 from starlette.requests import ClientDisconnect
 
 from afterclick.clock import iso
@@ -25,6 +24,7 @@ from afterclick.serving.messages import EventBatch, EventReply, Message, RankRep
 from afterclick.serving.metrics import MeasureRequests
 from afterclick.serving.metrics_endpoint import ReplicaScrape, metrics_router
 from afterclick.serving.service import Service
+from afterclick.store.database import OUTAGES
 
 _RETRY_SOON = {"Retry-After": "1"}
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -87,7 +87,7 @@ def create_app(service: Service, replicas: ReplicaScrape | None = None) -> FastA
     app.add_exception_handler(InputError, _refusing(422))
     app.add_exception_handler(ClientDisconnect, _refusing(400, "The body was cut off."))
     app.add_exception_handler(NotReadyError, _refusing(503))
-    for outage in (database_errors.OperationalError, database_errors.TimeoutError):
+    for outage in OUTAGES:
         app.add_exception_handler(outage, _refusing(503, "The database is unavailable. Try again."))
     app.add_middleware(AccessControl, settings=service.settings)
     app.add_middleware(MeasureRequests, metrics=service.metrics)

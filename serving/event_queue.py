@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from afterclick.store.database import OUTAGES
 from afterclick.store.events import Incoming, Receipt
 
 EVENTS_PER_COMMIT = 1000  # a larger batch goes alone
@@ -13,7 +14,7 @@ Batch = Sequence[Incoming]
 
 class EventQueue:
     def __init__(self, store: Callable[..., list[Receipt]]) -> None:
-        """`store` takes any number of batches, and gives a receipt for each."""
+        """`store` takes any number of batches, and gives a receipt for each, or stores none."""
         self._store = store
         self._waiting: deque[tuple[Batch, Future[Receipt]]] = deque()
         self._writer = ThreadPoolExecutor(1, "events")  # more would only fight for the interpreter
@@ -37,11 +38,20 @@ class EventQueue:
             if future.set_running_or_notify_cancel():
                 group[future] = batch
                 room -= len(batch)
+        if group:
+            self._commit(group)
+
+    def _commit(self, group: dict[Future[Receipt], Batch]) -> None:
         try:
-            receipts = self._store(*group.values()) if group else []
+            receipts = self._store(*group.values())
         except Exception as error:
-            for future in group:
-                future.set_exception(error)
+            # An outage is no batch's fault, and may have lost the answer to a commit that did happen.
+            alone = len(group) > 1 and not isinstance(error, OUTAGES)
+            for future, batch in group.items():
+                if alone:
+                    self._commit({future: batch})
+                else:
+                    future.set_exception(error)
         else:
             for future, receipt in zip(group, receipts, strict=True):
                 future.set_result(receipt)

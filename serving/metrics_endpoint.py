@@ -8,10 +8,11 @@ from fastapi import APIRouter, Response
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from sqlalchemy.exc import OperationalError
 
 from afterclick.experiments.report import RecentReports
+from afterclick.serving.chores import first_line
 from afterclick.serving.metrics_totals import business_counters, deployment_gauges
+from afterclick.store.database import OUTAGES
 from afterclick.store.deployment import Deployments
 
 # What ReplicaMetrics.collect gives on each replica, or the error that came instead.
@@ -71,8 +72,8 @@ def _business(deployments: Deployments, reports: RecentReports) -> list[Metric]:
     """Nothing but a flag while the database is down, which is when the other metrics matter most."""
     try:
         families = [*business_counters(deployments.engine), *deployment_gauges(deployments.state(), reports)]
-    except OperationalError as error:
-        logger.warning("Business metrics are left out: %s", error.orig)
+    except OUTAGES as error:
+        logger.warning("Business metrics are left out: %s", first_line(error))
         families = []
     reachable = GaugeMetricFamily("afterclick_database_up", "1 if the database answered.", bool(families))
     return [*families, reachable]

@@ -8,7 +8,6 @@ import uuid
 from contextlib import suppress
 
 import orjson
-from sqlalchemy.exc import OperationalError
 
 from afterclick.experiments.guardrail import stop_if_harmful
 from afterclick.features.crowd import Crowd
@@ -28,7 +27,7 @@ from afterclick.serving.metrics import ReplicaMetrics
 from afterclick.serving.ranking import Model, Stopwatch, rank
 from afterclick.settings import Settings
 from afterclick.store.clock import SharedClock
-from afterclick.store.database import open_database
+from afterclick.store.database import OUTAGES, open_database
 from afterclick.store.deployment import Deployments
 from afterclick.store.locks import is_sqlite
 from afterclick.store.request_ids import RequestSigner, Served
@@ -85,7 +84,7 @@ class Service:
         self._chores.stop()
         self._histories.close()
         self._database_deadline.close()
-        with suppress(OperationalError):
+        with suppress(*OUTAGES):
             self._recorder.flush()
             self.deployments.remove_replica(self.replica)
 
@@ -215,7 +214,7 @@ class Service:
     async def _replay_arrival(self, timestamp: int | None) -> int:
         """A replay can jump past a refresh, and then the request waits for the counts that it is due."""
         if timestamp is None and self._in_step:
-            with suppress(OperationalError, TimeoutError):
+            with suppress(*OUTAGES, TimeoutError):
                 await self._database_deadline.read(self.clock.pull)  # another replica may just have jumped
         now = self.clock.arrival(timestamp)
         if self._in_step and not self._histories.failing:  # a refresh needs both stores

@@ -10,13 +10,15 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, inspect, make_url
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DatabaseError
+from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from afterclick.errors import AfterclickError, InputError
 from afterclick.settings import Settings
 from afterclick.store.locks import LOCK_SECONDS, hold_until_commit, is_sqlite, write_turn
 
 SCHEMA = "0001"  # the newest revision in migrations/versions
+OUTAGES = (OperationalError, PoolTimeoutError)  # after which the same call may well succeed
 
 
 def open_database(settings: Settings) -> Engine:

@@ -12,11 +12,10 @@ from typing import NamedTuple
 
 import orjson
 from sqlalchemy import Connection, Engine
-from sqlalchemy.exc import OperationalError
 
 from afterclick.clock import SECOND
 from afterclick.store.bulk import run_with_rows
-from afterclick.store.database import writing
+from afterclick.store.database import OUTAGES, writing
 from afterclick.store.locks import hold_users_until_commit
 from afterclick.store.request_ids import Served
 from afterclick.store.rollups import Rollups, Sums
@@ -82,7 +81,7 @@ class RequestRecorder:
                 try:
                     with writing(self._engine) as connection:
                         _store(connection, group)
-                except OperationalError:
+                except OUTAGES:
                     self._group = group
                     raise
 

@@ -1,6 +1,7 @@
 import threading
 
 import pytest
+from sqlalchemy.exc import OperationalError
 
 from afterclick.serving import event_queue
 from afterclick.serving.event_queue import EventQueue
@@ -15,8 +16,10 @@ class HeldStore:
     def __call__(self, *batches):
         self.busy.set()
         self.release.wait(30)
-        if "fail" in batches:
-            raise ConnectionError
+        if "outage" in batches:
+            raise OperationalError("COMMIT", None, ConnectionError())
+        if "bad" in batches:
+            raise ValueError
         self.commits.append(list(batches))
         return batches
 
@@ -45,9 +48,17 @@ def test_waiting_batches_share_commits_of_limited_size(busy_queue, store, monkey
     assert [receipt.result(0) for receipt in receipts.values()] == list(receipts)
 
 
-def test_a_failed_commit_fails_each_of_its_batches_and_no_later_one(busy_queue, store):
-    receipts = [busy_queue.submit(batch) for batch in ("a", "fail")]
+def test_an_outage_fails_each_batch_of_its_commit_and_no_later_one(busy_queue, store):
+    receipts = [busy_queue.submit(batch) for batch in ("a", "outage")]
     store.release.set()
 
-    assert [type(receipt.exception(30)) for receipt in receipts] == [ConnectionError] * 2
+    assert [type(receipt.exception(30)) for receipt in receipts] == [OperationalError] * 2
     assert busy_queue.submit("b").result(30) == "b"
+
+
+def test_a_batch_that_cannot_be_stored_fails_alone(busy_queue, store):
+    before, bad, after = (busy_queue.submit(batch) for batch in ("a", "bad", "b"))
+    store.release.set()
+
+    assert (before.result(30), type(bad.exception(30)), after.result(30)) == ("a", ValueError, "b")
+    assert store.commits == [["first"], ["a"], ["b"]]
