@@ -8,7 +8,7 @@ from functools import partial
 import httpx
 from fastapi import FastAPI
 
-from afterclick.experiments.report import RecentReports
+from afterclick.experiments.recent import RecentReports
 from afterclick.serving.console import console_router
 from afterclick.serving.metrics_endpoint import metrics_router
 from afterclick.settings import Settings

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 
 from afterclick.clock import iso
 from afterclick.errors import InputError
-from afterclick.experiments.report import RecentReports
+from afterclick.experiments.recent import RecentReports
 from afterclick.serving import limits
 from afterclick.serving.access import AccessControl
 from afterclick.serving.console import console_router

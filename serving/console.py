@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException
 from fastapi.responses import HTMLResponse
 
 from afterclick.errors import AfterclickError, InputError
-from afterclick.experiments.report import RecentReports
+from afterclick.experiments.recent import RecentReports
 from afterclick.pages.console import Preview, PreviewItem, render_overview, render_study
 from afterclick.store.deployment import Deployments
 from afterclick.store.deployment_status import read_status

@@ -9,7 +9,7 @@ from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from afterclick.experiments.report import RecentReports
+from afterclick.experiments.recent import RecentReports
 from afterclick.serving.chores import first_line
 from afterclick.serving.metrics_totals import business_counters, deployment_gauges
 from afterclick.store.database import OUTAGES

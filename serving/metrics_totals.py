@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from sqlalchemy import Engine, select
 
 from afterclick.clock import SECOND
-from afterclick.experiments.report import RecentReports
+from afterclick.experiments.recent import RecentReports
 from afterclick.store.database import reading
 from afterclick.store.deployment_state import HOLDOUT, State
 from afterclick.store.tables import totals

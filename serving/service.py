@@ -76,7 +76,7 @@ class Service:
         every(0.5, "refresh crowd counts", lambda: self._upkeep.refresh(self.lineup.specs, self.clock()))
         every(2, "bring histories up to date", self._upkeep.catch_up)
         every(5, "report to the database", self._report)
-        every(60, "check the guardrail", lambda: stop_if_harmful(self.deployments))
+        every(10, "check the guardrail", lambda: stop_if_harmful(self.deployments))
         every(3600, "archive old events", lambda: self._upkeep.retain(self.clock()))
 
     def stop(self) -> None:

@@ -1,17 +1,43 @@
 """Ends an experiment that is doing clear harm, if it was started with `auto_stop`."""
 
+from afterclick.clock import MINUTE, SECOND, Clock, wall_clock
 from afterclick.errors import InputError
+from afterclick.experiments.recent import reuse_seconds
 from afterclick.experiments.report import experiment_report
 from afterclick.experiments.verdict import clear_harm
+from afterclick.store.database import writing
 from afterclick.store.deployment import Deployments
+from afterclick.store.locks import holding
+from afterclick.store.variables import Variable
+
+_LOOK_EVERY = MINUTE  # or less often, where reports are slow
+
+_NEXT_LOOK = Variable("guardrail", ("", 0))  # at which experiment, and when in wall time
 
 
-def stop_if_harmful(deployments: Deployments) -> str | None:
-    """Why the running experiment was just stopped, if it was. Any number of replicas may call this."""
-    experiment = deployments.state().experiment
+def stop_if_harmful(deployments: Deployments, wall: Clock = wall_clock) -> str | None:
+    """Why the running experiment was just stopped, if it was.
+
+    Any number of replicas may call this, as often as they like. Only one looks, and only when a look is due.
+    """
+    engine, experiment = deployments.engine, deployments.state().experiment
     if experiment is None or not experiment.auto_stop:
         return None
-    report = experiment_report(deployments, experiment.name)
+    with holding(engine, "guardrail", wait=False) as held:
+        with engine.connect() as connection:
+            name, due = _NEXT_LOOK.get(connection)
+        if not held or (name == experiment.name and wall() < due):
+            return None
+        started = wall()
+        reason = _look(deployments, experiment.name)
+        pause = max(_LOOK_EVERY, round(reuse_seconds((wall() - started) / SECOND) * SECOND))
+        with writing(engine) as connection:
+            _NEXT_LOOK.set(connection, (experiment.name, started + pause))
+    return reason
+
+
+def _look(deployments: Deployments, name: str) -> str | None:
+    report = experiment_report(deployments, name)
     harms = [
         f"{arm} {clear_harm(comparison.lifts, report.metric)}"
         for arm, comparison in report.comparisons.items()
@@ -21,7 +47,7 @@ def stop_if_harmful(deployments: Deployments) -> str | None:
         return None
     reason = f"Stopped automatically: {'; '.join(harms)}."
     try:
-        deployments.stop_experiment(experiment.name, reason=reason)
+        deployments.stop_experiment(name, reason=reason)
     except InputError:  # someone else has just ended it
         return None
     return reason

@@ -1,9 +1,5 @@
 """Reports on experiments and holdouts, from the event log."""
 
-import threading
-import time
-from typing import NamedTuple
-
 import numpy as np
 
 from afterclick.clock import DAY, iso
@@ -19,13 +15,13 @@ from afterclick.store.deployment_state import HOLDOUT, Experiment, Holdout, Stat
 
 def experiment_report(deployments: Deployments, name: str) -> Report:
     state = deployments.state()
-    return _read_report(deployments, state, state.experiment_named(name))
+    return read_report(deployments, state, state.experiment_named(name))
 
 
 def holdout_report(deployments: Deployments, name: str) -> Report:
     """Everyone else against the holdout, so a positive lift is what later models have gained."""
     state = deployments.state()
-    return _read_report(deployments, state, state.holdout_named(name))
+    return read_report(deployments, state, state.holdout_named(name))
 
 
 def build_report(state: State, study: Experiment | Holdout, activity: Activity, now: int) -> Report:
@@ -74,54 +70,7 @@ def build_report(state: State, study: Experiment | Holdout, activity: Activity, 
     )
 
 
-class _Kept(NamedTuple):
-    report: Report
-    revision: int
-    renew_from: float
-    good_until: float
-
-
-class RecentReports:
-    """Reports for a server to show. The longer one took to make, the longer it is reused.
-
-    It is then renewed in the background, and reused meanwhile, so that regular readers do not wait.
-    """
-
-    REUSE_FACTOR = 20  # so that watching a study takes at most a twentieth of a core
-
-    def __init__(self, deployments: Deployments) -> None:
-        self._deployments = deployments
-        self._kept: dict[str, _Kept] = {}
-        self._making = threading.Lock()
-
-    def get(self, name: str) -> Report:
-        """Of the experiment or holdout with this name."""
-        kept, now = self._current(name), time.monotonic()
-        if not kept or now >= kept.good_until:
-            return self._renewed(name)
-        if now >= kept.renew_from:
-            self._kept[name] = kept._replace(renew_from=kept.good_until)
-            threading.Thread(target=self._renewed, args=(name, True), name="report", daemon=True).start()
-        return kept.report
-
-    def _current(self, name: str) -> _Kept | None:
-        kept = self._kept.get(name)
-        return kept if kept and kept.revision == self._deployments.revision() else None
-
-    def _renewed(self, name: str, early: bool = False) -> Report:
-        with self._making:
-            kept, started = self._current(name), time.monotonic()
-            if kept and started < kept.good_until and not early:  # made while we waited
-                return kept.report
-            state = self._deployments.state()
-            study = state.holdouts.get(name) or state.experiment_named(name)
-            report = _read_report(self._deployments, state, study)
-            reuse = self.REUSE_FACTOR * (time.monotonic() - started)
-            self._kept[name] = _Kept(report, state.revision, started + reuse, started + 2 * reuse)
-            return report
-
-
-def _read_report(deployments: Deployments, state: State, study: Experiment | Holdout) -> Report:
+def read_report(deployments: Deployments, state: State, study: Experiment | Holdout) -> Report:
     return build_report(state, study, read_activity(deployments.engine, study), deployments.clock())
 
 

@@ -1,27 +1,10 @@
-from types import SimpleNamespace
-
-import pytest
-
 from afterclick.clock import DAY, HOUR, MINUTE
 from afterclick.experiments.activity import read_activity
-from afterclick.experiments.assignment import assign, bucket
+from afterclick.experiments.assignment import bucket
 from afterclick.experiments.guardrail import stop_if_harmful
-from afterclick.experiments.report import RecentReports, build_report, experiment_report, holdout_report
+from afterclick.experiments.report import experiment_report, holdout_report
 from afterclick.store.events import Incoming
-from tests.support.server import eventually
-from tests.support.studies import LoggedShop, record, ship
-
-
-def with_experiment(settings, **options):
-    shop = LoggedShop(settings)
-    ship(shop.deployments, "din")
-    shop.deployments.start_experiment("e", [record(shop.deployments, "duin")], 0.5, **options)
-    shop.follow()
-    return shop
-
-
-def users_in(shop, arm):
-    return (f"u{number}" for number in range(10_000) if assign(shop.state, f"u{number}").arm == arm)
+from tests.support.studies import LoggedShop, ship, users_in, with_experiment
 
 
 def test_totals_equal_what_was_sent_and_the_better_arm_ships(database_settings):
@@ -118,19 +101,6 @@ def test_lopsided_arms_withhold_the_verdict_and_the_automatic_stop(local_setting
     assert stop_if_harmful(shop.deployments) is None
 
 
-@pytest.mark.parametrize(
-    ("auto_stop", "ctr", "stops"), [(True, 0.05, True), (False, 0.05, False), (True, 0.3, False)]
-)
-def test_clear_harm_ends_an_experiment_that_asked_for_it(local_settings, auto_stop, ctr, stops):
-    shop = with_experiment(local_settings, auto_stop=auto_stop)
-    shop.browse(600, {"v1": 0.3, "v2": ctr})
-    reason = stop_if_harmful(shop.deployments)
-    assert (shop.deployments.state().experiment is None) == stops
-    if stops:
-        assert "treatment lowers CTR" in reason
-        assert shop.deployments.changes(1)[0].reason == reason
-
-
 def test_only_requests_routed_by_a_holdout_count_in_it_and_earlier_ones_are_its_past(database_settings):
     shop = LoggedShop(database_settings)
     ship(shop.deployments, "din")
@@ -174,40 +144,6 @@ def test_holdout_shows_the_cumulative_effect_week_by_week(local_settings):
     weeks = [look.lifts["ctr"] for look in report.comparisons["others"].weeks]
     assert all(lift.low < truth < lift.high for lift, truth in zip(weeks, (0, 1 / 2, 2 / 3), strict=True))
     assert report.decision == "better"
-
-
-def test_a_kept_report_is_dropped_when_the_deployment_changes(local_settings):
-    deployments = with_experiment(local_settings).deployments
-    reports = RecentReports(deployments)
-    assert reports.get("e").running
-    deployments.stop_experiment("e")
-    assert not reports.get("e").running
-
-
-def test_a_report_is_renewed_in_the_background_and_never_shown_when_old(local_settings, monkeypatch):
-    shop, clock = with_experiment(local_settings), SimpleNamespace(now=0)
-
-    def a_second_each(*arguments):
-        clock.now += 1
-        return build_report(*arguments)
-
-    def enrolled(at):
-        clock.now = max(clock.now, at)
-        return sum(arm.users for arm in reports.get("e").arms.values())
-
-    def enrol(user_id):
-        shop.visit(user_id)
-        shop.flush()
-
-    monkeypatch.setattr("afterclick.experiments.report.time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr("afterclick.experiments.report.build_report", a_second_each)
-    reports, members = RecentReports(shop.deployments), users_in(shop, "control")
-    assert enrolled(at=0) == 0
-    enrol(next(members))
-    assert (enrolled(at=19), clock.now, enrolled(at=21)) == (0, 19, 0)
-    eventually(lambda: enrolled(at=21) == 1)
-    enrol(next(members))
-    assert enrolled(at=100) == 2
 
 
 def test_total_gmv_keeps_the_orders_of_a_client_whose_clock_is_behind(local_settings):

@@ -8,7 +8,7 @@ from sqlalchemy import create_engine
 from starlette.testclient import TestClient
 
 from afterclick.clock import SECOND
-from afterclick.experiments.report import RecentReports
+from afterclick.experiments.recent import RecentReports
 from afterclick.serving.metrics import MeasureRequests, ReplicaMetrics
 from afterclick.serving.metrics_endpoint import metrics_router
 from afterclick.store.database import writing

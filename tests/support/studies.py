@@ -114,3 +114,15 @@ class LoggedShop:
                             sent.update(purchases=1, gmv=value)
             self.flush()
             self.now += DAY
+
+
+def with_experiment(settings, **options):
+    shop = LoggedShop(settings)
+    ship(shop.deployments, "din")
+    shop.deployments.start_experiment("e", [record(shop.deployments, "duin")], 0.5, **options)
+    shop.follow()
+    return shop
+
+
+def users_in(shop, arm):
+    return (f"u{number}" for number in range(10_000) if assign(shop.state, f"u{number}").arm == arm)
