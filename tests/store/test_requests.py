@@ -1,8 +1,7 @@
 from itertools import permutations
 
 import pytest
-from sqlalchemy import event
-from sqlalchemy.exc import OperationalError
+from sqlalchemy import event, exc
 
 from afterclick.store.events import Incoming
 from afterclick.store.requests import RequestRecorder
@@ -40,16 +39,19 @@ def test_predictions_meet_their_events_once_whichever_is_stored_first(bench):
     assert (total.scored_impressions, total.scored_clicks, total.predicted_clicks) == (6, 6, 1.5)
 
 
-def test_records_wait_through_an_outage_and_count_once(bench):
+@pytest.mark.parametrize(
+    "outage", [exc.OperationalError("BEGIN", None, ConnectionError()), exc.TimeoutError()]
+)
+def test_records_wait_through_an_outage_and_count_once(bench, outage):
     recorder = RequestRecorder(bench.engine)
     request = bench.rank()
     recorder.add(request, bench.served(), [])
 
     def fail(connection):
-        raise OperationalError("BEGIN", None, ConnectionError())
+        raise outage
 
     event.listen(bench.engine, "begin", fail)
-    with pytest.raises(OperationalError):
+    with pytest.raises(type(outage)):
         recorder.flush()
     event.remove(bench.engine, "begin", fail)
     recorder.add(bench.rank(), bench.served(), [])
