@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from afterclick.errors import InputError
+from afterclick.settings import Settings
 
 Home = Annotated[
     Path | None,
@@ -20,6 +21,18 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a config key, such as train.epochs=5."),
 ]
+
+
+def settings_in_use(home: Path | None) -> Settings:
+    """For commands that need earlier state: opening a database in the wrong folder would create one there."""
+    settings = Settings.from_environment(home)
+    sqlite_file = settings.database_url.removeprefix("sqlite:///")
+    if sqlite_file != settings.database_url and not Path(sqlite_file).exists():
+        raise InputError(
+            f"Nothing is kept in {Path(sqlite_file).parent}. "
+            "Name the right folder with --home, or start with `afterclick run CONFIG`."
+        )
+    return settings
 
 
 def print_json(result: object) -> None:

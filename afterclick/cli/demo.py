@@ -40,7 +40,8 @@ def demo(
     folder = _unused_folder(usual.home, inside=not (home or os.environ.get("AFTERCLICK_HOME")))
     # A demo must never deploy to the stores or the cluster that this shell is set up for.
     ignored = [name for name in usual.environment() if os.environ.pop(name, None)]
-    console = Console(stderr=as_json, highlight=False)
+    # By default a console follows sys.stdout, which a run diverts to its log.
+    console = Console(file=sys.stderr if as_json else sys.stdout, highlight=False)
     story = run_demo(Settings.from_environment(folder), console)
 
     program = "afterclick" if shutil.which("afterclick") == sys.argv[0] else sys.argv[0]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from afterclick.cli.common import AsJson, Home, print_json
+from afterclick.cli.common import AsJson, Home, print_json, settings_in_use
 from afterclick.config.metric import PrimaryMetric
 from afterclick.errors import InputError
 from afterclick.settings import Settings
@@ -46,7 +46,9 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Make a version champion."""
-    deployments = _open(home)
+    from afterclick.store.deployment_state import PASSTHROUGH
+
+    deployments = _open(home, create=version == PASSTHROUGH)  # the one version that needs no run before it
     deployments.promote(version, reason)
     _print_status(deployments, as_json)
 
@@ -150,10 +152,10 @@ def report_holdout(name: Name, home: Home = None, as_json: AsJson = False) -> No
     _print_report(holdout_report(_open(home), name), as_json)
 
 
-def _open(home: Path | None) -> "Deployments":
+def _open(home: Path | None, *, create: bool = False) -> "Deployments":
     from afterclick.store.deployment import open_deployments
 
-    return open_deployments(Settings.from_environment(home))
+    return open_deployments(Settings.from_environment(home) if create else settings_in_use(home))
 
 
 def _print_status(deployments: "Deployments", as_json: bool, *, in_full: bool = False) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from afterclick.cli.common import AsJson, Home, print_json
+from afterclick.cli.common import AsJson, Home, print_json, settings_in_use
 from afterclick.errors import InputError
 from afterclick.settings import Settings
 
@@ -42,13 +42,9 @@ def forget(
     """Remove a user from the event log and the online store."""
     from afterclick.online import forget as forgetting
 
-    settings = Settings.from_environment(home)
     if not user or user != user.encode(errors="replace").decode():
         raise InputError("USER must be text that is not empty.")
-    sqlite_file = settings.database_url.removeprefix("sqlite:///")
-    if sqlite_file != settings.database_url and not Path(sqlite_file).exists():
-        raise InputError(f"Nothing is kept in {settings.home}. Name the right folder with --home.")
-    removed = forgetting.forget(settings, user)
+    removed = forgetting.forget(settings_in_use(home), user)
     if as_json:
         print_json({"user_id": user, "removed": removed, "remains": forgetting.REMAINS})
         return

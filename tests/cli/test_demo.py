@@ -1,7 +1,9 @@
+import io
 import json
 import os
 import shlex
 import subprocess
+from contextlib import redirect_stdout
 
 import psutil
 import pytest
@@ -44,6 +46,16 @@ def test_the_demo_overwrites_nothing(tmp_path):
     assert _unused_folder(tmp_path, inside=True) == tmp_path / "demo"
     (tmp_path / "demo").mkdir()
     assert _unused_folder(tmp_path, inside=False) == tmp_path / "demo-2"
+
+
+def test_the_demo_shows_progress_while_a_run_diverts_standard_output(tmp_path, monkeypatch):
+    def run_one_step(settings, console):
+        with redirect_stdout(io.StringIO()):
+            console.print("✓ validate")
+        raise SystemExit
+
+    monkeypatch.setattr("afterclick.cli.demo_story.run_demo", run_one_step)
+    assert "✓ validate" in CliRunner().invoke(app, ["demo", "--home", str(tmp_path)]).stdout
 
 
 @pytest.mark.ray

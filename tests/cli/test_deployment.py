@@ -29,7 +29,19 @@ def run(local_settings):
     return run
 
 
-def test_status_of_a_new_home(run):
+@pytest.mark.parametrize("command", ["status", "promote v1", "rollback", "experiment report e"])
+def test_a_command_in_the_wrong_folder_says_so_and_leaves_nothing(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="Nothing is kept in"):
+        CliRunner().invoke(app, command, catch_exceptions=False)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_passthrough_can_be_promoted_before_any_run(run):
+    assert run("promote", "passthrough", "--json")["champion"] == "passthrough"
+
+
+def test_status_before_anything_is_live(shop, run):
     status = run("status", "--json")
     assert [status[key] for key in ("champion", "experiments", "holdouts", "versions")] == [None, [], [], []]
     assert "Nothing is live" in run("status")
@@ -99,6 +111,6 @@ def test_one_new_event_does_not_make_old_data_fresh(trained_home):
     assert "events resume only at" not in warnings_after_a_click(wall_clock() + 3 * DAY)
 
 
-def test_an_unknown_study_is_bad_input(run):
+def test_an_unknown_study_is_bad_input(shop, run):
     with pytest.raises(InputError, match="no experiment named 'nope'"):
         run("experiment", "report", "nope")
