@@ -54,7 +54,7 @@ def compile_(
 ) -> None:
     """Write the pipeline for Kubeflow. Local data files are uploaded to AFTERCLICK_STORAGE_URL, if set."""
     from afterclick.config.load import load_config
-    from afterclick.pipelines.kubeflow import Cluster, compile_pipeline
+    from afterclick.pipelines.cluster import Cluster, compile_pipeline
 
     cluster = Cluster(image=image, ray_address=ray_address)
     local = compile_pipeline(load_config(config, overrides), Settings.from_environment(home), cluster, output)
@@ -84,7 +84,8 @@ def submit(
 ) -> None:
     """Upload the pipeline and its local data files, and start it. KUBEFLOW_TOKEN is the bearer token."""
     from afterclick.config.load import load_config
-    from afterclick.pipelines.kubeflow import Cluster, Kubeflow
+    from afterclick.pipelines.cluster import Cluster
+    from afterclick.pipelines.kubeflow import Kubeflow
 
     if cron is not None and wait:
         raise InputError("A recurring run never ends, so --cron cannot go with --wait.")

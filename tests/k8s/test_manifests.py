@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from afterclick.cli.pipeline import TRAINING_CLUSTER
-from afterclick.pipelines.kubeflow import POD_LABELS, RAY_SECRET, STORES_SECRET
+from afterclick.pipelines.cluster import POD_LABELS, RAY_SECRET, STORES_SECRET
 from tests.support.manifests import K8S, api_server, pod_templates, ray_service, rendered
 
 OVERLAYS = ["trial", "managed"]

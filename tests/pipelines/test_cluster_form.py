@@ -14,7 +14,7 @@ from afterclick.components.run import Run
 from afterclick.config.load import load_config
 from afterclick.data.schema import PARTS
 from afterclick.features.dataset import Dataset
-from afterclick.pipelines.kubeflow import RAY_SECRET, STORES_SECRET, Cluster, compile_pipeline
+from afterclick.pipelines.cluster import RAY_SECRET, STORES_SECRET, Cluster, compile_pipeline
 from afterclick.pipelines.local import execute
 from afterclick.store.deployment import open_deployments
 from tests.support.ray_clusters import RAY_TOKEN, training_cluster

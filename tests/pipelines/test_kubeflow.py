@@ -13,7 +13,7 @@ from afterclick.config.load import load_config
 from afterclick.config.root import Config
 from afterclick.errors import AfterclickError, InputError
 from afterclick.pipelines import kubeflow
-from afterclick.pipelines.kubeflow import Cluster, compile_pipeline
+from afterclick.pipelines.cluster import Cluster, compile_pipeline
 from afterclick.serving.launch import free_port
 from afterclick.storage import Location
 from tests.support.commands import AFTERCLICK
