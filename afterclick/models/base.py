@@ -106,9 +106,6 @@ class RankingModel(nn.Module, ABC):
     def forward(self, batch: Batch) -> Prediction:
         return self.predict(self.embed(batch))
 
-    def loss(self, batch: Batch) -> Tensor:
-        return self(batch).loss(batch)
-
     if TYPE_CHECKING:
 
         def __call__(self, batch: Batch) -> Prediction: ...

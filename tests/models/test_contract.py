@@ -82,7 +82,7 @@ def test_empty_and_unknown_inputs_give_finite_scores_and_gradients(model, batch)
     )
     for requests in (stranger, without_padding(take_requests(stranger, slice(1)))):
         assert scores(model.eval(), requests).isfinite().all()
-        loss = model.train().loss(requests)
+        loss = model.train()(requests).loss(requests)
         loss.backward()
         assert loss.isfinite()
         assert all(each.grad.to_dense().isfinite().all() for each in model.parameters())
@@ -94,12 +94,12 @@ def test_padded_candidates_add_nothing_to_the_loss(model, batch):
     losses = []
     for each in (batch, mislabelled):
         torch.manual_seed(0)
-        losses.append(model.train().loss(each))
+        losses.append(model.train()(each).loss(each))
     assert_close(*losses)
 
 
 def test_every_weight_is_trained_and_id_tables_sparsely(model, batch):
-    model.train().loss(batch).backward()
+    model.train()(batch).loss(batch).backward()
     assert [name for name, each in model.named_parameters() if each.grad is None] == []
     assert model.items.fields.table.weight.grad.is_sparse
     assert model.users.table.weight.grad.is_sparse
@@ -108,12 +108,12 @@ def test_every_weight_is_trained_and_id_tables_sparsely(model, batch):
 def test_a_training_step_never_reads_a_value_on_the_host(model, batch):
     # Meta tensors have no values, so whatever would make a GPU wait for the host fails on them.
     meta = torch.device("meta")
-    assert model.to(meta).train().loss(batch.to(meta)).shape == ()
+    assert model.to(meta).train()(batch.to(meta)).loss(batch.to(meta)).shape == ()
 
 
 def test_it_trains_in_mixed_precision(model, batch):
     with torch.autocast("cpu", torch.bfloat16):
-        loss = model.train().loss(batch)
+        loss = model.train()(batch).loss(batch)
     loss.backward()
     assert loss.dtype == torch.float32
     assert loss.isfinite()

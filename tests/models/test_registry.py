@@ -16,7 +16,7 @@ def test_the_manuals_model_is_built_from_its_import_path(tmp_path, monkeypatch):
     (tmp_path / "latest.py").write_text(example)
     monkeypatch.syspath_prepend(tmp_path)
     model, batch = build_model(ModelConfig.named("latest:LatestClick+dpsa"), SIZES), random_batch()
-    model.loss(batch).backward()
+    model(batch).loss(batch).backward()
     assert type(model).__name__ == "LatestClick"
     assert model.head.input.dpsa.phase1.condense[0].weight.grad.any()
 
