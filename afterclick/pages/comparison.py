@@ -48,6 +48,8 @@ def notes(comparison: Comparison) -> str:
         "Means over seeds on the test part; ± is the standard deviation of AUC. RelaImpr and p, the "
         f"one-sided Wilcoxon rank-sum test, are against {comparison.baseline}."
     )
+    if any("-" in name.partition(" ")[0] for name in comparison.models):
+        text += " A minus takes a part away: din-counts is DIN without counts."
     if comparison.sampled:
         text += " The negatives are sampled, so these figures do not compare with those on real impressions."
     return text
@@ -56,6 +58,7 @@ def notes(comparison: Comparison) -> str:
 def render(comparison: Comparison, title: str) -> str:
     scored = {name: row for name, row in comparison.models.items() if row.auc is not None}
     ranked = dict(sorted(scored.items(), key=lambda item: -(item[1].auc or 0)))
+    plotted = {name: row for name, row in ranked.items() if name != "popularity"}
     return base.render(
         "comparison.html",
         title=title,
@@ -63,7 +66,7 @@ def render(comparison: Comparison, title: str) -> str:
         rows=[cells(name, row) for name, row in comparison.models.items()],
         best=next(iter(ranked), None),
         notes=notes(comparison),
-        auc_chart=_auc_chart(ranked) if ranked else None,
+        auc_chart=_auc_chart(plotted) if plotted else None,
         curves_chart=_curves_chart(ranked),
     )
 
@@ -74,10 +77,10 @@ def _auc_chart(ranked: dict[str, Row]) -> Markup:
             aucs = [run.test.auc or 0 for run in row.runs]
             axes.plot(aucs, [position] * len(aucs), "|", color=GREY, markersize=9)
             axes.plot(row.auc or 0, position, "o", color=BLUE, markersize=6)
-        axes.set_yticks(range(len(ranked)), list(ranked))
+        axes.set_yticks(range(len(ranked)), [name.replace(" ", "\n", 1) for name in ranked])
         axes.set(xlabel="Test AUC", ylim=(len(ranked) - 0.4, -0.6))
 
-    return chart("Test AUC of each model and seed", draw, height=max(3, 0.7 + 0.28 * len(ranked)))
+    return chart("Test AUC of each model and seed", draw, height=max(3, 0.7 + 0.3 * len(ranked)))
 
 
 def _curves_chart(ranked: dict[str, Row]) -> Markup | None:

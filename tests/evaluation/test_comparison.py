@@ -3,6 +3,7 @@ import pytest
 from afterclick.evaluation.comparison import Comparison, Run
 from afterclick.evaluation.results import Metrics
 from afterclick.pages.comparison import render
+from tests.support.browser import WIDE
 
 
 def runs(*aucs):
@@ -28,3 +29,12 @@ def test_the_page_keeps_text_as_text_and_copes_with_undefined_figures():
     page = render(Comparison.of({"<i>a": runs(0.6), "b": runs(None)}, "<i>a", sampled=True), "<i>config")
     assert "<i>" not in page
     assert "negatives are sampled" in page
+
+
+def test_the_whole_table_fits_a_laptop_even_with_long_names(browser):
+    names = ("din-counts", "duin+dpsa model.head_layers=[200,80] model.tau=0.05 model.gamma=0.3")
+    comparison = Comparison.of({name: runs(0.6, 0.7) for name in names}, names[0], sampled=False)
+    with browser.new_page(viewport=WIDE) as page:
+        page.set_content(render(comparison, "afterclick.yaml"))
+        assert page.locator(".scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
+        assert "DIN without counts" in page.inner_text("main")
