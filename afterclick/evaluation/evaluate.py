@@ -10,22 +10,19 @@ import pyarrow.parquet as pq
 from afterclick import metrics
 from afterclick.data.log import Log
 from afterclick.errors import InputError
+from afterclick.evaluation.rehearsal import rehearse
 from afterclick.evaluation.results import CalibrationBin, Champion, Drift, Estimate, Evaluation, Slice
 from afterclick.evaluation.scoring import OUTCOMES, SCORES, SLICES, Contender, ShardScoring, summarise
 from afterclick.evaluation.uncertainty import auc_difference, auc_estimate
 from afterclick.features.dataset import Dataset
-from afterclick.features.history import History
-from afterclick.features.live import request_features
 from afterclick.features.parallel import Mapper
 from afterclick.features.recall_quality import recall_at
 from afterclick.progress import Progress, silent
-from afterclick.ranker import Scorer
 from afterclick.storage import Location
 from afterclick.store.bundle import BundleError, BundleInfo, load_bundle, read_info
 from afterclick.training.profile import stability_indices
 from afterclick.training.validation import sample
 
-_STRANGER = "afterclick-gate-check"  # an id that no user or item has
 _PREDICTIONS = pa.schema([("request_id", pa.string()), ("item_id", pa.string()), ("score", pa.float32())])
 
 
@@ -87,7 +84,7 @@ def evaluate(
         champion=_champion(rival.bundle.name, unseen) if rival else None,
         no_champion=no_champion,
         drift=_drift(rival_info, dataset) if rival_info else [],
-        bundle_fault=_fault(scoring.challenger.scorer, info, dataset),
+        bundle_fault=rehearse(scoring.challenger.scorer, info, dataset),
         predictions=(out / "predictions.parquet").url,
     )
 
@@ -149,27 +146,3 @@ def _champion(version: str, unseen: pa.Table) -> Champion:
 def _drift(champion: BundleInfo, dataset: Dataset) -> list[Drift]:
     indices = stability_indices(champion.profile, sample(dataset, "test"))
     return [Drift(feature=name, psi=psi) for name, psi in sorted(indices.items(), key=lambda item: -item[1])]
-
-
-def _fault(scorer: Scorer, info: BundleInfo, dataset: Dataset) -> str | None:
-    """What goes wrong, if anything, when the loaded bundle ranks for a stranger as a server would."""
-    catalogue, crowd = dataset.catalogue(), dataset.crowd_history()
-    for request in info.warm_up:
-        features = request_features(
-            info.spec,
-            catalogue,
-            crowd,
-            History(),
-            user_id=_STRANGER,
-            now=dataset.summary.last + 1,
-            trigger_id=request["trigger_id"],
-            candidates=[*request["candidates"], _STRANGER],
-            context={},
-        )
-        try:
-            scores = scorer.score(features).click
-        except Exception as error:  # a user's own model class can fail in any way
-            return f"{type(error).__name__}: {error}"
-        if not np.isfinite(scores).all():
-            return "it gives an unknown user or item a score that is not a number"
-    return None

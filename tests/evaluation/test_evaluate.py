@@ -17,6 +17,7 @@ from afterclick.models.config import ModelConfig
 from afterclick.storage import Location
 from afterclick.store.bundle import load_bundle, save_bundle
 from afterclick.training.config import TrainConfig
+from afterclick.training.export import export
 from afterclick.training.fit import fit
 from tests.support.datasets import champion_of, in_uneven_shards, relabelled
 from tests.support.trained import write_small_shop
@@ -149,6 +150,14 @@ def test_a_model_that_fails_on_strangers_is_refused(trained_shop, judge, folder)
     fussy = ModelConfig(name="tests.support.workers:FailsOnUnknownItems")
     evaluation = judge(trained(trained_shop.dataset, folder / "v1", fussy))
     assert "KeyError" in decide(evaluation, GateConfig(enabled=False)).reason
+
+
+def test_a_model_whose_export_scores_differently_is_refused(trained_shop, judge, folder):
+    branching = ModelConfig(name="tests.support.workers:BranchesOnLength")
+    bundle = load_bundle(trained(trained_shop.dataset, folder / "v1", branching))
+    save_bundle(replace(bundle.ranker, onnx=export(bundle.ranker.network)), bundle.info, folder / "v2")
+    assert judge(folder / "v1").bundle_fault is None
+    assert "not `exportable`" in decide(judge(folder / "v2"), GateConfig(enabled=False)).reason
 
 
 def test_purchases_are_evaluated_where_they_are_predicted(trained_shop, judge, folder):

@@ -75,3 +75,12 @@ class FailsOnUnknownItems(DIN):
         if (x.batch.candidates[..., ATTRIBUTE] == UNKNOWN).any():
             raise KeyError("category")
         return super().predict(x)
+
+
+class BranchesOnLength(DIN):
+    """It exports without complaint, with the branch that the example took."""
+
+    exportable = True
+
+    def predict(self, x: Embedded) -> Prediction:
+        return Prediction(click=super().predict(x).click + (1 if x.history.shape[1] > 8 else 0))
