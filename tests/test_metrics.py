@@ -73,3 +73,9 @@ def test_a_small_test_set_is_not_taken_for_miscalibration(true_probabilities):
 def test_relative_improvement_matches_the_duin_paper():
     assert metrics.relative_improvement(0.7637, 0.7782) == pytest.approx(-0.0521, abs=1e-4)
     assert metrics.relative_improvement(0.7, 0.5) is None
+
+
+def test_a_sigmoid_can_be_divided_by():
+    low, middle, high = metrics.sigmoid(np.array([-1000, 0, 1000], np.float32))
+    assert 0 < low < 1e-30
+    assert (middle, high) == (0.5, 1)

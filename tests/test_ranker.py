@@ -55,6 +55,14 @@ def test_the_offset_scales_click_odds_and_keeps_purchases_per_click(trained_shop
     np.testing.assert_allclose(shifted.purchase / shifted.click, plain.purchase / plain.click, rtol=1e-4)
 
 
+def test_a_purchase_score_stays_a_probability(trained_shop, ranker, features):
+    network = build_model(ModelConfig(name="mmoe"), ranker.encoder.sizes).eval()
+    for tower, logit in zip(network.head.towers, (-5, 5), strict=True):
+        tower[-1].bias.data.fill_(logit)
+    scorer = replace(ranker, network=network, onnx=None, offset=2).bind(trained_shop.dataset.catalogue())
+    assert scorer.score(features).purchase.max() == 1
+
+
 @given(st.lists(st.integers(1, 60), max_size=50))
 def test_chunks_hold_every_request_within_their_slots(lengths):
     lengths, requests = np.array(lengths, int), np.arange(len(lengths))

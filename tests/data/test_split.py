@@ -65,6 +65,13 @@ def test_stray_requests_to_the_server_do_not_move_a_rolling_split(tmp_path):
     assert any("follow a gap" in note for note in prepared.validation.notes)
 
 
+def test_a_gap_in_the_files_themselves_is_not_passed_over(tmp_path):
+    files = [*browsing(40), *browsing(3, start=6000, prefix="s")]
+
+    with pytest.raises(InputError, match="in validation"):
+        prepare(tmp_path, files, split={"validation": "5h", "test": "5h"})
+
+
 def test_a_rolling_split_moves_on_once_the_server_fills_its_windows(tmp_path):
     served = browsing(12, start=6000, prefix="s")
 

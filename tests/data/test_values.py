@@ -48,6 +48,11 @@ def test_only_the_config_makes_text_mean_missing(cells):
     assert cells("user_id", ["NULL", "NA", ""], null_values="NULL") == ([None, "NA", None], {})
 
 
+def test_a_cell_is_missing_whatever_spaces_surround_it(cells):
+    values = [" NULL ", "  ", " a b "]
+    assert cells("user_id", values, typed=True, null_values="NULL") == ([None, None, "a b"], {})
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -8,12 +8,12 @@ from afterclick.models.config import ModelConfig
 from afterclick.runtime import ray_session
 from afterclick.settings import Settings
 from afterclick.storage import Location
-from afterclick.store.bundle import load_bundle
+from afterclick.store.bundle import load_bundle, publish_bundle
 from afterclick.training.config import TrainConfig
 from afterclick.training.launcher import train_on_ray
 from afterclick.training.schedule import Schedule
 from afterclick.training.team import Team
-from tests.support.datasets import in_uneven_shards
+from tests.support.datasets import champion_of, in_uneven_shards
 
 pytestmark = pytest.mark.ray
 
@@ -37,8 +37,10 @@ def dataset(trained_shop, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def unbroken(dataset, settings, tmp_path_factory):
+def unbroken(trained_shop, dataset, settings, tmp_path_factory):
     out = Location(str(tmp_path_factory.mktemp("model")))
+    # As an earlier try would have left it, if it had died just before saving the bundle.
+    publish_bundle(champion_of(trained_shop), out / "scratch" / "trained", {})
     train_on_ray(dataset, DIN, TWO_WORKERS, out, settings, recipe="abc")
     return out
 
@@ -48,6 +50,10 @@ def test_two_workers_finish_on_uneven_data(unbroken):
     assert (info.recipe, info.curve[-1]["epoch"]) == ("abc", 2)
     assert info.metrics["validation_auc"] > 0.6
     assert not (unbroken / "scratch").exists()
+
+
+def test_the_bundle_has_its_exported_network(unbroken):
+    assert load_bundle(unbroken).ranker.exported
 
 
 @pytest.mark.system
