@@ -4,6 +4,7 @@ import math
 
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from afterclick.evaluation.comparison import Comparison, Row
 from afterclick.pages import base
@@ -79,6 +80,7 @@ def _auc_chart(ranked: dict[str, Row]) -> Markup:
             axes.plot(row.auc or 0, position, "o", color=BLUE, markersize=6)
         axes.set_yticks(range(len(ranked)), [name.replace(" ", "\n", 1) for name in ranked])
         axes.set(xlabel="Test AUC", ylim=(len(ranked) - 0.4, -0.6))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
 
     return chart("Test AUC of each model and seed", draw, height=max(3, 0.7 + 0.3 * len(ranked)))
 

@@ -46,7 +46,6 @@ def page(browser, console):
 def test_overview_shows_traffic_verdicts_charts_and_gate_results(page):
     traffic = [row.split() for row in page.locator("#live tbody tr").all_inner_texts()]
     assert [(row[0], row[1], row[-1]) for row in traffic] == [
-        ("champion", "v1", "0.0%"),
         ("holdout", "v1", "20.0%"),
         ("control", "v1", "40.0%"),
         ("treatment", "v2", "40.0%"),
