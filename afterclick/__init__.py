@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from afterclick.errors import AfterclickError, InputError
     from afterclick.features.dataset import Dataset
     from afterclick.models.dpsa import DPSA
-    from afterclick.notebook import load_bundle, prepare, save_bundle, score, train
+    from afterclick.notebook import load_bundle, load_dataset, prepare, save_bundle, score, train
     from afterclick.store.bundle import Bundle
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "InputError",
     "load_bundle",
     "load_config",
+    "load_dataset",
     "prepare",
     "save_bundle",
     "score",

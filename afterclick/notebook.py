@@ -32,6 +32,14 @@ def prepare(config: Config, folder: str | Path) -> Dataset:
         return build_dataset(log, config.features.spec(), location)
 
 
+def load_dataset(folder: str | Path) -> Dataset:
+    """The features that `prepare` built in a folder earlier."""
+    location = Location(str(folder))
+    if not Layout(location).manifest.exists():
+        raise InputError(f"{folder} holds no features. `afterclick.prepare` builds them.")
+    return Dataset.open(location)
+
+
 def train(config: Config, dataset: Dataset) -> Bundle:
     """Train the config's model. `bundle.info` has its validation AUC and learning curve."""
     return fit(dataset, config.model, config.train, recipe=config.recipe)
@@ -90,12 +98,16 @@ def _text(frame: pd.DataFrame, name: str) -> pa.Array:
     if name not in frame:
         return pa.nulls(len(frame), pa.string())
     # convert_dtypes turns 17850.0 back into 17850, and Arrow spells the rest as the log's reader does.
-    return pa.array(frame[name].convert_dtypes()).cast(pa.string())
+    column = frame[name].convert_dtypes()
+    if column.dtype == object:  # text mixed with numbers, as pandas reads codes such as 85123A and 71053
+        column = column.astype("string").str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    return pa.array(column).cast(pa.string())
 
 
 def _instants(frame: pd.DataFrame, default: int) -> pa.Array:
     if "timestamp" not in frame:
         return pa.repeat(default, len(frame))
-    if not isinstance(frame["timestamp"].dtype, pd.DatetimeTZDtype):
+    times = frame["timestamp"]
+    if times.dtype.kind != "M" or times.dt.tz is None:
         raise InputError("timestamp must hold times with a zone. Try pandas.to_datetime(..., utc=True).")
-    return pa.array(frame["timestamp"].dt.as_unit("us")).cast(pa.int64()).fill_null(default)
+    return pa.array(times.dt.as_unit("us")).cast(pa.int64()).fill_null(default)

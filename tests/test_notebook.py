@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 import afterclick
+from afterclick.notebook import _text
 from afterclick.store.bundle import bundle_location
 
 
@@ -26,6 +27,28 @@ def test_strangers_get_scores_and_whole_floats_are_ids(trained_shop, bundle):
     assert scores.between(0, 1, "neither").all()
     assert scores.equals(afterclick.score(bundle, trained_shop.dataset, as_text))
     assert afterclick.score(bundle, trained_shop.dataset, as_text[:0]).empty
+
+
+def test_the_frames_column_types_do_not_change_its_scores(trained_shop, bundle):
+    noon = pd.Timestamp("2025-03-04 12:00", tz="UTC")
+    frame = pd.DataFrame({"user_id": "u1", "trigger_id": "i5", "item_id": ["i6", "7"], "timestamp": noon})
+    expected = afterclick.score(bundle, trained_shop.dataset, frame)
+    for other in (
+        frame.convert_dtypes(dtype_backend="pyarrow"),
+        frame.astype({"user_id": "category", "item_id": "category"}),
+        frame.assign(item_id=["i6", 7]),
+    ):
+        assert afterclick.score(bundle, trained_shop.dataset, other).equals(expected)
+
+
+def test_numbers_among_text_are_spelt_as_in_a_log():
+    frame = pd.DataFrame({"item_id": ["85123A", 71053, 17850.0, "007", None]})
+    assert _text(frame, "item_id").to_pylist() == ["85123A", "71053", "17850", "007", None]
+
+
+def test_a_folder_without_features_says_so(tmp_path):
+    with pytest.raises(afterclick.InputError, match="holds no features"):
+        afterclick.load_dataset(tmp_path)
 
 
 @pytest.mark.parametrize(
