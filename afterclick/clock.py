@@ -29,3 +29,7 @@ def to_datetime(instant: int) -> datetime:
 
 def iso(instant: int) -> str:
     return to_datetime(instant).isoformat().replace("+00:00", "Z")
+
+
+def readable(instant: int) -> str:
+    return f"{to_datetime(instant):%Y-%m-%d %H:%M} UTC"

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from afterclick.clock import DAY, HOUR, MINUTE, SECOND, to_datetime
+from afterclick.clock import DAY, HOUR, MINUTE, SECOND, micros, readable
 
 MISSING = "–"
 
@@ -31,8 +31,7 @@ def when(instant: int | str | None) -> str:
     """An instant, given in microseconds or as ISO text."""
     if instant is None:
         return MISSING
-    moment = datetime.fromisoformat(instant) if isinstance(instant, str) else to_datetime(instant)
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+    return readable(micros(datetime.fromisoformat(instant)) if isinstance(instant, str) else instant)
 
 
 def duration(length: float | None) -> str:

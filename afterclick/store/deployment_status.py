@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from afterclick.clock import DAY, iso
+from afterclick.clock import DAY, iso, readable
 from afterclick.store.database import reading
 from afterclick.store.deployment import Deployments, Replica
 from afterclick.store.deployment_state import State, Study
@@ -65,18 +65,17 @@ def _staleness(deployments: Deployments, state: State, *, is_serving: bool) -> s
         if counts := crowds.get(spec.crowd_key):
             last_event, refreshed = max(counts["base"]["until"], last_received), counts["latest"]["until"]
             if now - last_event > QUIET_FOR:
-                return (
-                    f"the latest event is from {iso(last_event)}. For old data, use `serve --clock replay`."
-                )
+                advice = "For old data, use `serve --clock replay`."
+                return f"the latest event is from {readable(last_event)}. {advice}"
             # A few events to try the server out do not make old data fresh.
             if first_received - counts["base"]["until"] > QUIET_FOR > now - first_received:
                 return (
-                    f"the data ends at {iso(counts['base']['until'])}, and events resume only at "
-                    f"{iso(first_received)}. To rehearse, use `serve --clock replay` in a new home."
+                    f"the data ends at {readable(counts['base']['until'])}, and events resume only at "
+                    f"{readable(first_received)}. To rehearse, use `serve --clock replay` in a new home."
                 )
             if now - refreshed > MISSED_REFRESHES * spec.refresh:
                 advice = "See the server's log." if is_serving else "A running server refreshes them."
-                return f"crowd counts end at {iso(refreshed)}. {advice}"
+                return f"crowd counts end at {readable(refreshed)}. {advice}"
     return None
 
 
