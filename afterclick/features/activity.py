@@ -74,6 +74,19 @@ def request_at(requests: Requests, index: int) -> Request:
     )
 
 
+class Sizes(NamedTuple):
+    """How many distinct ones a request has."""
+
+    items: int
+    attributes: int
+    brands: int
+
+
+@inlined
+def sizes_of(request: Request) -> Sizes:
+    return Sizes(len(request.items.distinct), len(request.attributes.distinct), len(request.brands.distinct))
+
+
 @inlined
 def known_before(starts: Array, known_at: Array, user: int, kind: int, instant: int) -> tuple[int, int]:
     """The range of a user's latest events of one kind among those known strictly before an instant."""
@@ -90,26 +103,13 @@ def known_before(starts: Array, known_at: Array, user: int, kind: int, instant: 
     return max(first, low - KEPT[kind]), low
 
 
-@nested
-def recent_events(activity: Activity, user: int, instant: int) -> tuple[Array, ...]:
-    """By kind, those events' indices in the order they happened, which puts late arrivals in their place."""
-    order, counts = np.empty((KINDS, max(KEPT)), np.int64), np.empty(KINDS, np.int64)
-    _fill_order(order, counts, activity, user, instant)
-    return (
-        order[IMPRESSION][: counts[IMPRESSION]],
-        order[CLICK][: counts[CLICK]],
-        order[CART][: counts[CART]],
-        order[PURCHASE][: counts[PURCHASE]],
-    )
-
-
 @inlined
-def _fill_order(order: Array, counts: Array, activity: Activity, user: int, instant: int) -> None:
-    for kind in range(KINDS):
-        start, stop = known_before(activity.starts, activity.known_at, user, kind, instant)
-        counts[kind] = stop - start
-        for count in range(stop - start):
-            insert_by_time(order[kind], 0, count, start + count, activity.time)
+def order_recent(activity: Activity, user: int, kind: int, instant: int, order: Array) -> int:
+    """Write those events' indices in the order they happened, late arrivals too. Returns how many."""
+    start, stop = known_before(activity.starts, activity.known_at, user, kind, instant)
+    for count in range(stop - start):
+        insert_by_time(order, 0, count, start + count, activity.time)
+    return stop - start
 
 
 @inlined

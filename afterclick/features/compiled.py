@@ -25,7 +25,8 @@ def nested(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """For a helper that neither allocates nor returns an array, so that it need not count references.
 
-    Counting costs as much as a short loop's work, so loops belong in these.
+    Counting would cost a short request as much as its features, so those are worked out in these, in a `room`
+    of arrays that the kernel allocates first.
     """
     return cast(Function, register_jitable(error_model="numpy", _nrt=False, forceinline=True)(function))
 

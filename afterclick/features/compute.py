@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from afterclick.features.activity import Activity, Requests, request_at
+from afterclick.features.activity import Activity, Requests, request_at, sizes_of
 from afterclick.features.compiled import Array, compiled
 from afterclick.features.counts import Views
 from afterclick.features.crowd import Crowd
-from afterclick.features.graph_kernel import fill_graph_features
-from afterclick.features.item_kernel import fill_item_features
+from afterclick.features.graph_kernel import fill_graph_features, graph_room
+from afterclick.features.item_kernel import fill_item_features, item_room
 from afterclick.features.names import CANDIDATE_RECORD, COUNTS, REQUEST_COUNTS, REQUEST_RECORD
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
-from afterclick.features.user_kernel import Sequences, fill_user_features
+from afterclick.features.user_kernel import Sequences, fill_user_features, user_room
 
 CONVERSION_HISTORY = 10  # carts, and purchases, that a model may attend over
 
@@ -72,8 +72,11 @@ def _fill(requests: Requests, activity: Activity, views: Views, window: int, out
         request, own = request_at(requests, i), slice(requests.starts[i], requests.starts[i + 1])
         sequence = Sequences(history[i], history_triggers[i], history_ages[i], carts[i], purchases[i])
         record, records = per_request[i], per_candidate[own]
-        clicked = fill_user_features(request, activity, window, sequence, record, records)
-        shop_rate = fill_item_features(request, views, record, records)
+        sizes = sizes_of(request)
+        user = user_room(sizes, history.shape[1])
+        clicks = fill_user_features(request, activity, window, user, sequence, record, records)
+        shop_rate = fill_item_features(request, views, item_room(sizes), record, records)
+        graph = graph_room(sizes, user.history, clicks, request.trigger, request.trigger_attribute)
         fill_graph_features(
-            request, clicked, shop_rate, views, trigger_relations[i], relations[own], record, records
+            request, shop_rate, views, graph, trigger_relations[i], relations[own], record, records
         )

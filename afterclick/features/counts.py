@@ -13,9 +13,6 @@ _SCAN_ADVANTAGE = 16  # reading this many of a source's targets in order costs a
 _KEYS_PER_LINE = 8  # of the processor's cache
 _HEAD_START = 1024  # targets; the processor fetches the rest of a long scan by itself
 
-# What is found out about each match: its key's number, its pair, and that pair's first and current entries.
-_NUMBER, _PAIR, _FIRST, _ENTRY = range(4)
-
 
 class CountTable(NamedTuple):
     """Sources own sorted runs of targets; each such pair owns a run of entries, one for every change."""
@@ -44,9 +41,18 @@ class Views(NamedTuple):
 class Matches(NamedTuple):
     """The pairs that a table has between some sources and some keys, source by source."""
 
+    places: Array  # of each source in the table, or -1
     starts: Array  # of each source's matches, and the end of the last
     numbers: Array  # of the key
-    entries: Array  # the one with the pair's totals at the instant asked for, or -1
+    firsts: Array  # the pair's first entry
+    entries: Array  # the one with its totals at the instant asked for, or -1
+
+
+@nested
+def room_for_matches(sources: int, keys: int) -> Matches:
+    """A source has at most one match for each key, but a scan first notes up to all of its targets."""
+    found = np.empty((3, (sources + _SCAN_ADVANTAGE) * keys), np.int64)
+    return Matches(np.empty(sources, np.int64), np.zeros(sources + 1, np.int64), found[0], found[1], found[2])
 
 
 @inlined
@@ -76,56 +82,45 @@ def total(totals: Array, entry: int, column: int) -> int:
     return totals[entry, column] if entry >= 0 else 0
 
 
-@nested
-def entries_of(table: CountTable, source: int, groups: Groups, as_of: int) -> tuple[Array, Array]:
-    """For each distinct key, its pair's first entry and its entry at an instant, which may be -1."""
+@inlined
+def fill_entries(
+    table: CountTable, source: int, groups: Groups, as_of: int, room: Matches, out: Array
+) -> None:
+    """Two rows by distinct key: its pair's first entry, and its entry at an instant. Either may be -1."""
+    _, _, numbers, firsts, entries = room
     start, stop = pairs_of(table, source)
-    found = np.empty((4, _ask_for(table.targets, start, stop, groups.distinct)), np.int64)
-    count = _pairs_among(table.targets, start, stop, groups, found, 0)
-    _find_entries(table, found, count, as_of)
-    by_number = np.full((2, len(groups.distinct)), -1)
+    _ask_for(table.targets, start, stop, groups.distinct)
+    count = _pairs_among(table.targets, start, stop, groups, numbers, firsts)
+    _find_entries(table, room, count, as_of)
+    out[0][: len(groups.distinct)] = out[1][: len(groups.distinct)] = -1
     for i in range(count):
-        number = found[_NUMBER, i]
-        by_number[0, number], by_number[1, number] = found[_FIRST, i], found[_ENTRY, i]
-    return by_number[0], by_number[1]
-
-
-@nested
-def matches(table: CountTable, sources: Array, groups: Groups, as_of: int) -> Matches:
-    """A large table is not in the processor's cache, so each step asks for all that the next will read."""
-    places, starts = np.empty(len(sources), np.int64), np.zeros(len(sources) + 1, np.int64)
-    found = np.empty((4, _find_sources(table, sources, groups.distinct, places)), np.int64)
-    count = _find_pairs(table, places, groups, found, starts)
-    _find_entries(table, found, count, as_of)
-    return Matches(starts, found[_NUMBER][:count], found[_ENTRY][:count])
+        out[0, numbers[i]], out[1, numbers[i]] = firsts[i], entries[i]
 
 
 @inlined
-def _find_sources(table: CountTable, sources: Array, keys: Array, places: Array) -> int:
-    """Fill in each source's place, or -1. Returns how much room their matches need."""
-    find_all(table.sources, 0, len(table.sources), sources, places)
-    room = 0
+def fill_matches(table: CountTable, sources: Array, groups: Groups, as_of: int, out: Matches) -> None:
+    """A large table is not in the processor's cache, so each loop asks for all that the next will read."""
+    all_sources, source_starts, targets, _, _, _ = table
+    places, starts, numbers, pairs, _ = out
+    find_all(all_sources, 0, len(all_sources), sources, places)
     for place in places:
         if place >= 0:
-            room += _ask_for(table.targets, table.source_starts[place], table.source_starts[place + 1], keys)
-    return room
+            _ask_for(targets, source_starts[place], source_starts[place + 1], groups.distinct)
 
-
-@inlined
-def _find_pairs(table: CountTable, places: Array, groups: Groups, found: Array, starts: Array) -> int:
     count = 0
     for i, place in enumerate(places):
         if place >= 0:
-            start, stop = table.source_starts[place], table.source_starts[place + 1]
-            count += _pairs_among(table.targets, start, stop, groups, found, count)
+            start, stop = source_starts[place], source_starts[place + 1]
+            count += _pairs_among(targets, start, stop, groups, numbers[count:], pairs[count:])
         starts[i + 1] = count
-    return count
+    _find_entries(table, out, count, as_of)
 
 
 @inlined
-def _find_entries(table: CountTable, found: Array, count: int, as_of: int) -> None:
+def _find_entries(table: CountTable, matches: Matches, count: int, as_of: int) -> None:
+    """Until now, each match has its pair in place of its first entry."""
     _, _, _, target_starts, times, totals = table
-    pairs, firsts, entries = found[_PAIR], found[_FIRST], found[_ENTRY]
+    pairs, firsts, entries = matches.firsts, matches.firsts, matches.entries
     for i in range(count):
         prefetch(target_starts, pairs[i])
     for i in range(count):
@@ -143,25 +138,23 @@ def _is_worth_scanning(start: int, stop: int, keys: Array) -> bool:
 
 
 @inlined
-def _ask_for(targets: Array, start: int, stop: int, keys: Array) -> int:
-    """Prefetch what `_pairs_among` reads first, and say how much room it needs."""
+def _ask_for(targets: Array, start: int, stop: int, keys: Array) -> None:
+    """Prefetch what `_pairs_among` reads first."""
     if _is_worth_scanning(start, stop, keys):
         for pair in range(start, min(stop + _KEYS_PER_LINE - 1, start + _HEAD_START), _KEYS_PER_LINE):
             prefetch(targets, pair)
-        return stop - start
-    for key in keys:
-        prefetch(targets, first_guess(start, stop, key))
-    return len(keys)
+    else:
+        for key in keys:
+            prefetch(targets, first_guess(start, stop, key))
 
 
 @inlined
-def _pairs_among(targets: Array, start: int, stop: int, groups: Groups, found: Array, at: int) -> int:
+def _pairs_among(targets: Array, start: int, stop: int, groups: Groups, numbers: Array, pairs: Array) -> int:
     """Write down which of the keys are in targets[start:stop], and where. Returns how many are.
 
     A row is always written, and kept by adding a condition to the count: a branch would be mispredicted.
     """
     slots, sieve, keys, _ = groups
-    numbers, pairs = found[_NUMBER][at:], found[_PAIR][at:]
     count = likely = 0
     if _is_worth_scanning(start, stop, keys):
         for pair in range(np.uint64(start), np.uint64(stop)):  # unsigned, so not checked for being negative

@@ -1,13 +1,21 @@
 """Features of a candidate across all users: how often it is shown and clicked, lately and ever."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from afterclick.clock import SECOND
-from afterclick.features.activity import Request
+from afterclick.features.activity import Request, Sizes
 from afterclick.features.compiled import Array, inlined, nested
-from afterclick.features.counts import CountTable, Views, entries_of, entry_as_of, total
+from afterclick.features.counts import (
+    CountTable,
+    Matches,
+    Views,
+    entry_as_of,
+    fill_entries,
+    room_for_matches,
+    total,
+)
 from afterclick.features.groups import Groups
 from afterclick.features.keys import ANY
 from afterclick.features.names import WINDOWS
@@ -34,23 +42,48 @@ def relative_rate(answers: float, impressions: float, prior: float) -> float:
     return smoothed_rate(answers, impressions, prior) / prior
 
 
+class ItemRoom(NamedTuple):
+    matches: Matches
+    of_items: Array  # entries
+    of_groups: Array  # entries of attributes or brands
+    shop: Array  # spans × columns
+    by_span: Array  # the priors, and the rates of an item that was not shown
+    by_group: Array  # the rates of attributes, of brands, and of attributes under the trigger's
+
+
 @nested
-def fill_item_features(request: Request, views: Views, per_request: Any, per_candidate: Array) -> float:
+def item_room(sizes: Sizes) -> ItemRoom:
+    keys = max(sizes.items, sizes.attributes, sizes.brands)
+    return ItemRoom(
+        room_for_matches(1, keys),
+        np.empty((2, keys), np.int64),
+        np.empty((2, keys), np.int64),
+        np.empty((EVER + 1, CLICKS + 1)),
+        np.empty((2, EVER + 1)),
+        np.empty((3, keys)),
+    )
+
+
+@inlined
+def fill_item_features(
+    request: Request, views: Views, room: ItemRoom, per_request: Any, per_candidate: Array
+) -> float:
     """Rates are relative to the whole shop's, and counts are shares of it, so they hold as the log grows.
 
     Returns the shop's click-through rate.
     """
     as_of, items = request.counts_as_of, request.items.numbers
     times, totals = views.item_stats.times, views.item_stats.totals
-    firsts, latests = entries_of(views.item_stats, ANY, request.items, as_of)
+    fill_entries(views.item_stats, ANY, request.items, as_of, room.matches, room.of_items)
+    firsts, latests = room.of_items[0], room.of_items[1]
 
-    shop, older = np.empty((EVER + 1, CLICKS + 1)), latests[0]
+    shop, older = room.shop, latests[0]
     for span in range(EVER + 1):
         older = _entry_before(span, times, firsts[0], older, as_of)
         for column in range(CLICKS + 1):
             shop[span, column] = _between(totals, older, latests[0], column)
     prior = (shop[EVER, ANSWERS] + 1) / (shop[EVER, IMPRESSIONS] + 10)
-    priors, idle_rates = np.empty(EVER + 1), np.empty(EVER + 1)
+    priors, idle_rates = room.by_span[0], room.by_span[1]
     for span in range(EVER + 1):
         priors[span] = smoothed_rate(shop[span, ANSWERS], shop[span, IMPRESSIONS], prior)
         idle_rates[span] = relative_rate(0, 0, priors[span])
@@ -58,10 +91,11 @@ def fill_item_features(request: Request, views: Views, per_request: Any, per_can
     per_request.crowd_click_rate = priors[2] / prior
 
     attributes, brands, prices = request.attributes, request.brands, request.prices
-    attribute_rates = _group_rates(views.attribute_stats, ANY, attributes, as_of, prior)
-    brand_rates = _group_rates(views.brand_stats, ANY, brands, as_of, prior)
+    attribute_rates, brand_rates, pair_rates = room.by_group[0], room.by_group[1], room.by_group[2]
+    _fill_rates(views.attribute_stats, ANY, attributes, as_of, prior, room, attribute_rates)
+    _fill_rates(views.brand_stats, ANY, brands, as_of, prior, room, brand_rates)
     source = request.trigger_attribute
-    pair_rates = _group_rates(views.trigger_attribute_stats, source, attributes, as_of, prior)
+    _fill_rates(views.trigger_attribute_stats, source, attributes, as_of, prior, room, pair_rates)
 
     for i in range(len(per_candidate)):
         coming = items[min(i + _AHEAD, len(items) - 1)]
@@ -104,11 +138,12 @@ def _between(totals: Array, older: int, newer: int, column: int) -> int:
     return total(totals, newer, column) - total(totals, older, column)
 
 
-@nested
-def _group_rates(table: CountTable, source: int, groups: Groups, as_of: int, prior: float) -> Array:
+@inlined
+def _fill_rates(
+    table: CountTable, source: int, groups: Groups, as_of: int, prior: float, room: ItemRoom, rates: Array
+) -> None:
     """The click-through rate of each distinct key, relative to the prior."""
-    _, entries = entries_of(table, source, groups, as_of)
-    rates, totals = np.empty(len(entries)), table.totals
-    for i, entry in enumerate(entries):
+    fill_entries(table, source, groups, as_of, room.matches, room.of_groups)
+    for i in range(len(groups.distinct)):
+        totals, entry = table.totals, room.of_groups[1, i]
         rates[i] = relative_rate(total(totals, entry, ANSWERS), total(totals, entry, IMPRESSIONS), prior)
-    return rates

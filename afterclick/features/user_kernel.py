@@ -10,12 +10,14 @@ from afterclick.features.activity import (
     CART,
     CLICK,
     IMPRESSION,
+    KEPT,
     KINDS,
     PURCHASE,
     Activity,
     Request,
+    Sizes,
     known_before,
-    recent_events,
+    order_recent,
 )
 from afterclick.features.compiled import Array, inlined, nested
 from afterclick.features.groups import Groups, slot_of
@@ -42,19 +44,43 @@ class Sequences(NamedTuple):
     purchases: Array
 
 
+class UserRoom(NamedTuple):
+    order: Array  # by kind, the indices of the latest events
+    ever: Array  # by kind, how many the user has had
+    tallies: tuple[Array, Array, Array]  # of items, attributes and brands: by kind, then by number
+    history: Array  # the keys of its items, then of their attributes
+
+
 @nested
+def user_room(sizes: Sizes, history: int) -> UserRoom:
+    tallies = (
+        np.zeros((KINDS, sizes.items), _TALLY),
+        np.zeros((CLICK + 1, sizes.attributes), _TALLY),
+        np.zeros((CLICK + 1, sizes.brands), _TALLY),
+    )
+    return UserRoom(
+        np.empty((KINDS, max(KEPT)), np.int64), np.zeros(KINDS), tallies, np.empty((2, history), np.int64)
+    )
+
+
+@inlined
 def fill_user_features(
     request: Request,
     activity: Activity,
     trigger_window: int,
+    room: UserRoom,
     sequences: Sequences,
     per_request: Any,
     per_candidate: Array,
-) -> tuple[Array, Array]:
-    """Returns the keys of the history's items, and of their attributes."""
+) -> int:
+    """Returns how many clicks the room's history holds."""
     starts, forgotten, _, known_at, items, _ = activity
     user, now, trigger = request.user, request.time, request.trigger
-    shown, all_clicks, carts, purchases = recent_events(activity, user, now)
+    order, ever, tallies, history = room
+    shown = order[IMPRESSION][: order_recent(activity, user, IMPRESSION, now, order[IMPRESSION])]
+    all_clicks = order[CLICK][: order_recent(activity, user, CLICK, now, order[CLICK])]
+    carts = order[CART][: order_recent(activity, user, CART, now, order[CART])]
+    purchases = order[PURCHASE][: order_recent(activity, user, PURCHASE, now, order[PURCHASE])]
 
     # The click on the trigger races the request, so it is left out whether or not it has arrived.
     end = len(all_clicks)
@@ -62,7 +88,6 @@ def fill_user_features(
         end -= 1
     clicks = all_clicks[max(0, end - MAX_HISTORY) : end]
 
-    ever = np.zeros(KINDS)
     for kind in range(KINDS if user >= 0 else 0):
         run = user * KINDS + kind
         ever[kind] = forgotten[run] + known_before(starts, known_at, user, kind, now)[1] - starts[run]
@@ -72,17 +97,12 @@ def fill_user_features(
     _fill_tail(sequences.carts, items.row, carts)
     _fill_tail(sequences.purchases, items.row, purchases)
     _describe_user(activity, shown, clicks, ever, now, trigger, per_request)
-    tallies = (
-        np.zeros((KINDS, len(request.items.distinct)), _TALLY),
-        np.zeros((CLICK + 1, len(request.attributes.distinct)), _TALLY),
-        np.zeros((CLICK + 1, len(request.brands.distinct)), _TALLY),
-    )
     _describe_candidates(request, activity, (shown, clicks, carts, purchases), tallies, per_candidate)
 
-    history = np.empty((2, min(end, len(sequences.history))), np.int64)
-    _fill_tail(history[0], items.key, all_clicks[:end])
-    _fill_tail(history[1], items.attribute, all_clicks[:end])
-    return history[0], history[1]
+    length = min(end, len(sequences.history))
+    _fill_tail(history[0][:length], items.key, all_clicks[:end])
+    _fill_tail(history[1][:length], items.attribute, all_clicks[:end])
+    return length
 
 
 @inlined
@@ -188,7 +208,7 @@ def _describe_candidates(
     tallies: tuple[Array, Array, Array],
     per_candidate: Array,
 ) -> None:
-    """The events are by kind, and so are the blank tallies of the items, attributes and brands."""
+    """The events are by kind."""
     time, past, now = activity.time, activity.items, request.time
     items, attributes, brands = request.items, request.attributes, request.brands
     by_item, by_attribute, by_brand = tallies

@@ -5,7 +5,7 @@ import pytest
 
 from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.compiled import frozen
-from afterclick.features.counts import entry_as_of, matches
+from afterclick.features.counts import entry_as_of, fill_matches, room_for_matches
 from afterclick.features.groups import grouped
 from afterclick.features.keys import ANY
 from afterclick.features.totals import count_table
@@ -14,7 +14,9 @@ from afterclick.features.totals import count_table
 @numba.njit
 def matches_with(table, sources, keys, instant):
     groups = grouped(keys[:-1], keys[-1])
-    return groups.distinct, matches(table, sources, groups, instant)
+    found = room_for_matches(len(sources), len(groups.distinct))
+    fill_matches(table, sources, groups, instant, found)
+    return groups.distinct, found
 
 
 @pytest.mark.parametrize("asked", [1, 20, 700], ids=["searched", "both", "scanned"])
@@ -38,10 +40,11 @@ def test_matches_are_the_pairs_that_a_plain_loop_finds(asked):
         expected = {}
         for entry, (row_source, target, time) in enumerate(rows):
             if row_source == source and target in {ANY, *wanted}:
-                expected[target] = entry if time <= 4 else expected.get(target, -1)
+                first, latest = expected.get(target, (entry, -1))
+                expected[target] = first, entry if time <= 4 else latest
         own = range(found.starts[i], found.starts[i + 1])
         assert len(own) == len(expected)
-        assert {distinct[found.numbers[m]]: found.entries[m] for m in own} == expected
+        assert {distinct[found.numbers[m]]: (found.firsts[m], found.entries[m]) for m in own} == expected
 
 
 def test_the_entry_at_an_instant_is_the_last_that_is_no_later():
