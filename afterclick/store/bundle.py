@@ -61,14 +61,14 @@ class BundleInfo:
     fingerprint: str  # of the log that it learnt from
     trained_until: int  # it has seen no label from this instant on, in training or in validation
     metrics: dict[str, Any] = field(default_factory=dict)
-    curve: list[CurvePoint] = field(default_factory=list)
-    warm_up: list[WarmUpRequest] = field(default_factory=list)  # real requests, less their users
-    profile: dict[str, Histogram] = field(default_factory=dict)  # each count feature on validation data
+    curve: list[CurvePoint] = field(default_factory=list, repr=False)
+    warm_up: list[WarmUpRequest] = field(default_factory=list, repr=False)  # real ones, less their users
+    profile: dict[str, Histogram] = field(default_factory=dict, repr=False)  # of each count, in validation
 
 
 @dataclass(frozen=True)
 class Bundle:
-    ranker: "Ranker"
+    ranker: "Ranker" = field(repr=False)
     info: BundleInfo
 
 

@@ -35,7 +35,7 @@ def shop_with_delays(replica, requests):
             *(replica.spec, replica.snapshots.catalogue, crowd, history),
             user_id=user,
             now=replica.now,
-            trigger_id=given,
+            trigger_id=trigger,
             candidates=items,
             context={},
         )
