@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import sys
+import sysconfig
 from itertools import count
 from pathlib import Path
 from typing import Annotated
@@ -44,7 +45,8 @@ def demo(
     console = Console(file=sys.stderr if as_json else sys.stdout, highlight=False)
     story = run_demo(Settings.from_environment(folder), console)
 
-    program = "afterclick" if shutil.which("afterclick") == sys.argv[0] else sys.argv[0]
+    installed = str(Path(sysconfig.get_path("scripts"), "afterclick"))
+    program = "afterclick" if shutil.which("afterclick") == installed else installed
     serve = shlex.join([program, "serve", "--home", str(folder), "--clock", "replay"])
     command = " ".join([*(f"{name}=" for name in ignored), serve])
     console.print(
