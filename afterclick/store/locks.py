@@ -13,6 +13,7 @@ from pathlib import Path
 from sqlalchemy import Connection, Engine, text
 
 LOCK_SECONDS = 20  # how long a transaction waits for a lock before it fails
+_MOST_USER_LOCKS = 500  # by default, PostgreSQL has room for several thousand locks among all its clients
 
 
 def is_sqlite(engine: Engine) -> bool:
@@ -33,10 +34,15 @@ def hold_until_commit(connection: Connection, name: str, *, shared: bool = False
 
 def hold_users_until_commit(connection: Connection, purpose: str, user_ids: Iterable[str]) -> None:
     """The same for each of these users, in one order everywhere, so that holders cannot deadlock."""
-    if not is_sqlite(connection.engine):
+    if is_sqlite(connection.engine):
+        return
+    keys = sorted({_key(user_id) for user_id in user_ids})
+    few = len(keys) <= _MOST_USER_LOCKS
+    hold_until_commit(connection, f"{purpose} of all users", shared=few)
+    if few:
         connection.execute(
             text("SELECT pg_advisory_xact_lock(:purpose, key) FROM unnest(CAST(:keys AS integer[])) AS key"),
-            {"purpose": _key(purpose), "keys": sorted({_key(user_id) for user_id in user_ids})},
+            {"purpose": _key(purpose), "keys": keys},
         )
 
 

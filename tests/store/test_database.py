@@ -1,6 +1,6 @@
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 
 import pytest
@@ -10,7 +10,7 @@ from alembic.migration import MigrationContext
 from afterclick.errors import AfterclickError, InputError
 from afterclick.store import database, deployment_tables, tables
 from afterclick.store.database import open_database, reading, writing
-from afterclick.store.locks import holding
+from afterclick.store.locks import holding, holding_users
 from afterclick.store.variables import Variable
 
 COUNTER = Variable("counter", 0)
@@ -69,6 +69,21 @@ def test_transactions_under_one_lock_lose_no_update(database_settings):
         assert COUNTER.get(before) == 0
     with engine.connect() as connection:
         assert COUNTER.get(connection) == 40
+
+
+@pytest.mark.parametrize("users", [10, 50_000])
+def test_any_number_of_users_can_be_locked(database_settings, users):
+    engine = open_database(database_settings)
+
+    def lock_one():
+        with holding_users(engine, "test", ["7"]):
+            return "held"
+
+    with ThreadPoolExecutor(1) as pool:
+        with holding_users(engine, "test", map(str, range(users))):
+            other = pool.submit(lock_one)
+            assert not wait([other], timeout=0.3).done
+        assert other.result() == "held"
 
 
 def test_a_job_lock_has_one_holder(database_settings):
