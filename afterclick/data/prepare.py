@@ -5,26 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from afterclick.clock import iso, micros
+from afterclick.clock import iso
 from afterclick.config.root import Config
+from afterclick.data.assemble import assemble, define_assembled
 from afterclick.data.checks import judge, measure_labels, measure_requests, measure_rows
 from afterclick.data.log import Log, LogSummary
-from afterclick.data.negatives import sample_impressions
-from afterclick.data.origins import Origin, add_server_events, naming_no_requests, needing_negatives, survey
+from afterclick.data.origins import add_server_events, survey
 from afterclick.data.rejects import Rejects
-from afterclick.data.requests import (
-    MAX_REQUEST_SIZE,
-    SERVER,
-    add_flagged_clicks,
-    adopt_clicks,
-    drop_exported,
-    drop_repeats,
-    find_surplus,
-    gather_requests,
-    label,
-    match_clicks,
-    name_requests,
-)
+from afterclick.data.requests import add_flagged_clicks, drop_exported, drop_repeats, name_requests
 from afterclick.data.schema import EVENT_KINDS, PARTS
 from afterclick.data.split import Split, split_requests
 from afterclick.data.tables import context_columns, read_events, read_items, read_users
@@ -75,9 +63,9 @@ def prepare_log(
         progress("Reading the log", 1, 3)
         split = None
         if totals.first is not None and rejected.share("events") <= config.data.max_rejected:
-            notes += _assemble(space, config, origins)
+            notes += assemble(space, config, origins)
             split = split_requests(space, config)
-            _define_assembled(space)
+            define_assembled(space)
             measures += measure_requests(space, config, origins)
             measures += measure_labels(space, config.data, split)
             notes += split.notes
@@ -150,46 +138,6 @@ def _count(space: Workspace) -> _Totals:
             epoch_us(min(timestamp)), epoch_us(max(timestamp))
         FROM events""")
     return _Totals({kind: kinds[kind] for kind in EVENT_KINDS if kind in kinds}, *others)
-
-
-def _assemble(space: Workspace, config: Config, origins: list[Origin]) -> list[str]:
-    """Make requests and labels. Returns notes on each choice that the data forced."""
-    notes = []
-    if any(origin.index == SERVER for origin in origins):
-        served = space.value(f"SELECT count(*) FROM events WHERE _source = {SERVER}")
-        notes.append(f"{served:,} of the events come from the server's own log.")
-    if unshown := needing_negatives(origins):
-        notes += sample_impressions(space, unshown, config.data)
-    if loose := naming_no_requests(origins):
-        notes.append(
-            "A source's clicks have no request id, so each labels the user's latest impression of its item."
-        )
-    if shared := gather_requests(space):
-        notes.append(f"{shared:,} request ids belong to several users, and became request_id/user_id.")
-    match_clicks(space, loose)
-    label(space, micros(config.attribution.window))
-    if adopted := adopt_clicks(space):
-        notes.append(f"{adopted:,} clicks name another user than their impression, and were given its user.")
-    repeated, excess = find_surplus(space)
-    if repeated:
-        notes.append(f"{repeated:,} impressions repeat an item of their request, and are only history.")
-    if excess:
-        notes.append(
-            f"{excess:,} impressions lie past a request's first {MAX_REQUEST_SIZE:,}, and are only history."
-        )
-    return notes
-
-
-def _define_assembled(space: Workspace) -> None:
-    space.run("""
-        CREATE VIEW assembled AS
-        SELECT events.*, coalesce(labels.clicked AND event = 'impression', false) AS clicked,
-            coalesce(labels.purchased AND event = 'impression', false) AS purchased,
-            CASE WHEN event = 'impression' AND surplus.row IS NULL THEN part ELSE -1 END AS part
-        FROM events
-        LEFT JOIN requests ON requests.request_id = events.request_id
-        LEFT JOIN labels ON labels.request_id = events.request_id AND labels.item_id = events.item_id
-        LEFT JOIN surplus ON surplus.row = events.rowid""")
 
 
 def _summary(totals: _Totals, split: Split, fingerprint: str, received_before: int | None) -> LogSummary:

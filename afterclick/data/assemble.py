@@ -1,0 +1,56 @@
+"""From the table `events` as it was read to labelled requests."""
+
+from afterclick.clock import micros
+from afterclick.config.root import Config
+from afterclick.data.negatives import sample_impressions
+from afterclick.data.origins import Origin, naming_no_requests, needing_negatives
+from afterclick.data.requests import (
+    MAX_REQUEST_SIZE,
+    SERVER,
+    adopt_clicks,
+    find_surplus,
+    gather_requests,
+    label,
+    match_clicks,
+)
+from afterclick.data.workspace import Workspace
+
+
+def assemble(space: Workspace, config: Config, origins: list[Origin]) -> list[str]:
+    """Make requests and labels. Returns notes on each choice that the data forced."""
+    notes = []
+    if any(origin.index == SERVER for origin in origins):
+        served = space.value(f"SELECT count(*) FROM events WHERE _source = {SERVER}")
+        notes.append(f"{served:,} of the events come from the server's own log.")
+    if unshown := needing_negatives(origins):
+        notes += sample_impressions(space, unshown, config.data)
+    if loose := naming_no_requests(origins):
+        notes.append(
+            "A source's clicks have no request id, so each labels the user's latest impression of its item."
+        )
+    if shared := gather_requests(space):
+        notes.append(f"{shared:,} request ids belong to several users, and became request_id/user_id.")
+    match_clicks(space, loose)
+    label(space, micros(config.attribution.window))
+    if adopted := adopt_clicks(space):
+        notes.append(f"{adopted:,} clicks name another user than their impression, and were given its user.")
+    repeated, excess = find_surplus(space)
+    if repeated:
+        notes.append(f"{repeated:,} impressions repeat an item of their request, and are only history.")
+    if excess:
+        notes.append(
+            f"{excess:,} impressions lie past a request's first {MAX_REQUEST_SIZE:,}, and are only history."
+        )
+    return notes
+
+
+def define_assembled(space: Workspace) -> None:
+    space.run("""
+        CREATE VIEW assembled AS
+        SELECT events.*, coalesce(labels.clicked AND event = 'impression', false) AS clicked,
+            coalesce(labels.purchased AND event = 'impression', false) AS purchased,
+            CASE WHEN event = 'impression' AND surplus.row IS NULL THEN part ELSE -1 END AS part
+        FROM events
+        LEFT JOIN requests ON requests.request_id = events.request_id
+        LEFT JOIN labels ON labels.request_id = events.request_id AND labels.item_id = events.item_id
+        LEFT JOIN surplus ON surplus.row = events.rowid""")
