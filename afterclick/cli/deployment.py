@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from afterclick.cli.common import AsJson, Home, print_json, settings_in_use
-from afterclick.config.metric import PrimaryMetric
+from afterclick.config.metric import MIN_DAYS, PrimaryMetric
 from afterclick.errors import InputError
 from afterclick.settings import Settings
 
@@ -26,6 +26,10 @@ Name = Annotated[str, typer.Argument(metavar="NAME")]
 Reason = Annotated[str, typer.Option(help="Why. It is kept in the change log.")]
 ArmShare = Annotated[float, typer.Option(help="The share of users in each arm, such as 0.1.")]
 Metric = Annotated[PrimaryMetric, typer.Option(help="The primary metric. It cannot be changed later.")]
+MinDays = Annotated[
+    float,
+    typer.Option(help="The fewest days before a verdict in favour. Harm is called at once."),
+]
 
 BY_COMMAND = "From the command line."
 
@@ -67,6 +71,7 @@ def start_experiment(
     treatment: Annotated[list[str], typer.Option(metavar="VERSION", help="Repeat it for more treatments.")],
     share: ArmShare = 0.1,
     metric: Metric = "ctr",
+    min_days: MinDays = MIN_DAYS,
     auto_stop: Annotated[
         bool, typer.Option("--auto-stop", help="Let the server end it if a treatment is clearly harmful.")
     ] = False,
@@ -76,7 +81,9 @@ def start_experiment(
 ) -> None:
     """Start an experiment, with the champion as control."""
     deployments = _open(home)
-    deployments.start_experiment(name, treatment, share, metric=metric, auto_stop=auto_stop, reason=reason)
+    deployments.start_experiment(
+        name, treatment, share, metric=metric, min_days=min_days, auto_stop=auto_stop, reason=reason
+    )
     _print_status(deployments, as_json)
 
 
@@ -126,13 +133,14 @@ def start_holdout(
         str | None, typer.Option(help="Whose recipe they keep. Default: the champion's.")
     ] = None,
     metric: Metric = "ctr",
+    min_days: MinDays = MIN_DAYS,
     reason: Reason = BY_COMMAND,
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a holdout. Its users get retrains of their recipe, and join no experiment."""
     deployments = _open(home)
-    deployments.start_holdout(name, share, version=version, metric=metric, reason=reason)
+    deployments.start_holdout(name, share, version=version, metric=metric, min_days=min_days, reason=reason)
     _print_status(deployments, as_json)
 
 

@@ -3,7 +3,7 @@ from typing import Literal
 from pydantic import Field
 
 from afterclick.config.base import Section
-from afterclick.config.metric import PrimaryMetric
+from afterclick.config.metric import MIN_DAYS, PrimaryMetric
 
 Strategy = Literal["experiment", "replace", "none"]
 
@@ -15,5 +15,7 @@ class DeployConfig(Section):
     """The share of users in each arm of that experiment."""
     metric: PrimaryMetric = "ctr"
     """The metric that decides that experiment."""
+    min_days: float = Field(default=MIN_DAYS, ge=0)
+    """How many days that experiment runs before it may say to ship. Harm is called at once."""
     auto_stop: bool = False
     """Let the server end that experiment if the treatment is clearly harmful."""

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Engine, delete, insert, select, update
 
 from afterclick.clock import HOUR, SECOND, Clock, wall_clock
 from afterclick.config.deploy import DeployConfig
-from afterclick.config.metric import PrimaryMetric
+from afterclick.config.metric import MIN_DAYS, PrimaryMetric
 from afterclick.errors import AfterclickError
 from afterclick.settings import Settings
 from afterclick.store.clock import SharedClock
@@ -79,10 +79,15 @@ class Deployments:
         share: float,
         *,
         metric: PrimaryMetric = "ctr",
+        min_days: float = MIN_DAYS,
         auto_stop: bool = False,
         reason: str = NO_REASON,
     ) -> None:
-        self._edit(lambda editor: editor.start_experiment(name, treatments, share, metric, auto_stop, reason))
+        self._edit(
+            lambda editor: editor.start_experiment(
+                name, treatments, share, metric, min_days, auto_stop, reason
+            )
+        )
 
     def ramp_experiment(self, name: str, share: float, reason: str = NO_REASON) -> None:
         self._edit(lambda editor: editor.ramp_experiment(name, share, reason))
@@ -98,9 +103,10 @@ class Deployments:
         *,
         version: str | None = None,
         metric: PrimaryMetric = "ctr",
+        min_days: float = MIN_DAYS,
         reason: str = NO_REASON,
     ) -> None:
-        self._edit(lambda editor: editor.start_holdout(name, share, version, metric, reason))
+        self._edit(lambda editor: editor.start_holdout(name, share, version, metric, min_days, reason))
 
     def stop_holdout(self, name: str, reason: str = NO_REASON) -> None:
         self._edit(lambda editor: editor.stop_holdout(name, reason))

@@ -1,5 +1,6 @@
 """The changes that may be made to what is live, and those that are refused."""
 
+import math
 from collections.abc import Sequence
 from itertools import count
 
@@ -16,6 +17,7 @@ from afterclick.store.deployment_state import (
     Experiment,
     Holdout,
     Outcome,
+    Ramp,
     State,
     Study,
     Version,
@@ -114,6 +116,7 @@ class Editor:
         treatments: Sequence[str],
         share: float,
         metric: PrimaryMetric,
+        min_days: float,
         auto_stop: bool,
         reason: str,
     ) -> None:
@@ -132,7 +135,9 @@ class Editor:
             arms=arms,
             share=_share_per_arm(share, len(arms)),
             metric=metric,
+            min_days=_checked_days(min_days),
             auto_stop=auto_stop,
+            ramps=[Ramp(at=self.now, share=_share_per_arm(share, len(arms)))],
             started_at=self.now,
             first_period=state.period,
         )
@@ -144,6 +149,8 @@ class Editor:
         experiment = self.state.experiment_named(name)
         _check_running(experiment)
         before, experiment.share = experiment.share, _share_per_arm(share, len(experiment.arms))
+        earlier = experiment.ramps or [Ramp(at=experiment.started_at, share=before)]
+        experiment.ramps = [*earlier, Ramp(at=self.now, share=experiment.share)]
         self._note(f"Experiment {name!r} ramped from {_percent(before)} to {_percent(share)} per arm", reason)
 
     def stop_experiment(self, name: str, ship: str | None, reason: str) -> None:
@@ -159,7 +166,13 @@ class Editor:
             self._try_or_queue(self.state.queue.pop(0))
 
     def start_holdout(
-        self, name: str, share: float, version: str | None, metric: PrimaryMetric, reason: str
+        self,
+        name: str,
+        share: float,
+        version: str | None,
+        metric: PrimaryMetric,
+        min_days: float,
+        reason: str,
     ) -> None:
         state = self.state
         self._check_new_name(name)
@@ -181,6 +194,7 @@ class Editor:
             buckets=round(round(share, 4) / (1 - held) * BUCKETS),
             behind=[holdout.name for holdout in state.running_holdouts],
             metric=metric,
+            min_days=_checked_days(min_days),
             started_at=self.now,
             first_period=state.period,
         )
@@ -224,7 +238,9 @@ class Editor:
         names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
         name = next(name for name in names if name not in state.experiments and name not in state.holdouts)
         reason = f"{version} is a new recipe, and meets {state.champion} in experiment {name!r}."
-        self.start_experiment(name, [version], config.share, config.metric, config.auto_stop, reason)
+        self.start_experiment(
+            name, [version], config.share, config.metric, config.min_days, config.auto_stop, reason
+        )
         return Outcome(status="live", reason=reason)
 
     def _replace_recipe(self, version: str, reason: str) -> None:
@@ -299,6 +315,12 @@ def _share_per_arm(share: float, arms: int) -> float:
             f"and {BUCKETS // arms / BUCKETS}. Got {share:g}."
         )
     return min(round(share * BUCKETS), BUCKETS // arms) / BUCKETS
+
+
+def _checked_days(min_days: float) -> float:
+    if not 0 <= min_days < math.inf:
+        raise InputError(f"The fewest days before a verdict must be 0 or more. Got {min_days:g}.")
+    return min_days
 
 
 def _percent(share: float) -> str:

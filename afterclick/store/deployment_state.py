@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from afterclick.config.deploy import DeployConfig
-from afterclick.config.metric import PrimaryMetric
+from afterclick.config.metric import MIN_DAYS, PrimaryMetric
 from afterclick.errors import InputError
 from afterclick.features.spec import FeatureSpec
 
@@ -41,6 +41,7 @@ class Study(BaseModel):
     name: str
     share: float
     metric: PrimaryMetric
+    min_days: float = MIN_DAYS  # before a verdict in its favour
     started_at: int
     first_period: int
     ended_at: int | None = None
@@ -52,9 +53,15 @@ class Study(BaseModel):
         return self.end_period is None
 
 
+class Ramp(BaseModel):
+    at: int
+    share: float
+
+
 class Experiment(Study):
     arms: dict[str, str]  # the version of each arm, control first; `share` is per arm
     auto_stop: bool
+    ramps: list[Ramp] = []  # every share that it has had, oldest first; format 1 kept only the last
 
 
 class Holdout(Study):
@@ -62,6 +69,7 @@ class Holdout(Study):
     # The holdouts that were running when this one began. Their users never join it, even after those end.
     behind: list[str]
     buckets: int  # how many hash values it takes among the remaining users to make up `share` of all
+    frozen: str | None = None  # why it is no longer retrained
 
 
 class Waiting(BaseModel):

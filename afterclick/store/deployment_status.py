@@ -82,7 +82,7 @@ def _staleness(deployments: Deployments, state: State, *, is_serving: bool) -> s
 def _describe(study: Study) -> dict[str, Any]:
     return {
         "kind": type(study).__name__.lower(),
-        **study.model_dump(exclude={"first_period", "end_period", "behind", "buckets"}),
+        **study.model_dump(exclude={"first_period", "end_period", "behind", "buckets", "ramps"}),
         "started_at": iso(study.started_at),
         "ended_at": None if study.ended_at is None else iso(study.ended_at),
     }
