@@ -17,7 +17,7 @@ from afterclick.errors import AfterclickError, InputError
 from afterclick.settings import Settings
 from afterclick.store.locks import LOCK_SECONDS, hold_until_commit, is_sqlite, write_turn
 
-SCHEMA = "0001"  # the newest revision in migrations/versions
+SCHEMA = "0002"  # the newest revision in migrations/versions
 OUTAGES = (OperationalError, PoolTimeoutError)  # after which the same call may well succeed
 
 

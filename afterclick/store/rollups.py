@@ -1,6 +1,6 @@
 """Sums that reports and Prometheus read, kept in the transaction that stores what they count."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cache
 
@@ -10,7 +10,7 @@ from afterclick.clock import DAY
 from afterclick.store.bulk import run_with_rows
 from afterclick.store.request_ids import Served
 from afterclick.store.scenarios import scenario_labels
-from afterclick.store.tables import AMOUNTS, COUNTS, totals, user_days
+from afterclick.store.tables import AMOUNTS, COUNTS, totals, user_days, version_days
 
 _USER_SUMS = (*COUNTS, *AMOUNTS)
 _TOTAL_SUMS = tuple(column.name for column in totals.c if not column.primary_key)
@@ -40,6 +40,7 @@ class Rollups:
     def write(self, connection: Connection) -> None:
         run_with_rows(connection, _adding_to(user_days), self._user_days())
         # Last, as every writer waits for these.
+        run_with_rows(connection, _adding_to(version_days), self._version_days())
         run_with_rows(connection, _adding_to(totals), self._totals(connection))
 
     def _user_days(self) -> list[tuple[object, ...]]:
@@ -51,6 +52,15 @@ class Rollups:
             times = [served.requested_at for served in group]
             rows.append((*key, min(times), max(times), *_sum([self._reported[s] for s in group], _USER_SUMS)))
         return rows
+
+    def _version_days(self) -> list[tuple[object, ...]]:
+        requests = Counter[tuple[int, int, str, str]]()
+        for served, sums in self._reported.items():
+            if count := int(sums.get("requests", 0)):
+                requests[served.period, served.requested_at // DAY, served.holdout or "", served.model] += (
+                    count
+                )
+        return [(*key, count) for key, count in sorted(requests.items())]
 
     def _totals(self, connection: Connection) -> list[tuple[object, ...]]:
         label_of = scenario_labels(connection, {served.scenario or "" for served in self._watched})

@@ -124,6 +124,18 @@ user_days = Table(
     sqlite_with_rowid=False,
 )
 
+# Which versions served each group, by the day of the request. It names nobody.
+version_days = Table(
+    "version_days",
+    metadata,
+    Column("period", Integer, primary_key=True),
+    Column("day", Integer, primary_key=True),
+    Column("holdout", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("requests", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
 # Every purchase, attributed or not, for total GMV. Retention leaves these alone.
 orders = Table(
     "orders",
