@@ -57,9 +57,7 @@ class Deployed:
 
     @cached_property
     def dataset(self) -> Dataset:
-        location = Run.new(self.settings).previous_dataset()
-        assert location
-        return Dataset.open(location)
+        return Dataset.open(Run.newest_first(self.settings)[0].dataset)
 
     @cached_property
     def catalogue(self) -> Catalogue:

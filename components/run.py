@@ -16,7 +16,6 @@ from afterclick.store.deployment_rules import ABANDONED_AFTER
 FORMAT = 1
 
 KEPT_RUNS = 20
-# The next run builds on the latest data set, and a run that is under way may be reading the one before.
 KEPT_DATASETS = 2
 
 
@@ -82,10 +81,6 @@ class Run:
         if record["format"] > FORMAT:
             raise AfterclickError(f"Run {self.name} was written by a newer afterclick. Upgrade this one.")
         return dict(record["content"])
-
-    def previous_dataset(self) -> Location | None:
-        finished = (run for run in self.newest_first(self.settings) if run.has("outcome"))
-        return next((run.dataset for run in finished if run.dataset.exists()), None)
 
     def finish(self, status: str, reason: str) -> None:
         """Record how the run ended, and delete what neither it nor the runs before it still need."""

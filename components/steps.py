@@ -44,16 +44,13 @@ def features(run: Run, progress: Progress) -> None:
     from afterclick.data.log import Log
     from afterclick.data.schema import PARTS
     from afterclick.features.build import build_dataset
-    from afterclick.features.dataset import Dataset
 
-    previous = run.previous_dataset()
     run.dataset.delete()
     with _mapper(run.settings) as mapper:
         dataset = build_dataset(
             Log.open(run.log),
             run.config.features.spec(),
             run.dataset,
-            previous=Dataset.open(previous) if previous else None,
             mapper=mapper,
             progress=progress,
         )

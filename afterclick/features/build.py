@@ -1,7 +1,6 @@
 """Build a data set of point-in-time features from a validated log."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import TypeVar
@@ -9,12 +8,10 @@ from typing import TypeVar
 from afterclick.data.log import Log
 from afterclick.data.schema import PARTS
 from afterclick.feature_repo.layout import CROWD_VIEWS, CrowdView
-from afterclick.features.catalogue import Catalogue
 from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Dataset, Layout
 from afterclick.features.parallel import Mapper, at_once
 from afterclick.features.partition import PartitionJob, load_counts
-from afterclick.features.reuse import Reuse, fingerprints
 from afterclick.features.sources import read_crowd_view, write_crowd_view
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.totals import added, count_table, rows_of
@@ -32,14 +29,10 @@ def build_dataset(
     out: Location,
     *,
     parts: Sequence[str] = PARTS,
-    previous: Dataset | None = None,
     mapper: Mapper = map,
     progress: Progress = silent,
 ) -> Dataset:
-    """`mapper` applies a function to each partition, here or on a cluster.
-
-    Days that are the same as in the `previous` data set are copied from it, not counted and computed again.
-    """
+    """`mapper` applies a function to each partition, here or on a cluster."""
     layout, partitions = Layout(out), log.partitions()
 
     def each_partition(what: str, function: Callable[[Location], Result]) -> list[Result]:
@@ -50,27 +43,24 @@ def build_dataset(
         return results
 
     job = PartitionJob(log, spec, layout, tuple(parts))
-    lasts, hashes = zip(*each_partition("Finding triggers", job.prepare), strict=True)
-    days = fingerprints(chain(*hashes)) if job.parts == PARTS else {}
-    job = replace(job, reuse=Reuse.of(previous, spec, days, Catalogue(log.items())) if days else None)
-
+    lasts = each_partition("Finding triggers", job.prepare)
     each_partition("Counting events", job.count)
     until = log.summary.received_before or max(log.summary.last, *lasts) + 1
-    _merge_counts(layout, job.reuse, until, progress).save(layout.crowd_history)
+    _merge_counts(layout, until, progress).save(layout.crowd_history)
     shards = sorted(chain(*each_partition("Computing features", job.compute)), key=lambda s: s.location.url)
 
     layout.scratch.delete()
     layout.items.write_parquet(log.items())
     layout.users.write_parquet(log.users())
-    dataset = Dataset(out, spec, log.summary, tuple(shards), days, job.reuse.until if job.reuse else None)
+    dataset = Dataset(out, spec, log.summary, tuple(shards))
     dataset.save()
     return dataset
 
 
-def _merge_counts(layout: Layout, reuse: Reuse | None, until: int, progress: Progress) -> Crowd:
+def _merge_counts(layout: Layout, until: int, progress: Progress) -> Crowd:
     def write(view: CrowdView) -> CrowdView:
         parts = [load_counts(file) for file in (layout.scratch / view.name).children()]
-        total = added([*parts, reuse.counts(view)] if reuse else parts)
+        total = added(parts)
         write_crowd_view(layout.sources, view, rows_of(total, view.columns))
         return view
 

@@ -18,7 +18,7 @@ from afterclick.features.table import Features
 from afterclick.features.timeline import histories_of
 from afterclick.storage import Location
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Layout:
@@ -69,8 +69,6 @@ class Dataset:
     spec: FeatureSpec
     summary: LogSummary
     all_shards: tuple[Shard, ...]
-    days: dict[int, str]  # a fingerprint of all that went into the features, by day
-    computed_from: int | None = None  # earlier features and counts came from an earlier data set
 
     @classmethod
     def open(cls, location: Location) -> Self:
@@ -84,16 +82,11 @@ class Dataset:
             Shard(layout.shard(part, name), part, *sizes) for part, name, *sizes in manifest["shards"]
         )
         spec, summary = FeatureSpec(**manifest["spec"]), LogSummary(**manifest["summary"])
-        return cls(location, spec, summary, shards, dict(manifest["days"]), manifest["computed_from"])
+        return cls(location, spec, summary, shards)
 
     def save(self) -> None:
         shards = [(s.part, s.location.name, s.requests, s.impressions) for s in self.all_shards]
-        manifest: dict[str, object] = {
-            "spec": asdict(self.spec),
-            "summary": asdict(self.summary),
-            "shards": shards,
-        }
-        manifest |= {"days": list(self.days.items()), "computed_from": self.computed_from}
+        manifest = {"spec": asdict(self.spec), "summary": asdict(self.summary), "shards": shards}
         Layout(self.location).manifest.write_json({"format": FORMAT_VERSION, **manifest})
 
     def shards(self, part: str) -> list[Shard]:

@@ -19,7 +19,6 @@ from afterclick.features.deltas import crowd_deltas
 from afterclick.features.offline import OfflineFeatures
 from afterclick.features.parallel import at_once
 from afterclick.features.requests import take_apart
-from afterclick.features.reuse import Reuse, day_hashes
 from afterclick.features.running import running_totals
 from afterclick.features.sources import read_user_events, write_user_events
 from afterclick.features.spec import FeatureSpec
@@ -35,20 +34,17 @@ class PartitionJob:
     spec: FeatureSpec
     layout: Layout
     parts: tuple[str, ...]
-    reuse: Reuse | None = None
 
-    def prepare(self, partition: Location) -> tuple[int, list[tuple[int, int]]]:
-        """Store its requests and its users' events. Returns its last instant and its hashes by day."""
+    def prepare(self, partition: Location) -> int:
+        """Store its requests and its users' events. Returns its last instant."""
         name, tables = _name(partition), take_apart(partition.read_parquet(), self.spec)
-        hashes: list[tuple[int, int]] = []
         tasks = (
             lambda: write_user_events(self.layout.sources, name, tables.timeline),
-            lambda: hashes.extend(day_hashes(tables, name)),
             lambda: self._scratch("requests", name).write_arrow(tables.requests),
             lambda: self._scratch("candidates", name).write_arrow(tables.candidates),
         )
         list(at_once(tasks))
-        return int(tables.timeline["known_at"].to_numpy().max(initial=0)), hashes
+        return int(tables.timeline["known_at"].to_numpy().max(initial=0))
 
     def count(self, partition: Location) -> None:
         """Store what its users add to the crowd counts, and their timeline."""
@@ -62,8 +58,7 @@ class PartitionJob:
 
         def tasks() -> Iterator[Callable[[], None]]:
             yield partial(timeline.save, self._scratch("timeline", name))
-            since = self.reuse.until if self.reuse else None
-            for view, deltas in crowd_deltas(timeline, answered, self._catalogue, self.spec, since=since):
+            for view, deltas in crowd_deltas(timeline, answered, self._catalogue, self.spec):
                 yield partial(store, view, deltas)
 
         list(at_once(tasks()))
@@ -92,10 +87,8 @@ class PartitionJob:
         def tasks() -> Iterator[Callable[[], Shard]]:
             for part, (start, stop) in zip(PARTS, pairwise(edges), strict=True):
                 if part in self.parts and start < stop:
-                    pieces = self.reuse.features(name, start, stop) if self.reuse else []
-                    pieces.append(offline.span(start + sum(piece.requests for piece in pieces), stop))
                     shown = candidates[offline.offsets[start] : offline.offsets[stop]]
-                    yield partial(store, part, shown, Features.concatenate(pieces))
+                    yield partial(store, part, shown, offline.span(start, stop))
 
         return list(at_once(tasks()))
 

@@ -25,12 +25,8 @@ def read_user_events(sources: Location, partition: str) -> pa.Table:
     return table.append_column("known_at", known_at).drop_columns(layout.TIME)
 
 
-def crowd_view_file(sources: Location, view: layout.CrowdView) -> Location:
-    return sources / view.name / "totals.parquet"
-
-
 def write_crowd_view(sources: Location, view: layout.CrowdView, totals: pa.Table) -> None:
-    crowd_view_file(sources, view).write_parquet(totals)
+    (sources / view.name / "totals.parquet").write_parquet(totals)
 
 
 def read_crowd_view(sources: Location, view: layout.CrowdView) -> pa.Table:

@@ -1,7 +1,6 @@
 """The features of some requests, before any model's encoding."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
@@ -13,7 +12,6 @@ from afterclick.features.spec import MAX_HISTORY
 from afterclick.storage import Location
 
 _PER_CANDIDATE = ("items", "relations", "counts", "clicked", "purchased")
-_ROWS = ("trigger", "history", "history_triggers", "carts", "purchases", "items")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -70,20 +68,6 @@ class Features:
         """Without the other candidates, and without the requests that have none left."""
         offsets = np.concatenate([[0], np.cumsum(mask)])[self.offsets]
         return self._select(np.flatnonzero(np.diff(offsets)), np.unique(offsets), np.flatnonzero(mask))
-
-    def with_rows(self, new_rows: Array) -> Self:
-        """The same features, against a catalogue in which row r has become new_rows[r]."""
-        return replace(self, **{name: new_rows[getattr(self, name)].astype(np.int32) for name in _ROWS})
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        if len(parts) == 1:
-            return parts[0]
-        joined = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()
-        }
-        lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
-        return cls(**joined | {"offsets": np.cumsum(lengths)})
 
     def span(self, start: int, stop: int) -> Self:
         """Consecutive requests, without copying."""

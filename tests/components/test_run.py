@@ -27,11 +27,3 @@ def test_a_run_that_is_under_way_is_left_alone_and_an_abandoned_one_is_deleted(l
 
     assert not abandoned.folder.exists()
     assert under_way.log.exists() and under_way.dataset.exists() and under_way.model.exists()
-
-
-def test_a_run_builds_only_on_a_finished_one(local_settings):
-    finished = started(Run.new(local_settings))
-    assert Run.new(local_settings).previous_dataset() is None
-    finished.finish("live", "It passed.")
-    started(Run.new(local_settings))
-    assert Run.new(local_settings).previous_dataset() == finished.dataset

@@ -176,36 +176,6 @@ def test_partitions_and_row_order_change_nothing(events, dataset, tmp_path):
         assert_same_features(request.features, whole[request_id].features)
 
 
-def test_a_later_run_computes_from_the_first_day_that_changed(tmp_path):
-    events = random_events(4, span=6 * DAY, late=0)
-    old = [e for e in events if e["timestamp"] < START + 5 * DAY]
-    splits = {"validation_from": START + 2 * DAY, "test_from": START + 3 * DAY}
-    previous = build(tmp_path / "old", old, partitions=2, **splits)
-    late = event("click", "u1", "new", 4 * DAY + HOUR)
-    options = {
-        "catalogue": [{"item_id": "new"}, *CATALOGUE],
-        "partitions": 2,
-        "validation_from": START + 4 * DAY,
-    }
-
-    later = build(tmp_path / "later", [*events, late], previous=previous, **options)
-    fresh = build(tmp_path / "fresh", [*events, late], **options)
-
-    assert (later.computed_from, fresh.computed_from) == (START + 4 * DAY, None)
-    assert [(s.part, s.requests) for s in later.all_shards] == [
-        (s.part, s.requests) for s in fresh.all_shards
-    ]
-    for reused, computed in zip(later.all_shards, fresh.all_shards, strict=True):
-        assert_same_features(reused.features(), computed.features())
-        assert reused.features().clicked.tolist() == computed.features().clicked.tolist()
-
-
-def test_nothing_is_reused_once_an_item_has_changed(events, dataset, tmp_path):
-    catalogue = [CATALOGUE[0] | {"category": "moved"}, *CATALOGUE[1:]]
-    assert build(tmp_path / "same", events, previous=dataset).computed_from is not None
-    assert build(tmp_path / "moved", events, previous=dataset, catalogue=catalogue).computed_from is None
-
-
 def test_files_that_go_on_after_the_servers_last_event_are_counted(events, dataset, tmp_path):
     stale, whole = requests_of(build(tmp_path, events, received_before=START + HOUR)), requests_of(dataset)
     for request_id, request in stale.items():

@@ -90,9 +90,9 @@ def write_log(
     return Log(location, summary)
 
 
-def build(folder, events, *, spec=SPEC, previous=None, **log_options):
+def build(folder, events, *, spec=SPEC, **log_options):
     log = write_log(folder / "log", events, **log_options)
-    return build_dataset(log, spec, Location(str(folder / "dataset")), previous=previous)
+    return build_dataset(log, spec, Location(str(folder / "dataset")))
 
 
 @dataclass
