@@ -19,14 +19,16 @@ from afterclick.store.deployment import Deployments, open_deployments
 
 def validate(run: Run, config: Config, progress: Progress) -> None:
     from afterclick.data.prepare import prepare_log
+    from afterclick.data.window import window_start
     from afterclick.store.database import open_database
-    from afterclick.store.export import export_events
+    from afterclick.store.export import daily_events, export_events
 
     received_before = None
     if config.data.server_log:
         engine = open_database(run.settings)
+        since = window_start(daily_events(engine, run.settings), config.split)
         received_before = export_events(
-            engine, run.settings, run.server_events, config.features.context_columns
+            engine, run.settings, run.server_events, config.features.context_columns, since or 0
         )
     validation = prepare_log(
         config,

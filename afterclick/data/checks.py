@@ -8,6 +8,7 @@ from afterclick.clock import DAY, iso, micros
 from afterclick.config.data import DataConfig
 from afterclick.config.root import Config
 from afterclick.data.files import without_secrets
+from afterclick.data.leakage import explained_by
 from afterclick.data.origins import Origin, naming_no_requests
 from afterclick.data.rejects import Rejects
 from afterclick.data.requests import SERVER, sources
@@ -182,6 +183,25 @@ def measure_labels(space: Workspace, data: DataConfig, split: Split) -> Iterator
         yield Measure(
             f"Outcomes (click, no click) in {part}", outcomes, advice, low=2, severity=severity, style=".0f"
         )
+
+
+def measure_leaks(space: Workspace, config: Config) -> Iterator[Measure]:
+    """A placement or a device changes the chance of a click, but only a leak comes near to deciding it."""
+    for name in config.features.spec().context:
+        if name == "scenario" and not space.value("SELECT count(scenario) FROM events"):
+            continue
+        share = explained_by(space, name)
+        remedy = (
+            "Map it to nothing in data.columns"
+            if name == "scenario"
+            else "Take it out of features.context_columns"
+        )
+        advice = (
+            f"{name} gives the click away, so it was probably filled in afterwards, and a live request "
+            f"cannot know it. {remedy}, or log the value that it had before the list was shown."
+        )
+        severity: Severity = "failed" if share > 0.6 else "warning"
+        yield Measure(f"Clicks explained by {name} alone", share, advice, high=0.3, severity=severity)
 
 
 def _never_shown(space: Workspace, among: str, name: str, place: str, *, fatal: float) -> Measure:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from afterclick.clock import iso
 from afterclick.config.root import Config
 from afterclick.data.assemble import assemble, define_assembled
-from afterclick.data.checks import judge, measure_labels, measure_requests, measure_rows
+from afterclick.data.checks import judge, measure_labels, measure_leaks, measure_requests, measure_rows
 from afterclick.data.log import Log, LogSummary
 from afterclick.data.origins import add_server_events, survey
 from afterclick.data.rejects import Rejects
@@ -17,6 +17,7 @@ from afterclick.data.schema import EVENT_KINDS, PARTS
 from afterclick.data.split import Split, split_requests
 from afterclick.data.tables import context_columns, read_events, read_items, read_users
 from afterclick.data.validation import InvalidLogError, Validation
+from afterclick.data.window import keep_window
 from afterclick.data.workspace import Workspace, open_workspace
 from afterclick.data.writer import write_tables
 from afterclick.progress import Progress, silent
@@ -49,6 +50,7 @@ def prepare_log(
     with open_workspace(config.data.time_zone) as space:
         progress("Reading the log", 0, 3)
         rejected = _read(space, config, server_events, received_before)
+        window_from, notes = keep_window(space, config.split)
         repeats = drop_repeats(space)
         origins = survey(space)  # while a file still has the impressions that it shares with the server
         exported = drop_exported(space)
@@ -56,7 +58,7 @@ def prepare_log(
         add_flagged_clicks(space)
         totals = _count(space)
         measures = list(measure_rows(space, config.data, rejected, repeats))
-        notes = [f"data.event_names ignores {rejected.ignored:,} events."] if rejected.ignored else []
+        notes += [f"data.event_names ignores {rejected.ignored:,} events."] if rejected.ignored else []
         if exported:
             notes.append(f"{exported:,} events of the files are in the server's log too, and count once.")
 
@@ -68,6 +70,7 @@ def prepare_log(
             define_assembled(space)
             measures += measure_requests(space, config, origins)
             measures += measure_labels(space, config.data, split)
+            measures += measure_leaks(space, config)
             notes += split.notes
             if split.sampled:
                 notes.append(
@@ -90,6 +93,7 @@ def prepare_log(
             rejected_by_reason=reasons,
             rejected_file=rejects.url if reasons and rejects else None,
             duplicates=repeats + exported,
+            window_from=_iso(window_from),
             requests={part: requests.get(index, 0) for index, part in enumerate(PARTS)},
             validation_from=_iso(split.validation_from if split else None),
             test_from=_iso(split.test_from if split else None),
@@ -152,6 +156,7 @@ def _summary(totals: _Totals, split: Split, fingerprint: str, received_before: i
         sampled=split.sampled,
         fingerprint=fingerprint,
         received_before=received_before,
+        refit=split.refit,
     )
 
 

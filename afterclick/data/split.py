@@ -20,6 +20,7 @@ class Split:
     validation_from: int
     test_from: int
     sampled: bool  # whether the evaluated requests are the sampled ones
+    refit: bool
     notes: list[str]
 
 
@@ -60,7 +61,7 @@ def split_requests(space: Workspace, config: Config) -> Split:
         END)::TINYINT AS part FROM requests;
         UPDATE events SET request_id = NULL WHERE event = 'click' AND request_id IN (
             SELECT request_id FROM requests WHERE sampled AND part = -1)""")
-    return Split(*cuts, sampled, notes)
+    return Split(*cuts, sampled, not split.is_explicit, notes)
 
 
 def _rolling_end(

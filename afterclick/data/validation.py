@@ -27,6 +27,7 @@ class Validation:
     rejected_by_reason: dict[str, int]
     rejected_file: str | None
     duplicates: int
+    window_from: str | None = None  # where split.window left older events out
     requests: dict[str, int]  # by part
     validation_from: str | None
     test_from: str | None

@@ -1,33 +1,48 @@
 """The server's log in the columns that training reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
-from sqlalchemy import Engine
+from sqlalchemy import BigInteger, Engine, func, literal, select
 
+from afterclick.clock import DAY
 from afterclick.data.schema import EVENTS
 from afterclick.settings import Settings
 from afterclick.storage import Location
-from afterclick.store.archive import read_events
+from afterclick.store.archive import archive_location, read_events
+from afterclick.store.tables import events
 from afterclick.store.watermark import seal
 
 
 def export_events(
-    engine: Engine, settings: Settings, out: Location, context_columns: Sequence[str] = ()
+    engine: Engine, settings: Settings, out: Location, context_columns: Sequence[str] = (), since: int = 0
 ) -> int | None:
-    """Write every event so far, archived ones included, to a folder of Parquet files.
+    """Write the events received from `since` on, archived ones too, to a folder of Parquet files.
 
     Returns the instant before which they were received; no later event will get an earlier receipt.
     Returns None, and writes nothing, if there are no events.
     """
     received_before = seal(engine)
-    chunks = (chunk for chunk in read_events(engine, settings, 0, received_before) if chunk.num_rows)
+    chunks = (chunk for chunk in read_events(engine, settings, since, received_before) if chunk.num_rows)
     number = 0
     for number, chunk in enumerate(chunks, start=1):
         (out / f"{number:06d}.parquet").write_parquet(_for_training(chunk, context_columns))
     return received_before if number else None
+
+
+def daily_events(engine: Engine, settings: Settings) -> Iterator[tuple[int, int]]:
+    """Days and the events received on them, newest first. The archive is read only as far as is asked."""
+    day = events.c.received_at // literal(DAY, BigInteger, literal_execute=True)
+    with engine.connect() as connection:
+        recent = connection.execute(select(day, func.count()).group_by(day).order_by(day.desc())).all()
+    yield from ((day, count) for day, count in recent)
+    for file in reversed(archive_location(settings, events.name).children()):
+        received_at = file.read_parquet(["received_at"])["received_at"].to_numpy()
+        days, counts = np.unique(received_at // DAY, return_counts=True)
+        yield from zip(days[::-1].tolist(), counts[::-1].tolist(), strict=True)
 
 
 def as_log_events(stored: pa.Table) -> pa.Table:
