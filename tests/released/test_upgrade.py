@@ -1,0 +1,210 @@
+"""Today's code opens a home that release 0.1.0 made, and answers as the release did.
+
+Every expected value was recorded by the release: see make_home.py. When modules move, mend the few helpers
+that import them. When a test fails, mend the code and never the recording.
+"""
+
+import json
+import os
+import subprocess
+from collections import Counter
+from dataclasses import fields, replace
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from alembic import command, config
+from sqlalchemy import MetaData, create_engine, make_url
+from typer.testing import CliRunner
+
+from afterclick.cli.main import app
+from afterclick.settings import Settings
+from tests.released.home import FIXTURE, STUDIES, post, prometheus_totals, report_totals, unpack
+from tests.support.commands import AFTERCLICK
+from tests.support.server import in_process, serving
+
+ANSWERS = json.loads((FIXTURE / "answers.json").read_text())
+TOLERANCE = 1e-5  # float32 sums differ between CPUs
+
+
+@pytest.fixture(params=["sqlite", "postgresql-and-redis"])
+def home(request, tmp_path) -> Settings:
+    """Redis starts empty, so there the online rows are rebuilt from the release's files and its log."""
+    unpack(tmp_path)
+    settings = Settings.from_environment(tmp_path / "home")
+    if request.param == "sqlite":
+        return settings
+    database_url, redis_url = map(request.getfixturevalue, ("postgresql_url", "redis_url"))
+    copy_to_postgresql(settings.database_url, database_url)
+    for name in ("afterclick.db", "online.db"):
+        (settings.home / name).unlink()
+    return replace(settings, database_url=database_url, redis_url=redis_url)
+
+
+def copy_to_postgresql(sqlite_url, postgresql_url):
+    """At the release's revision of the schema, so that today's code has to migrate it."""
+    source = create_engine(sqlite_url)
+    target = create_engine(make_url(postgresql_url).set(drivername="postgresql+psycopg"))
+    with source.connect() as reading, target.begin() as writing:
+        migrations = config.Config(attributes={"connection": writing})
+        migrations.set_main_option("script_location", "afterclick.store:migrations")
+        command.upgrade(migrations, "0001")
+        old, new = MetaData(), MetaData()
+        old.reflect(reading)
+        new.reflect(writing)
+        for name in old.tables.keys() - {"alembic_version"}:
+            if rows := reading.execute(old.tables[name].select()).mappings().all():
+                writing.execute(new.tables[name].insert(), rows)
+        for name in ("events", "orders", "deployment_changes"):
+            writing.exec_driver_sql(
+                f"SELECT setval(pg_get_serial_sequence('{name}', 'id'), max(id)) FROM {name}"
+            )
+    source.dispose()
+    target.dispose()
+
+
+def ask(home, *words):
+    result = CliRunner().invoke(app, [*words, "--json"], env=home.environment(), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def totals(home, kind):
+    return report_totals(ask(home, kind, "report", STUDIES[kind]))
+
+
+def growth(before, after):
+    return {
+        name: round(value - before.get(name, 0), 6)
+        for name, value in after.items()
+        if value != before.get(name, 0)
+    }
+
+
+def score_stored_features(home, version, runtime):
+    from afterclick.features.catalogue import Catalogue
+    from afterclick.features.table import Features
+    from afterclick.store.bundle import bundle_location, load_bundle
+
+    with np.load(FIXTURE / "features.npz") as arrays:
+        features = Features(**{field.name: arrays[field.name] for field in fields(Features)})
+    ranker = load_bundle(bundle_location(home, version)).ranker
+    assert ranker.exported
+    ranker = ranker if runtime == "onnx" else replace(ranker, onnx=None)
+    scorer = ranker.bind(Catalogue(pq.read_table(FIXTURE / "catalogue.parquet")))
+    return np.concatenate([scorer.score(features.take([row])).click for row in range(features.requests)])
+
+
+def read_whole_log(home):
+    from afterclick.store.archive import read_events
+    from afterclick.store.database import open_database
+
+    return [row for table in read_events(open_database(home), home, 0, 2**62) for row in table.to_pylist()]
+
+
+def retrain(home):
+    line = [AFTERCLICK, "run", str(home.home.parent / "shop" / "afterclick.yaml")]
+    done = subprocess.run(line, env=os.environ | home.environment(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_users_keep_their_arms_and_models(home):
+    with in_process(home) as client:
+        replies = {
+            user: post(client, "/v1/rank", {"user_id": user, "candidates": ["i0"]})
+            for user in ANSWERS["arms"]
+        }
+    assert {user: f"{reply['arm']} {reply['model']}" for user, reply in replies.items()} == ANSWERS["arms"]
+
+
+@pytest.mark.parametrize("runtime", ["pytorch", "onnx"])
+@pytest.mark.parametrize("version", ["v1", "v2"], ids=["din", "duin+dpsa"])
+def test_the_same_feature_values_get_the_same_scores(tmp_path, version, runtime):
+    unpack(tmp_path)
+    scores = score_stored_features(Settings.from_environment(tmp_path / "home"), version, runtime)
+    with np.load(FIXTURE / "scores.npz") as recorded:
+        np.testing.assert_allclose(scores, recorded[f"{version}-{runtime}"], atol=TOLERANCE, rtol=0)
+
+
+def test_the_server_gives_the_same_scores_until_its_next_refresh(home):
+    with in_process(home) as client:
+        for recorded in ANSWERS["rankings"]:
+            reply = post(client, "/v1/rank", recorded["request"])
+            assert (reply["model"], reply["degraded"]) == (recorded["model"], False)
+            scores = {item["item_id"]: item["score"] for item in reply["items"]}
+            assert scores == pytest.approx(recorded["scores"], abs=TOLERANCE), recorded["request"]
+
+
+def test_reports_and_prometheus_have_the_same_totals(home):
+    for kind, recorded in ANSWERS["reports"].items():
+        assert totals(home, kind) == pytest.approx(recorded)
+    with in_process(home) as client:
+        counters = prometheus_totals(client)
+    assert {name: counters.get(name) for name in ANSWERS["prometheus"]} == pytest.approx(
+        ANSWERS["prometheus"]
+    )
+
+
+def test_new_events_on_old_request_ids_count_for_their_arms(home):
+    def event(kind, page, **more):
+        return {"event": kind, **{name: page[name] for name in ("user_id", "item_id", "request_id")}, **more}
+
+    def counted():
+        """Each arm's sums in the report where it stands alone, and in Prometheus."""
+        found = Counter()
+        reported = totals(home, "experiment") | totals(home, "holdout")
+        for arm in ANSWERS["pages"]:
+            for name in ("impressions", "clicks", "purchases", "gmv"):
+                found["report", arm, name] = reported[f"{arm} {name}"]
+        for series, value in prometheus_totals(client).items():
+            counter, labels = series.split()
+            name = (
+                counter.removeprefix("afterclick_").removesuffix("_total").replace("conversions", "purchases")
+            )
+            if name in ("impressions", "clicks", "purchases", "gmv"):
+                found["prometheus", labels.split("/")[3], name] += value
+        return found
+
+    with in_process(home) as client:
+        for arm, pages in ANSWERS["pages"].items():
+            before = counted()
+            events = [
+                event("impression", pages["unseen"]),
+                event("click", pages["unseen"]),
+                # The release stored these two impressions, and each must go on counting once.
+                event("click", pages["shown"]),
+                event("click", pages["shown without event ids"]),
+                event("purchase", pages["clicked"], request_id=None, value=10),
+                event("purchase", pages["archived"], value=20),
+            ]
+            assert post(client, "/v1/events", {"events": events}) == {"accepted": 6, "duplicates": 0}
+            retry = event("impression", pages["shown"], event_id=pages["shown"]["event_id"])
+            assert post(client, "/v1/events", {"events": [retry]}) == {"accepted": 0, "duplicates": 1}
+
+            added = {"impressions": 1, "clicks": 3, "purchases": 2, "gmv": 30}
+            assert growth(before, counted()) == {
+                (where, arm, name): value
+                for where in ("report", "prometheus")
+                for name, value in added.items()
+            }
+
+
+def test_the_archive_and_the_database_are_still_one_log(home):
+    log = ANSWERS["log"]
+    assert Counter(row["event"] for row in read_whole_log(home)) == log["events"]
+    removed = ask(home, "forget", log["user_id"])["removed"]  # who has events and requests in both
+    assert {name: removed[name] for name in log["of_user"]} == log["of_user"]
+
+
+@pytest.mark.ray
+@pytest.mark.system
+def test_a_retrain_renews_the_holdouts_model(home):
+    retrain(home)
+    status = ask(home, "status")
+    (version,) = (route["version"] for route in status["traffic"] if route["arm"] == "holdout")
+    assert version not in ("v1", "v2")
+
+    user = next(user for user, arm in ANSWERS["arms"].items() if arm == "holdout v1")
+    with serving(home) as server, server.client() as client:
+        reply = post(client, "/v1/rank", {"user_id": user, "trigger_id": "i1", "candidates": ["i2", "i3"]})
+    assert (reply["arm"], reply["model"], len(reply["items"])) == ("holdout", version, 2)
