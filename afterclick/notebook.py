@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from afterclick.config.recipe import Recipe
 from afterclick.config.root import Config
 from afterclick.data.prepare import temporary_log
 from afterclick.errors import InputError
@@ -42,11 +43,12 @@ def load_dataset(folder: str | Path) -> Dataset:
 
 def train(config: Config, dataset: Dataset) -> Bundle:
     """Train the config's model. `bundle.info` has its validation AUC and learning curve."""
-    return fit(dataset, config.model, config.train, recipe=config.recipe)
+    recipe = Recipe.of(dataset.spec, config.model, config.train)
+    return fit(dataset, config.model, config.train, recipe=recipe.name)
 
 
 def save_bundle(bundle: Bundle, folder: str | Path) -> None:
-    bundles.save_bundle(bundle.ranker, bundle.info, Location(str(folder)))
+    bundles.save_bundle(bundle, Location(str(folder)))
 
 
 def load_bundle(folder: str | Path) -> Bundle:

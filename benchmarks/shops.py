@@ -57,7 +57,7 @@ class Deployed:
 
     @cached_property
     def dataset(self) -> Dataset:
-        return Dataset.open(Run.newest_first(self.settings)[0].dataset)
+        return Dataset.open(Run.newest_first(self.settings)[0].challengers[0].dataset)
 
     @cached_property
     def catalogue(self) -> Catalogue:

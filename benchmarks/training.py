@@ -18,7 +18,7 @@ from afterclick.models.base import RankingModel
 from afterclick.models.config import ModelConfig
 from afterclick.models.registry import build_model
 from afterclick.training.config import TrainConfig
-from afterclick.training.fit import fit_encoder
+from afterclick.training.fit import fit_encoders
 from afterclick.training.learner import Learner
 from afterclick.training.loop import encoded_steps
 from afterclick.training.schedule import Schedule
@@ -43,7 +43,7 @@ def on_task(task: Path, _yardstick: Path) -> Iterator[Row]:
 
 
 def _against_peer(dataset: Dataset, name: str) -> Row:
-    encoder = fit_encoder(dataset, _CONFIG)
+    encoder = fit_encoders(dataset, _CONFIG).judged
     network, bound = build_model(ModelConfig(), encoder.sizes), encoder.bind(dataset.catalogue())
     peers = {size: _peer_steps(dataset, bound, network, size) for size in _PEER_BATCH_SIZES}
     best = max(peers, key=lambda size: _rate(peers[size]))

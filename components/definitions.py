@@ -19,10 +19,11 @@ def validate(
     workers: int,
     enforce_gate: bool,
     strategy: str,
+    retrain: bool,
     log: Output[Dataset],
     metrics: Output[Metrics],
 ) -> None:
-    """Read the files and the server's own events, check them, and label and split the impressions."""
+    """Choose the models to train. Read the files and the server's own events, and check them."""
     import json
 
     from afterclick.components import execution, messages, steps
@@ -33,7 +34,7 @@ def validate(
         chosen["train"] |= {"epochs": int(epochs), "workers": int(workers)}
         chosen["gate"]["enabled"] = enforce_gate
         chosen["deploy"]["strategy"] = strategy
-        steps.validate(run, Config.model_validate(chosen), messages.spoken_progress())
+        steps.validate(run, Config.model_validate(chosen), messages.spoken_progress(), retrain=retrain)
         found = run.read("validate")
         execution.describe(log, run, run.log.name, first=found["first"], last=found["last"])
         execution.log_metrics(metrics, found | found["events"])
@@ -46,7 +47,7 @@ def features(log: Input[Dataset], dataset: Output[Dataset], metrics: Output[Metr
 
     with execution.step("features", log) as run:
         execution.log_metrics(metrics, execution.compute("features", run))
-        execution.describe(dataset, run, run.dataset.name)
+        execution.describe(dataset, run, "dataset")
 
 
 @component
@@ -56,38 +57,39 @@ def train(dataset: Input[Dataset], model: Output[Model], metrics: Output[Metrics
 
     with execution.step("train", dataset) as run:
         trained = execution.compute("train", run)
-        execution.describe(model, run, run.model.name, framework="PyTorch", label=run.config.model.title)
+        labels = [each.recipe.model_settings().title for each in run.challengers]
+        execution.describe(model, run, "model", framework="PyTorch", label=", ".join(labels))
         execution.log_metrics(metrics, trained)
 
 
 @component
 def evaluate(model: Input[Model], evaluation: Output[Artifact], metrics: Output[Metrics]) -> None:
-    """Score the new model and the live one on the same test requests."""
+    """Score each new model and the live one that it would replace on the same test requests."""
     from afterclick.components import execution
 
     with execution.step("evaluate", model) as run:
-        found = execution.compute("evaluate", run)["evaluation"]
-        execution.describe(evaluation, run, run.evaluation.name)
-        execution.log_metrics(metrics, found["test"])
+        found = execution.compute("evaluate", run)
+        execution.describe(evaluation, run, "evaluation")
+        execution.log_metrics(metrics, found["evaluation"]["test"] if found else {})
 
 
 @component
 def gate(evaluation: Input[Artifact], report: Output[HTML], metrics: Output[Metrics]) -> bool:
-    """Decide whether the model may go live, and write the run's report."""
+    """Decide whether each model may go live, and write its report."""
     from pathlib import Path
 
     from afterclick.components import execution, steps
 
     with execution.step("gate", evaluation) as run:
         passed = steps.gate(run)
-        Path(report.path).write_bytes(run.report.read_bytes())
+        Path(report.path).write_bytes(b"".join(each.report.read_bytes() for each in run.challengers))
         execution.log_metrics(metrics, {"passed": passed})
     return passed
 
 
 @component
 def materialize(dataset: Input[Dataset], metrics: Output[Metrics]) -> None:
-    """Put the histories, the crowd counts and the catalogue where the server reads them."""
+    """If a model is about to go live, put the histories, the crowd counts and the catalogue online."""
     from afterclick.components import execution, messages, steps
 
     with execution.step("materialize", dataset) as run:

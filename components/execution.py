@@ -36,7 +36,10 @@ def step(name: str, after: Any = None) -> Iterator[Run]:
 
 
 def compute(name: str, run: Run) -> dict[str, Any]:
-    """Do one of the heavy steps: as a job if RAY_ADDRESS names a cluster's job server, else here."""
+    """Do one of the heavy steps: as a job if RAY_ADDRESS names a cluster's job server, else here.
+
+    Returns its record of the run's first model, if there is one.
+    """
     address = run.settings.ray_address or ""
     if address.startswith(("http://", "https://")):
         from afterclick.components.ray_jobs import run_job
@@ -48,7 +51,7 @@ def compute(name: str, run: Run) -> dict[str, Any]:
         run_job(address, shlex.join(["python", "-m", __name__, name, run.name]))
     else:
         steps.HEAVY[name](run, spoken_progress())
-    return run.read(name)
+    return run.read(name) if run.challengers else {}
 
 
 def describe(artifact: Any, run: Run, path: str, **facts: object) -> None:

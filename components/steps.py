@@ -1,44 +1,57 @@
-"""What each step does with a run's folder. All of them are safe to repeat.
+"""What each step does with a run's folder, for every model of the run. All of them are safe to repeat.
 
 Each step is a process of its own, so each imports only what it uses: the libraries take seconds to load.
 """
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from afterclick.components.run import Run
+from afterclick.components.run import Challenger, Run
+from afterclick.config.recipe import Recipe
 from afterclick.config.root import Config
 from afterclick.errors import AfterclickError
 from afterclick.progress import Progress
 from afterclick.runtime import ray_session
 from afterclick.settings import Settings
 from afterclick.store.deployment import Deployments, open_deployments
+from afterclick.store.deployment_state import PASSTHROUGH, Outcome, Version
 
 
-def validate(run: Run, config: Config, progress: Progress) -> None:
+def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = False) -> None:
+    """Decide which models to train, and prepare one log for them all."""
+    from afterclick.components.live_data import check_against_live, measure_data
     from afterclick.data.prepare import prepare_log
     from afterclick.data.window import window_start
-    from afterclick.store.database import open_database
     from afterclick.store.export import daily_events, export_events
 
-    received_before = None
+    deployments = open_deployments(run.settings)
+    own = Recipe.of(config.features.spec(), config.model, config.train)
+    plan = deployments.dry_run().plan(own, config.deploy, run.settings, retrain=retrain)
+    columns = config.features.with_columns_of([recipe.features for recipe in plan.recipes.values()])
+
+    since = received_before = None
     if config.data.server_log:
-        engine = open_database(run.settings)
-        since = window_start(daily_events(engine, run.settings), config.split)
+        since = window_start(daily_events(deployments.engine, run.settings), config.split)
         received_before = export_events(
-            engine, run.settings, run.server_events, config.features.context_columns, since or 0
+            deployments.engine, run.settings, run.server_events, columns.context_columns, since or 0
         )
     validation = prepare_log(
-        config,
+        config.model_copy(update={"features": columns}),
         run.log,
         server_events=None if received_before is None else run.server_events,
         received_before=received_before,
         rejects=run.folder / "rejected.csv",
         progress=progress,
     )
+    size = measure_data(run, validation, is_cut=bool(since or validation.window_from))
+    if any(model.deploy.strategy != "none" for model in plan.models):
+        check_against_live(run.settings, size, config.gate)
+    deployments.plan(own, config.deploy, run.settings, retrain=retrain)  # records its recipes
     run.write("config", config.model_dump(mode="json"))
+    run.write("plan", plan.model_dump(mode="json"))
+    run.write("size", size._asdict())
     run.write("validate", validation.to_json())
 
 
@@ -47,18 +60,14 @@ def features(run: Run, progress: Progress) -> None:
     from afterclick.data.schema import PARTS
     from afterclick.features.build import build_dataset
 
-    run.dataset.delete()
+    sizes = {}
     with _mapper(run.settings) as mapper:
-        dataset = build_dataset(
-            Log.open(run.log),
-            run.config.features.spec(),
-            run.dataset,
-            mapper=mapper,
-            progress=progress,
-        )
-    sizes = {
-        f"{part}_impressions": sum(shard.impressions for shard in dataset.shards(part)) for part in PARTS
-    }
+        for location, spec in {each.dataset: each.recipe.features for each in run.challengers}.items():
+            location.delete()
+            dataset = build_dataset(Log.open(run.log), spec, location, mapper=mapper, progress=progress)
+            sizes = {
+                f"{part}_impressions": sum(s.impressions for s in dataset.shards(part)) for part in PARTS
+            }
     run.write("features", sizes)
 
 
@@ -66,11 +75,20 @@ def train(run: Run, progress: Progress) -> None:
     from afterclick.features.dataset import Dataset
     from afterclick.training.launcher import train_on_ray
 
-    config, dataset = run.config, Dataset.open(run.dataset)
-    info = train_on_ray(
-        dataset, config.model, config.train, run.model, run.settings, progress, recipe=config.recipe
-    )
-    run.write("train", info.metrics)
+    with ExitStack() as stack:
+        if len(run.challengers) > 1:
+            stack.enter_context(ray_session(run.settings))  # so that Ray starts once for them all
+        for each in run.challengers:
+            info = train_on_ray(
+                Dataset.open(each.dataset),
+                each.recipe.model_settings(),
+                each.recipe.train_settings(run.config.train),
+                each.model,
+                run.settings,
+                progress,
+                recipe=each.recipe_name,
+            )
+            each.write("train", info.metrics)
 
 
 def evaluate(run: Run, progress: Progress) -> None:
@@ -78,77 +96,57 @@ def evaluate(run: Run, progress: Progress) -> None:
     from afterclick.evaluation.evaluate import evaluate
     from afterclick.features.dataset import Dataset
     from afterclick.store.bundle import bundle_location
-    from afterclick.store.deployment_state import PASSTHROUGH
 
-    incumbent = open_deployments(run.settings).state().incumbent(run.config.recipe)
-    rival = (
-        None if incumbent is None or incumbent == PASSTHROUGH else bundle_location(run.settings, incumbent)
-    )
-    log, dataset = Log.open(run.log), Dataset.open(run.dataset)
+    state, log = open_deployments(run.settings).state(), Log.open(run.log)
     with _mapper(run.settings) as mapper:
-        found = evaluate(log, dataset, run.model, rival, run.evaluation, mapper=mapper, progress=progress)
-    run.write("evaluate", {"incumbent": incumbent, "evaluation": found.model_dump(mode="json")})
+        for each in run.challengers:
+            incumbent = state.incumbent(each.recipe_name)
+            rival = (
+                bundle_location(run.settings, incumbent) if incumbent and incumbent != PASSTHROUGH else None
+            )
+            dataset = Dataset.open(each.dataset)
+            found = evaluate(
+                log, dataset, each.model, rival, each.evaluation, mapper=mapper, progress=progress
+            )
+            record = {
+                "incumbent": incumbent,
+                "is_retrain": incumbent is not None and state.recipe(incumbent) == each.recipe_name,
+                "evaluation": found.model_dump(mode="json"),
+            }
+            each.write("evaluate", record)
 
 
 def gate(run: Run) -> bool:
-    """Record the model as a version, passed or refused. Nothing that is live changes."""
-    from pydantic import TypeAdapter
-
-    from afterclick.data.validation import Validation
-    from afterclick.evaluation.gate import decide
-    from afterclick.evaluation.results import Evaluation
-    from afterclick.pages import run_report
-    from afterclick.store.bundle import bundle_location, publish_bundle
-    from afterclick.store.deployment_state import Version
-
-    evaluated = run.read("evaluate")
-    evaluation = Evaluation.model_validate(evaluated["evaluation"])
-    decision = decide(evaluation, run.config.gate)
-    if run.has("outcome"):
-        return decision.passed
-
+    """Record each model as a version, and say whether any passed. Nothing that is live changes."""
     deployments = open_deployments(run.settings)
-    if not run.has("version"):
-        run.write("version", {"name": deployments.reserve_version()})
-    name = run.read("version")["name"]
-    info = publish_bundle(
-        run.model, bundle_location(run.settings, name), {"test": evaluation.test.model_dump()}
-    )
-    validation = TypeAdapter(Validation).validate_python(run.read("validate"))
-    run.report.write_bytes(run_report.render(validation, info, evaluation, decision, version=name).encode())
-    deployments.record(
-        Version(
-            name=name,
-            recipe=info.recipe,
-            label=info.label,
-            spec=info.spec,
-            trained_until=info.trained_until,
-            passed=decision.passed,
-            compared_with=evaluated["incumbent"],
-            reasons=decision.reasons,
-            metrics={"auc": evaluation.test.auc, "log_loss": evaluation.test.log_loss},
-        )
-    )
-    if not decision.passed:
-        _finish(run, deployments, "refused", decision.reason)
-    return decision.passed
+    passed = [_judge(run, each, deployments) for each in run.challengers]
+    if not any(passed) and not run.has("outcome"):
+        _finish(run, deployments, {})
+    return any(passed)
 
 
 def materialize(run: Run, progress: Progress) -> dict[str, Any]:
-    from afterclick.features.dataset import Dataset
-    from afterclick.online.materialize import materialize
+    """Put online the features of the models that `deploy` is about to make live or queue, if any."""
+    from afterclick.components.live_data import put_online
 
-    dataset = Dataset.open(run.dataset)
-    return materialize(dataset, run.settings, attribution=run.config.attribution, progress=progress)
+    foreseen = _deploy(run, open_deployments(run.settings).dry_run())
+    going = [each for each in run.challengers if foreseen[each.version].status != "skipped"]
+    return put_online(run, going, progress)
 
 
 def deploy(run: Run, *, wait_seconds: float, needs_server: bool) -> str:
-    deployments, name = open_deployments(run.settings), run.read("version")["name"]
-    outcome = deployments.deploy(name, run.config.deploy)
-    if outcome.status == "live":
-        wait_until_served(deployments, name, wait_seconds, needs_server=needs_server)
-    _finish(run, deployments, outcome.status, outcome.reason)
-    return outcome.status
+    from afterclick.components.live_data import bring_online
+
+    deployments = open_deployments(run.settings)
+    # The state may have changed since `materialize` foresaw it.
+    foreseen = _deploy(run, deployments.dry_run())
+    bring_online(run.settings, [name for name, outcome in foreseen.items() if outcome.status != "skipped"])
+    outcomes = _deploy(run, deployments)
+    for name, outcome in outcomes.items():
+        if outcome.status == "live":
+            wait_until_served(deployments, name, wait_seconds, needs_server=needs_server)
+    _finish(run, deployments, outcomes)
+    return str(run.read("outcome")["status"])
 
 
 # The steps that use Ray when there is a cluster.
@@ -176,12 +174,71 @@ def wait_until_served(deployments: Deployments, version: str, seconds: float, *,
         time.sleep(0.2)
 
 
-def _finish(run: Run, deployments: Deployments, status: str, reason: str) -> None:
+def _judge(run: Run, challenger: Challenger, deployments: Deployments) -> bool:
+    from pydantic import TypeAdapter
+
+    from afterclick.data.validation import Validation
+    from afterclick.evaluation.gate import decide
+    from afterclick.evaluation.results import Evaluation
+    from afterclick.pages import run_report
+    from afterclick.store.bundle import bundle_location, publish_bundle
+
+    evaluated = challenger.read("evaluate")
+    evaluation = Evaluation.model_validate(evaluated["evaluation"])
+    decision = decide(evaluation, run.config.gate, is_retrain=evaluated["is_retrain"])
+    if run.has("outcome"):
+        return decision.passed
+
+    if not challenger.has("version"):
+        challenger.write("version", {"name": deployments.reserve_version()})
+    name = challenger.version
+    info = publish_bundle(
+        challenger.model, bundle_location(run.settings, name), {"test": evaluation.test.model_dump()}
+    )
+    validation = TypeAdapter(Validation).validate_python(run.read("validate"))
+    page = run_report.render(validation, info, evaluation, decision, version=name)
+    challenger.report.write_bytes(page.encode())
+    deployments.record(
+        Version(
+            name=name,
+            recipe=challenger.recipe_name,
+            label=info.label,
+            spec=info.spec,
+            trained_until=info.trained_until,
+            passed=decision.passed,
+            compared_with=evaluated["incumbent"],
+            reasons=decision.reasons,
+            metrics={"auc": evaluation.test.auc, "log_loss": evaluation.test.log_loss},
+            run=run.name,
+            awaits_features=decision.passed,
+        )
+    )
+    return decision.passed
+
+
+def _deploy(run: Run, deployments: Deployments) -> dict[str, Outcome]:
+    return deployments.deploy({each.version: each.deploy for each in run.challengers})
+
+
+def _finish(run: Run, deployments: Deployments, outcomes: dict[str, Outcome]) -> None:
     from afterclick.store.bundle import bundle_location
 
-    for version in deployments.release_bundles():
-        bundle_location(run.settings, version).delete()
-    run.finish(status, reason)
+    for name in deployments.release_bundles():
+        bundle_location(run.settings, name).delete()
+    versions = deployments.state().versions
+    models = [
+        outcomes[version.name].model_dump()
+        if version.passed
+        else {"status": "refused", "reason": " ".join(version.reasons)}
+        for version in (versions[each.version] for each in run.challengers)
+    ]
+    idle = {"status": "skipped", "reason": " ".join(["There is nothing to train.", *run.plan.notes])}
+    waiting = {
+        version.run
+        for version in versions.values()
+        if version.run and version.awaits_features and version.has_bundle
+    }
+    run.finish({**(models[0] if models else idle), "models": models}, waiting)
 
 
 @contextmanager

@@ -58,7 +58,9 @@ class Cluster:
             kubernetes.use_secret_as_env(task, RAY_SECRET, {"auth_token": "RAY_AUTH_TOKEN"})
 
 
-def compile_pipeline(config: Config, settings: Settings, cluster: Cluster, out: Path) -> list[str]:
+def compile_pipeline(
+    config: Config, settings: Settings, cluster: Cluster, out: Path, *, retrain: bool = False
+) -> list[str]:
     """Upload the config's local files if storage is remote. Returns the paths that a pod will not find."""
     storage = Location(settings.storage_url)
     _refuse_credentials(config.data.model_dump_json(), "The config's data section")
@@ -67,7 +69,7 @@ def compile_pipeline(config: Config, settings: Settings, cluster: Cluster, out: 
     if not storage.is_local:
         config = upload(config, storage / "uploads")
     with warnings.catch_warnings(action="ignore"):
-        pipeline = build_pipeline(config, cluster.equip, needs_server=True)
+        pipeline = build_pipeline(config, cluster.equip, needs_server=True, retrain=retrain)
     try:
         compiler.Compiler().compile(pipeline, str(out))
     except (OSError, ValueError) as error:

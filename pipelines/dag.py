@@ -12,7 +12,9 @@ NAME = "afterclick"
 WAIT_SECONDS = 300
 
 
-def build_pipeline(config: Config, equip: Callable[[dsl.PipelineTask], None], *, needs_server: bool) -> Any:
+def build_pipeline(
+    config: Config, equip: Callable[[dsl.PipelineTask], None], *, needs_server: bool, retrain: bool = False
+) -> Any:
     """The config supplies the default of each parameter."""
     # kfp.local puts its own interpreter's path in place of these letters, wherever a step's input has them.
     text = config.model_dump_json().replace("python3", r"python\u0033")
@@ -22,11 +24,17 @@ def build_pipeline(config: Config, equip: Callable[[dsl.PipelineTask], None], *,
         workers: int = config.train.workers,
         enforce_gate: bool = config.gate.enabled,
         strategy: str = config.deploy.strategy,
+        retrain: bool = retrain,
         wait_seconds: int = WAIT_SECONDS,
         config: str = text,
     ) -> None:
         validate = component.validate(
-            config=config, epochs=epochs, workers=workers, enforce_gate=enforce_gate, strategy=strategy
+            config=config,
+            epochs=epochs,
+            workers=workers,
+            enforce_gate=enforce_gate,
+            strategy=strategy,
+            retrain=retrain,
         )
         features = component.features(log=validate.outputs["log"])
         train = component.train(dataset=features.outputs["dataset"])

@@ -46,11 +46,11 @@ class Kubeflow:
             self._client = kfp.Client(host=host, existing_token=token, namespace=namespace or "kubeflow")
 
     def submit(self, config: Config, settings: Settings, cluster: Cluster, cron: str | None) -> Submission:
-        """Upload a new version of the pipeline, and start it now or on a schedule."""
+        """Upload a new version of the pipeline, and start a run now, or retrains on a schedule."""
         name = f"{NAME}-{timestamp(wall_clock())}"
         with tempfile.TemporaryDirectory() as folder, self._talking():
             package = Path(folder) / "pipeline.yaml"
-            if unreachable := compile_pipeline(config, settings, cluster, package):
+            if unreachable := compile_pipeline(config, settings, cluster, package, retrain=cron is not None):
                 raise InputError(
                     f"The cluster cannot read {unreachable[0]}. Set AFTERCLICK_STORAGE_URL to the cluster's "
                     "storage, so that it can be uploaded, or give its URL in the config."

@@ -13,11 +13,11 @@ from unittest import mock
 
 import psutil
 from kfp import dsl, local
-from pydantic import BaseModel
+from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 from rich.console import Console
 
 from afterclick.clock import wall_clock
-from afterclick.components.run import KEPT_RUNS, Run, timestamp
+from afterclick.components.run import KEPT_RUNS, Challenger, Run, timestamp
 from afterclick.config.root import Config
 from afterclick.errors import AfterclickError, InputError
 from afterclick.evaluation.results import Metrics
@@ -28,7 +28,7 @@ from afterclick.settings import Settings
 _SECONDS_TO_STOP = 5
 
 
-class RunResult(BaseModel):
+class ModelResult(BaseModel):
     version: str
     model: str
     passed: bool  # the gate
@@ -38,11 +38,23 @@ class RunResult(BaseModel):
     test: Metrics
     predictions: str
     report: str
+
+
+class RunResult(BaseModel):
+    status: str  # of the first model, which is the config's in a run and the champion's in a retrain
+    reason: str
+    models: list[ModelResult]
+    notes: list[str]  # on what the run did with the data, and on live models that it left as they are
     log: str
     seconds: dict[str, float]
 
+    @model_serializer(mode="wrap")
+    def _with_first_model(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        result = serialize(self)
+        return {**next(iter(result["models"]), {}), **result}
 
-def run_pipeline(config: Config, settings: Settings, console: Console) -> RunResult:
+
+def run_pipeline(config: Config, settings: Settings, console: Console, *, retrain: bool = False) -> RunResult:
     """Show progress on `console`, and send everything else that the steps print to a log file."""
     with tempfile.TemporaryDirectory(prefix="afterclick-") as scratch:
         # SPT_NOENV keeps Ray's processes from writing their titles over the environment that we know them by.
@@ -52,7 +64,7 @@ def run_pipeline(config: Config, settings: Settings, console: Console) -> RunRes
             for name, value in variables.items():
                 task.set_env_variable(name, value)
 
-        pipeline = build_pipeline(config, equip, needs_server=False)
+        pipeline = build_pipeline(config, equip, needs_server=False, retrain=retrain)
         try:
             return execute(pipeline, settings, console, Path(scratch))
         except OSError as error:
@@ -105,17 +117,24 @@ def _failure(watcher: Watcher, log: Path) -> AfterclickError:
 
 
 def _result(run: Run, log: Path, seconds: dict[str, float]) -> RunResult:
-    evaluation, outcome = run.read("evaluate")["evaluation"], run.read("outcome")
-    return RunResult(
-        version=run.read("version")["name"],
+    outcome = run.read("outcome")
+    outcome["models"] = [
+        _model_result(*pair) for pair in zip(run.challengers, outcome["models"], strict=True)
+    ]
+    notes = [*run.read("validate")["notes"], *run.plan.notes]
+    return RunResult(notes=notes, log=str(log), seconds=seconds, **outcome)
+
+
+def _model_result(challenger: Challenger, outcome: dict[str, str]) -> ModelResult:
+    evaluation = challenger.read("evaluate")["evaluation"]
+    return ModelResult(
+        version=challenger.version,
         model=evaluation["label"],
         passed=outcome["status"] != "refused",
         promoted=outcome["status"] == "live",
         test=evaluation["test"],
         predictions=evaluation["predictions"],
-        report=run.report.url,
-        log=str(log),
-        seconds=seconds,
+        report=challenger.report.url,
         **outcome,
     )
 

@@ -8,7 +8,9 @@ from afterclick.store.bundle import bundle_location
 
 @pytest.fixture(scope="module")
 def bundle(trained_shop):
-    return afterclick.load_bundle(bundle_location(trained_shop.settings, trained_shop.version).url)
+    return afterclick.load_bundle(
+        (bundle_location(trained_shop.settings, trained_shop.version) / "judged").url
+    )
 
 
 def test_scoring_logged_impressions_gives_the_runs_predictions(trained_shop, bundle):

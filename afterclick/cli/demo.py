@@ -50,7 +50,7 @@ def demo(
     serve = shlex.join([program, "serve", "--home", str(folder), "--clock", "replay"])
     command = " ".join([*(f"{name}=" for name in ignored), serve])
     console.print(
-        f"\nNothing is left running. The last run's report is {story.runs[-1].report}\n"
+        f"\nNothing is left running. The last run's report is {story.runs[-1].models[0].report}\n"
         f"To see the result in the console, run this and open http://127.0.0.1:8000\n\n  {command}\n",
         markup=False,
         soft_wrap=True,

@@ -52,8 +52,8 @@ def run_demo(settings: Settings, console: Console) -> Story:
 
     announce(2, "Train DIN and ship it")
     champion = _train(config, settings, console, "model.name=din")
-    if not champion.promoted:
-        raise AfterclickError(f"The demo needs a champion. The run's report is {champion.report}")
+    if champion.status != "live":
+        raise AfterclickError(f"The demo needs a champion. The run's report is {champion.models[0].report}")
 
     announce(3, "Start a holdout")
     start_clock(open_database(settings), "replay")
@@ -87,5 +87,5 @@ def run_demo(settings: Settings, console: Console) -> Story:
 
 def _train(config: Path, settings: Settings, console: Console, *overrides: str) -> RunResult:
     result = run_pipeline(load_config(config, [*_OVERRIDES, *overrides]), settings, console)
-    console.print(f"Test AUC {result.test.auc:.4f}. {result.reason}", markup=False)
+    console.print(f"Test AUC {result.models[0].test.auc:.4f}. {result.reason}", markup=False)
     return result

@@ -1,5 +1,6 @@
 """Commands that show and change what is live."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,8 +53,8 @@ def promote(
     """Make a version champion."""
     from afterclick.store.deployment_state import PASSTHROUGH
 
-    deployments = _open(home, create=version == PASSTHROUGH)  # the one version that needs no run before it
-    deployments.promote(version, reason)
+    _open(home, create=version == PASSTHROUGH)  # the one version that needs no run before it
+    deployments = _put_live(home, [version], lambda each: each.promote(version, reason))
     _print_status(deployments, as_json)
 
 
@@ -80,9 +81,12 @@ def start_experiment(
     as_json: AsJson = False,
 ) -> None:
     """Start an experiment, with the champion as control."""
-    deployments = _open(home)
-    deployments.start_experiment(
-        name, treatment, share, metric=metric, min_days=min_days, auto_stop=auto_stop, reason=reason
+    deployments = _put_live(
+        home,
+        treatment,
+        lambda each: each.start_experiment(
+            name, treatment, share, metric=metric, min_days=min_days, auto_stop=auto_stop, reason=reason
+        ),
     )
     _print_status(deployments, as_json)
 
@@ -139,8 +143,13 @@ def start_holdout(
     as_json: AsJson = False,
 ) -> None:
     """Start a holdout. Its users get retrains of their recipe, and join no experiment."""
-    deployments = _open(home)
-    deployments.start_holdout(name, share, version=version, metric=metric, min_days=min_days, reason=reason)
+    deployments = _put_live(
+        home,
+        [version] if version else [],
+        lambda each: each.start_holdout(
+            name, share, version=version, metric=metric, min_days=min_days, reason=reason
+        ),
+    )
     _print_status(deployments, as_json)
 
 
@@ -164,6 +173,19 @@ def _open(home: Path | None, *, create: bool = False) -> "Deployments":
     from afterclick.store.deployment import open_deployments
 
     return open_deployments(Settings.from_environment(home) if create else settings_in_use(home))
+
+
+def _put_live(
+    home: Path | None, versions: list[str], change: Callable[["Deployments"], None]
+) -> "Deployments":
+    """Make a change that gives these versions users, once their features are online."""
+    from afterclick.components.live_data import bring_online
+
+    deployments = _open(home)
+    change(deployments.dry_run())
+    bring_online(settings_in_use(home), versions)
+    change(deployments)
+    return deployments
 
 
 def _print_status(deployments: "Deployments", as_json: bool, *, in_full: bool = False) -> None:

@@ -25,21 +25,15 @@ RayAddress = Annotated[
 @app.command()
 def run(config: ConfigFile, overrides: Overrides = None, home: Home = None, as_json: AsJson = False) -> None:
     """Run the pipeline here: validate, features, train, evaluate, gate, then materialize and deploy."""
-    from rich.console import Console
+    _run_here(config, overrides, home, as_json, retrain=False)
 
-    from afterclick.config.load import load_config
-    from afterclick.pipelines.local import run_pipeline
 
-    settings = Settings.from_environment(home)
-    result = run_pipeline(load_config(config, overrides), settings, Console(stderr=True))
-    if as_json:
-        return print_json(result.model_dump(mode="json"))
-    auc = "undefined" if result.test.auc is None else f"{result.test.auc:.4f}"
-    typer.echo(
-        f"{result.version} ({result.model}): test AUC {auc} on {result.test.impressions:,} impressions"
-    )
-    typer.echo(f"{result.status.capitalize()}: {result.reason}")
-    return typer.echo(f"Report:      {result.report}\nPredictions: {result.predictions}")
+@app.command()
+def retrain(
+    config: ConfigFile, overrides: Overrides = None, home: Home = None, as_json: AsJson = False
+) -> None:
+    """Train every live recipe on the config's newest data, and replace the live models together."""
+    _run_here(config, overrides, home, as_json, retrain=True)
 
 
 @app.command("compile")
@@ -48,6 +42,9 @@ def compile_(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The YAML file to write.")],
     image: Image = IMAGE,
     ray_address: RayAddress = TRAINING_CLUSTER,
+    retrain: Annotated[
+        bool, typer.Option("--retrain", help="Do as `retrain` does, for a recurring run.")
+    ] = False,
     overrides: Overrides = None,
     home: Home = None,
     as_json: AsJson = False,
@@ -57,7 +54,8 @@ def compile_(
     from afterclick.pipelines.cluster import Cluster, compile_pipeline
 
     cluster = Cluster(image=image, ray_address=ray_address)
-    local = compile_pipeline(load_config(config, overrides), Settings.from_environment(home), cluster, output)
+    loaded, settings = load_config(config, overrides), Settings.from_environment(home)
+    local = compile_pipeline(loaded, settings, cluster, output, retrain=retrain)
     for path in local:
         typer.echo(f"Warning: a pod cannot read {path}. Set AFTERCLICK_STORAGE_URL to upload it.", err=True)
     if as_json:
@@ -76,7 +74,7 @@ def submit(
     timeout: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to wait.")] = 86_400,
     cron: Annotated[
         str | None,
-        typer.Option(help="Create a recurring run. Six fields, seconds first: '0 0 3 * * *' is 03:00 daily."),
+        typer.Option(help="Retrain on a schedule. Six fields, seconds first: '0 0 3 * * *' is 03:00 daily."),
     ] = None,
     overrides: Overrides = None,
     home: Home = None,
@@ -101,3 +99,30 @@ def submit(
     if as_json:
         return print_json(asdict(submission) | {"state": state})
     return typer.echo(f"The {submission.kind} has {'been ' if cron else ''}{state}: {submission.url}")
+
+
+def _run_here(
+    config: Path, overrides: list[str] | None, home: Path | None, as_json: bool, *, retrain: bool
+) -> None:
+    from rich.console import Console
+
+    from afterclick.config.load import load_config
+    from afterclick.pipelines.local import run_pipeline
+
+    loaded, settings = load_config(config, overrides), Settings.from_environment(home)
+    result = run_pipeline(loaded, settings, Console(stderr=True), retrain=retrain)
+    for note in result.notes:
+        if note not in result.reason:
+            typer.echo(f"Note: {note}", err=True)
+    if as_json:
+        print_json(result.model_dump(mode="json"))
+        return
+    for model in result.models:
+        auc = "undefined" if model.test.auc is None else f"{model.test.auc:.4f}"
+        typer.echo(
+            f"{model.version} ({model.model}): test AUC {auc} on {model.test.impressions:,} impressions"
+        )
+        typer.echo(f"{model.status.capitalize()}: {model.reason}")
+        typer.echo(f"Report:      {model.report}\nPredictions: {model.predictions}")
+    if not result.models:
+        typer.echo(result.reason)

@@ -1,4 +1,6 @@
+from collections.abc import Sequence
 from datetime import timedelta
+from typing import Self
 
 from pydantic import Field
 
@@ -26,3 +28,16 @@ class FeaturesConfig(Section):
     def spec(self) -> FeatureSpec:
         durations = {"refresh": micros(self.refresh), "trigger_window": micros(self.trigger_window)}
         return FeatureSpec(**{**dict(self), **durations})
+
+    def with_columns_of(self, specs: Sequence[FeatureSpec]) -> Self:
+        """For reading one log that all these specs can be computed from."""
+        if not specs:
+            return self
+        columns = {
+            key: [name for spec in specs for name in getattr(spec, key)]
+            for key in ("item_columns", "user_columns", "context_columns")
+        }
+        attribute = specs[0].attribute
+        columns["item_columns"] += [spec.attribute for spec in specs if spec.attribute != attribute]
+        distinct = {key: tuple(dict.fromkeys(names)) for key, names in columns.items()}
+        return self.model_copy(update={"attribute": attribute, **distinct})

@@ -9,10 +9,12 @@ class GateConfig(Section):
     min_auc: float = Field(default=0.55, ge=0, le=1)
     """The lowest test AUC that may go live."""
     margin: float = Field(default=0.01, ge=0, le=1)
-    """The lower bound of the AUC difference from the champion must be above minus this."""
+    """The AUC that may be lost. A new recipe must show that it loses less; a retrain is refused for more."""
     calibration_error: float = Field(default=0.25, ge=0)
     """The most by which predicted clicks may miss observed clicks beyond chance, as a share of them."""
     slice_margin: float = Field(default=0.02, ge=0, le=1)
     """A large slice regresses when its AUC falls by more than this, and by more than chance."""
     slice_share: float = Field(default=0.05, ge=0, le=1)
     """A slice is large when it holds this share of the test impressions."""
+    min_data: float = Field(default=0.5, ge=0, le=1)
+    """A run that could go live stops with fewer requests or items than this share of the live run's."""

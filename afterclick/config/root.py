@@ -1,7 +1,5 @@
 """The whole config."""
 
-import hashlib
-import json
 from collections.abc import Callable
 from typing import Self
 
@@ -27,14 +25,6 @@ class Config(Section):
     gate: GateConfig = Field(default_factory=GateConfig)
     deploy: DeployConfig = Field(default_factory=DeployConfig)
     attribution: AttributionConfig = Field(default_factory=AttributionConfig)
-
-    @property
-    def recipe(self) -> str:
-        """Names what is trained, leaving out on what data, from what seed and on what hardware."""
-        recipe = self.model_dump(
-            mode="json", include={"features", "model", "train"}, exclude={"train": {"seed", "workers", "gpu"}}
-        )
-        return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:10]
 
     def map_paths(self, change: Callable[[str], str]) -> Self:
         """A copy in which every file, glob, folder and URL, also inside SQL, has gone through `change`."""

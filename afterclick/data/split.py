@@ -8,6 +8,7 @@ import numpy as np
 
 from afterclick.clock import iso, micros
 from afterclick.config.root import Config
+from afterclick.data.schema import ALL_PARTS
 from afterclick.data.workspace import Workspace
 from afterclick.errors import InputError
 
@@ -55,13 +56,22 @@ def split_requests(space: Workspace, config: Config) -> Split:
         elif after_dates:
             notes.append("The server's requests all come after split.test_from, so they only test.")
 
+    refit = not split.is_explicit
+    apart = ALL_PARTS.index("refit") if refit and sampled else -1
     space.run(f"""
         CREATE OR REPLACE TABLE requests AS SELECT *, (CASE
-            WHEN time < {cuts[0]} THEN 0 WHEN sampled <> {sampled} THEN -1 WHEN time < {cuts[1]} THEN 1 ELSE 2
+            WHEN time < {cuts[0]} THEN 0 WHEN sampled <> {sampled} THEN {apart}
+            WHEN time < {cuts[1]} THEN 1 ELSE 2
         END)::TINYINT AS part FROM requests;
         UPDATE events SET request_id = NULL WHERE event = 'click' AND request_id IN (
             SELECT request_id FROM requests WHERE sampled AND part = -1)""")
-    return Split(*cuts, sampled, not split.is_explicit, notes)
+    if late := space.value(
+        f"SELECT sum(size) FROM requests WHERE time >= {cuts[0]} AND sampled <> {sampled}"
+    ):
+        fate = "learns from them once it has been judged" if apart >= 0 else "does not learn from them"
+        kind = "real" if sampled else "sampled"
+        notes.append(f"{late:,} {kind} impressions come after the training part, and the model {fate}.")
+    return Split(*cuts, sampled, refit, notes)
 
 
 def _rolling_end(

@@ -11,15 +11,16 @@ from afterclick import metrics
 from afterclick.data.log import Log
 from afterclick.errors import InputError
 from afterclick.evaluation.rehearsal import rehearse
-from afterclick.evaluation.results import CalibrationBin, Champion, Drift, Estimate, Evaluation, Slice
+from afterclick.evaluation.results import CalibrationBin, Champion, Drift, Estimate, Evaluation, Refit, Slice
 from afterclick.evaluation.scoring import OUTCOMES, SCORES, SLICES, Contender, ShardScoring, summarise
 from afterclick.evaluation.uncertainty import auc_difference, auc_estimate
 from afterclick.features.dataset import Dataset
 from afterclick.features.parallel import Mapper
 from afterclick.features.recall_quality import recall_at
 from afterclick.progress import Progress, silent
+from afterclick.ranker import Scorer
 from afterclick.storage import Location
-from afterclick.store.bundle import BundleError, BundleInfo, load_bundle, read_info
+from afterclick.store.bundle import BundleError, BundleInfo, judged_part, load_bundle, read_info
 from afterclick.training.profile import stability_indices
 from afterclick.training.validation import sample
 
@@ -36,12 +37,15 @@ def evaluate(
     mapper: Mapper = map,
     progress: Progress = silent,
 ) -> Evaluation:
-    """Evaluate the bundle `challenger`, which learnt from `dataset`, and write out/predictions.parquet."""
+    """Evaluate the bundle `challenger`, which learnt from `dataset`, and write out/predictions.parquet.
+
+    Of a bundle that was refit, the weights from before are judged, and the refit is only checked.
+    """
     scratch, info = out / "scratch", read_info(challenger)
     rival = rival_info = no_champion = None
     if champion:
         try:
-            rival_info = load_bundle(champion).info
+            rival_info = load_bundle(judged_part(champion)).info
         except BundleError as error:
             # It cannot serve either, and only a new model can put that right.
             no_champion = f"There is no comparison with the champion. {error}"
@@ -53,9 +57,12 @@ def evaluate(
                 own = build_dataset(
                     log, rival_info.spec, scratch / "features", parts=("test",), mapper=mapper
                 )
-            rival = Contender(champion, own.location)
+            rival = Contender(judged_part(champion), own.location)
 
-    scoring = ShardScoring(Contender(challenger, dataset.location), rival, scratch / "scores")
+    judged, deployed = (
+        Contender(bundle, dataset.location) for bundle in (judged_part(challenger), challenger)
+    )
+    scoring = ShardScoring(judged, rival, scratch / "scores")
     files = _score(scoring, mapper, progress)
     table = _gather(files, out / "predictions.parquet")
     scratch.delete()
@@ -81,10 +88,11 @@ def evaluate(
         calibration_error=metrics.calibration_error(clicked, scores),
         slices=[_slice(name, table, unseen) for name in SLICES if pc.any(table[name]).as_py()],
         recall_at=recall_at(dataset),
-        champion=_champion(rival.bundle.name, unseen) if rival else None,
+        champion=_champion(champion.name, rival_info, unseen) if champion and rival_info else None,
         no_champion=no_champion,
         drift=_drift(rival_info, dataset) if rival_info else [],
-        bundle_fault=rehearse(scoring.challenger.scorer, info, dataset),
+        bundle_fault=rehearse(deployed.scorer, info, dataset),
+        refit=None if judged == deployed else _refit(judged.scorer, deployed.scorer, dataset),
         predictions=(out / "predictions.parquet").url,
     )
 
@@ -131,7 +139,7 @@ def _slice(name: str, table: pa.Table, unseen: pa.Table) -> Slice:
     )
 
 
-def _champion(version: str, unseen: pa.Table) -> Champion:
+def _champion(version: str, info: BundleInfo, unseen: pa.Table) -> Champion:
     clicked, scores, champion_scores = _columns(unseen, "clicked", "score", "champion_score")
     return Champion(
         version=version,
@@ -139,7 +147,21 @@ def _champion(version: str, unseen: pa.Table) -> Champion:
         auc=metrics.auc(clicked, champion_scores),
         challenger_auc=metrics.auc(clicked, scores),
         difference=_difference(unseen),
+        earlier_auc=info.metrics.get("test", {}).get("auc"),
+        calibration_error=metrics.calibration_error(clicked, champion_scores),
         roc=metrics.roc_curve(clicked, champion_scores),
+    )
+
+
+def _refit(judged: Scorer, refit: Scorer, dataset: Dataset) -> Refit | None:
+    pieces = [(f.clicked, judged.score(f).click, refit.score(f).click) for f in sample(dataset, "test")]
+    if not pieces:
+        return None
+    clicked, before, after = (np.concatenate(column) for column in zip(*pieces, strict=True))
+    return Refit(
+        auc=metrics.auc(clicked, after),
+        judged_auc=metrics.auc(clicked, before),
+        calibration_error=metrics.calibration_error(clicked, after),
     )
 
 

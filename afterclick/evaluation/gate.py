@@ -1,14 +1,23 @@
 """Decide from an evaluation whether a model may go live."""
 
 from afterclick.config.gate import GateConfig
-from afterclick.evaluation.results import Check, Decision, Evaluation
+from afterclick.evaluation.results import Check, Decision, Estimate, Evaluation
 
 # Whether a check passed (None if it does not apply), and a sentence that says why.
 _Outcome = tuple[bool | None, str]
 
+_WIDER = 1.0
 
-def decide(evaluation: Evaluation, config: GateConfig) -> Decision:
+
+def decide(evaluation: Evaluation, config: GateConfig, *, is_retrain: bool = False) -> Decision:
+    """A new recipe has to show that it is good enough. A retrain passes unless it is shown to be worse,
+    since refusing it would only keep a staler model of the same recipe live.
+    """
     quality = {"auc": _auc, "champion": _champion, "calibration": _calibration, "slices": _slices}
+    if is_retrain and evaluation.champion and evaluation.champion.difference:
+        quality |= {"auc": _auc_of_retrain, "champion": _predecessor, "calibration": _calibration_of_retrain}
+    if evaluation.refit:
+        quality["refit"] = _refit
     outcomes = {
         name: check(evaluation, config) if config.enabled else (None, "gate.enabled is false.")
         for name, check in quality.items()
@@ -51,6 +60,70 @@ def _champion(evaluation: Evaluation, config: GateConfig) -> _Outcome:
     )
 
 
+def _auc_of_retrain(evaluation: Evaluation, config: GateConfig) -> _Outcome:
+    """A small test window puts a good model below the floor now and then; broken data puts it far below."""
+    auc, champion = evaluation.auc, evaluation.champion
+    assert auc and champion
+    if auc.value >= config.min_auc:
+        return True, f"Test AUC {auc.value:.4f} clears gate.min_auc ({config.min_auc})."
+    usual = max(config.min_auc, champion.earlier_auc or 0)
+    passed = _surely_below(auc) >= usual
+    return passed, (
+        f"Test AUC {auc.value:.4f} is below gate.min_auc ({config.min_auc}), "
+        f"{'but within' if passed else 'and beyond'} chance of {usual:.4f}."
+    )
+
+
+def _predecessor(evaluation: Evaluation, config: GateConfig) -> _Outcome:
+    champion = evaluation.champion
+    assert champion and champion.difference
+    difference = champion.difference
+    passed = not _is_worse(difference, config.margin)
+    return passed, (
+        f"Its AUC differs from that of {champion.version} by {difference.value:+.4f} on "
+        f"{champion.impressions:,} impressions, which is {'not ' if passed else ''}a loss beyond both "
+        f"gate.margin ({config.margin}) and chance."
+    )
+
+
+def _calibration_of_retrain(evaluation: Evaluation, config: GateConfig) -> _Outcome:
+    """When the click rate itself has moved, the live model is as far off."""
+    passed, detail = _calibration(evaluation, config)
+    champion, error = evaluation.champion, evaluation.calibration_error
+    assert champion
+    if passed is False and error and champion.calibration_error is not None:
+        passed = error <= champion.calibration_error + config.calibration_error / 2
+        detail += f" That of {champion.version} is {champion.calibration_error:.3f}."
+    return passed, detail
+
+
+def _is_worse(difference: Estimate, margin: float) -> bool:
+    return difference.value < -margin and _surely_below(difference) < 0
+
+
+def _surely_below(estimate: Estimate) -> float:
+    return estimate.value + _WIDER * (estimate.high - estimate.value)
+
+
+def _refit(evaluation: Evaluation, config: GateConfig) -> _Outcome:
+    refit = evaluation.refit
+    assert refit
+    if refit.auc is None or refit.judged_auc is None:
+        return None, "The test window does not have both clicked and unclicked impressions."
+    if refit.auc < refit.judged_auc - config.slice_margin:
+        return False, (
+            f"Learning from the last days made it worse: on those same days, its AUC went from "
+            f"{refit.judged_auc:.4f} to {refit.auc:.4f}."
+        )
+    error = None if evaluation.sampled else refit.calibration_error
+    if error is not None and error > config.calibration_error:
+        return False, (
+            f"After learning from the last days, its calibration error, {error:.3f}, is above "
+            f"gate.calibration_error ({config.calibration_error})."
+        )
+    return True, "It went on to learn from the validation and test requests, and is still sound."
+
+
 def _calibration(evaluation: Evaluation, config: GateConfig) -> _Outcome:
     error, test = evaluation.calibration_error, evaluation.test
     if evaluation.sampled:
@@ -74,7 +147,7 @@ def _slices(evaluation: Evaluation, config: GateConfig) -> _Outcome:
     regressed = [
         f"{name} ({difference.value:+.4f})"
         for name, difference in large.items()
-        if difference.value < -config.slice_margin and difference.high < 0
+        if _is_worse(difference, config.slice_margin)
     ]
     if regressed:
         return False, (

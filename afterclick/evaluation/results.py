@@ -51,6 +51,16 @@ class Champion(_Result):
     challenger_auc: float | None  # on those same requests
     difference: Estimate | None  # challenger less champion
     roc: list[tuple[float, float]]
+    earlier_auc: float | None = None  # on its own test window, when it passed the gate
+    calibration_error: float | None = None
+
+
+class Refit(_Result):
+    """The deployed weights on a sample of the test requests. They have seen these, so it is only a check."""
+
+    auc: float | None
+    judged_auc: float | None
+    calibration_error: float | None
 
 
 class Drift(_Result):
@@ -74,6 +84,7 @@ class Evaluation(_Result):
     no_champion: str | None  # why there is no comparison
     drift: list[Drift]  # largest first; empty without a champion
     bundle_fault: str | None  # what went wrong when the saved bundle was asked to rank
+    refit: Refit | None = None
     predictions: str  # a Parquet file of request_id, item_id and score
 
 

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import TypeVar
 
 from afterclick.data.log import Log
-from afterclick.data.schema import PARTS
+from afterclick.data.schema import ALL_PARTS
 from afterclick.feature_repo.layout import CROWD_VIEWS, CrowdView
 from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Dataset, Layout
@@ -28,7 +28,7 @@ def build_dataset(
     spec: FeatureSpec,
     out: Location,
     *,
-    parts: Sequence[str] = PARTS,
+    parts: Sequence[str] = ALL_PARTS,
     mapper: Mapper = map,
     progress: Progress = silent,
 ) -> Dataset:

@@ -7,7 +7,7 @@ from typing import Self
 import pyarrow as pa
 
 from afterclick.data.log import LogSummary
-from afterclick.data.schema import PARTS
+from afterclick.data.schema import ALL_PARTS
 from afterclick.errors import AfterclickError
 from afterclick.feature_repo.layout import USER_EVENTS
 from afterclick.features.catalogue import Catalogue
@@ -38,7 +38,7 @@ class Layout:
 
     def clear(self) -> None:
         files = (self.manifest, self.crowd_history, self.items, self.users, self.scratch)
-        for location in (*files, *(self.root / part for part in PARTS), self.sources):
+        for location in (*files, *(self.root / part for part in ALL_PARTS), self.sources):
             location.delete()
 
 

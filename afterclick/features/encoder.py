@@ -1,7 +1,7 @@
 """One model's view of the features: its vocabularies, and how it scales counts."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -23,7 +23,7 @@ from afterclick.models.batch import Batch
 from afterclick.models.inputs import PADDING, UNKNOWN, InputSizes
 
 if TYPE_CHECKING:
-    from afterclick.features.dataset import Dataset
+    from afterclick.features.dataset import Dataset, Shard
 
 _SAMPLE = 100_000  # rows from which quantiles are taken
 
@@ -39,9 +39,9 @@ class Encoder:
     knots: dict[str, Array]
 
     @classmethod
-    def fit(cls, dataset: "Dataset", *, min_count: int) -> Self:
-        """Ids in fewer than `min_count` training requests are too rare to learn, and count as unknown."""
-        spec, catalogue, shards = dataset.spec, dataset.catalogue(), dataset.shards("train")
+    def fit(cls, dataset: "Dataset", *, min_count: int, shards: Sequence["Shard"] = ()) -> Self:
+        """Ids in fewer than `min_count` requests count as unknown. `shards` default to the training ones."""
+        spec, catalogue, shards = dataset.spec, dataset.catalogue(), shards or dataset.shards("train")
         row_counts, random = np.zeros(len(catalogue)), np.random.default_rng(0)
         user_keys, context, samples, request_samples = [], [], [], []
         for shard in shards:
@@ -72,6 +72,20 @@ class Encoder:
             [Vocabulary.of(column, ones, min_count) for column in np.concatenate(context).T],
             *_fit_profiles(dataset.users(), spec.user_columns, keys, min_count),
             dict(zip(COUNTS + REQUEST_COUNTS, map(fit_knots, columns), strict=True)),
+        )
+
+    def with_ids_of(self, wider: Self) -> Self:
+        """An encoder that knows the ids of one that was fitted on more data, and scales as this one does."""
+        return replace(self, items=wider.items, users=wider.users, context=wider.context)
+
+    def in_rows_of(self, wider: Self) -> Self:
+        """One that knows no more ids than this, but fits the same network as `with_ids_of` gives."""
+        nothing = Vocabulary(self.users.keys[:0])
+        return replace(
+            self,
+            items={name: self.items.get(name, nothing).in_rows_of(ids) for name, ids in wider.items.items()},
+            users=self.users.in_rows_of(wider.users),
+            context=[own.in_rows_of(ids) for own, ids in zip(self.context, wider.context, strict=True)],
         )
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from afterclick.data.log import Log
-from afterclick.data.schema import PARTS
+from afterclick.data.schema import ALL_PARTS
 from afterclick.features.arrays import read_arrays, write_arrays
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.counts import CountTable
@@ -74,8 +74,7 @@ class PartitionJob:
             Timeline.load(self._scratch("timeline", name)),
         )
         offline = OfflineFeatures(self.spec, self._catalogue, crowd, timeline, requests, candidates)
-        splits = [self.log.summary.validation_from, self.log.summary.test_from]
-        edges = [0, *np.searchsorted(requests["time"].to_numpy(), splits).tolist(), len(requests)]
+        edges = np.searchsorted(requests["part"].to_numpy(), range(len(ALL_PARTS) + 1)).tolist()
 
         def store(part: str, shown: pa.Table, features: Features) -> Shard:
             labels = {label: shown[label].to_numpy() for label in ("clicked", "purchased")}
@@ -85,7 +84,7 @@ class PartitionJob:
             return shard
 
         def tasks() -> Iterator[Callable[[], Shard]]:
-            for part, (start, stop) in zip(PARTS, pairwise(edges), strict=True):
+            for part, (start, stop) in zip(ALL_PARTS, pairwise(edges), strict=True):
                 if part in self.parts and start < stop:
                     shown = candidates[offline.offsets[start] : offline.offsets[stop]]
                     yield partial(store, part, shown, offline.span(start, stop))

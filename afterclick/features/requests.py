@@ -14,16 +14,16 @@ from afterclick.features.sql import query
 from afterclick.features.timeline import KIND, KNOWN_AT, ORDER, Runs
 
 _REQUESTS = """
-    SELECT row_number() OVER (ORDER BY time, request_id) - 1 AS request, * FROM (
+    SELECT row_number() OVER (ORDER BY part, time, request_id) - 1 AS request, * FROM (
         SELECT request_id, min(user_id) AS user_id, min(trigger_id) AS trigger_id,
                epoch_us(coalesce(min(requested_at), min(timestamp))) AS time,
-               bool_or(sampled) AS is_sampled, count(*) AS size, {context}
+               bool_or(sampled) AS is_sampled, count(*) AS size, min(part) AS part, {context}
         FROM events WHERE event = 'impression' AND part >= 0 GROUP BY request_id
     ) ORDER BY request
 """
 _CANDIDATES = """
     SELECT request, item_id, clicked, purchased FROM events JOIN requests USING (request_id)
-    WHERE event = 'impression' AND part >= 0 ORDER BY ALL
+    WHERE event = 'impression' AND events.part >= 0 ORDER BY ALL
 """
 # An event cannot be known before its own request, even where a file's clocks say so.
 _TIMELINE = f"""
@@ -38,7 +38,7 @@ _TIMELINE = f"""
 
 
 class Tables(NamedTuple):
-    requests: pa.Table  # in time order; `request` is the row number
+    requests: pa.Table  # by part and time; `request` is the row number
     candidates: pa.Table  # in the order of their requests
     timeline: pa.Table  # the events that really happened
 

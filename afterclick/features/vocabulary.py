@@ -24,6 +24,13 @@ class Vocabulary:
             distinct[(np.bincount(numbers, counts, len(distinct)) >= min_count) & (distinct != NO_KEY)]
         )
 
+    def in_rows_of(self, wider: Self) -> Self:
+        """The same ids, each with the row that it has in a vocabulary that holds them all.
+
+        The other rows stand empty: their keys move by one, which keeps their order and is the hash of no id.
+        """
+        return type(self)(np.where(np.isin(wider.keys, self.keys), wider.keys, wider.keys ^ 1))
+
     def __len__(self) -> int:
         return len(self.keys) + RESERVED
 

@@ -21,6 +21,7 @@ FORMAT = 1
 _MANIFEST, _INFO, _ENCODER, _WEIGHTS = "manifest.json", "info.json", "encoder.bin", "weights.safetensors"
 _ONNX = "network.onnx"  # empty for a network that was not exported
 _FILES = (_INFO, _ENCODER, _WEIGHTS, _ONNX)
+_JUDGED = "judged"  # a folder, and a whole bundle itself
 
 
 class BundleError(AfterclickError):
@@ -70,15 +71,25 @@ class BundleInfo:
 class Bundle:
     ranker: "Ranker" = field(repr=False)
     info: BundleInfo
+    # Of a model that was refit through the end of its log: the same before. It is saved, not loaded.
+    judged: "Bundle | None" = field(default=None, repr=False)
 
 
 def bundle_location(settings: Settings, version: str) -> Location:
     return Location(settings.storage_url) / "bundles" / version
 
 
-def save_bundle(ranker: "Ranker", info: BundleInfo, location: Location) -> None:
+def judged_part(location: Location) -> Location:
+    """The bundle that a gate judges, now and in later runs: the weights that never saw their test window."""
+    return location / _JUDGED if is_complete(location / _JUDGED) else location
+
+
+def save_bundle(bundle: Bundle, location: Location) -> None:
     import safetensors.torch
 
+    ranker, info = bundle.ranker, bundle.info
+    if bundle.judged:
+        save_bundle(bundle.judged, location / _JUDGED)
     # Copies, because safetensors refuses tensors that share memory, as tied weights do.
     tensors = {name: tensor.contiguous().clone() for name, tensor in ranker.network.state_dict().items()}
     files = {
@@ -122,11 +133,15 @@ def read_info(location: Location) -> BundleInfo:
     return _from_json(_read(location, _INFO)[_INFO], location)[0]
 
 
-def publish_bundle(source: Location, target: Location, metrics: dict[str, Any]) -> BundleInfo:
-    """Copy a bundle, checking it on the way, and add what its evaluation found."""
-    files = _read(source, *_FILES)
+def publish_bundle(
+    source: Location, target: Location, metrics: dict[str, Any] | None = None, *, onnx: bytes | None = None
+) -> BundleInfo:
+    """Copy a bundle, checking it on the way, and add what its evaluation found, or its exported network."""
+    if judged_part(source) != source:
+        publish_bundle(source / _JUDGED, target / _JUDGED, metrics, onnx=onnx)
+    files = _read(source, *_FILES) | ({_ONNX: onnx} if onnx else {})
     info, offset = _from_json(files[_INFO], source)
-    info = replace(info, metrics=info.metrics | metrics)
+    info = replace(info, metrics=info.metrics | (metrics or {}))
     _write(files | {_INFO: _to_json(info, offset)}, target)
     return info
 

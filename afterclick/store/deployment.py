@@ -10,13 +10,17 @@ from sqlalchemy import Connection, Engine, delete, insert, select, update
 from afterclick.clock import HOUR, SECOND, Clock, wall_clock
 from afterclick.config.deploy import DeployConfig
 from afterclick.config.metric import MIN_DAYS, PrimaryMetric
+from afterclick.config.recipe import Recipe
 from afterclick.errors import AfterclickError
 from afterclick.settings import Settings
+from afterclick.store import deployment_runs
 from afterclick.store.clock import SharedClock
 from afterclick.store.database import open_database, writing
 from afterclick.store.deployment_rules import Editor
+from afterclick.store.deployment_runs import Plan
 from afterclick.store.deployment_state import FORMAT, Change, Outcome, State, Version
 from afterclick.store.deployment_tables import deployment, deployment_changes, replicas
+from afterclick.store.deployment_upgrade import recover_recipes, upgrade
 
 T = TypeVar("T")
 
@@ -35,9 +39,14 @@ class Replica(BaseModel):
 class Deployments:
     """Each method is one transaction: it happens whole or, with an InputError, not at all."""
 
-    def __init__(self, engine: Engine, clock: Clock) -> None:
+    def __init__(self, engine: Engine, clock: Clock, *, dry_run: bool = False) -> None:
         self.engine = engine
         self.clock = clock
+        self._dry_run = dry_run
+
+    def dry_run(self) -> "Deployments":
+        """Its methods answer and refuse as these do, and change nothing."""
+        return Deployments(self.engine, self.clock, dry_run=True)
 
     def revision(self) -> int:
         """A number that changes whenever the state does, and is cheap to poll."""
@@ -62,9 +71,25 @@ class Deployments:
         """Add a model that the gate has judged. Nothing live changes."""
         self._edit(lambda editor: editor.record(version))
 
-    def deploy(self, version: str, config: DeployConfig) -> Outcome:
-        """Put a recorded version to work, as its recipe and the strategy decide. Safe to repeat."""
-        return self._edit(lambda editor: editor.deploy(version, config))
+    def note_features_online(self, versions: Iterable[str]) -> None:
+        def edit(editor: Editor) -> None:
+            for name in versions:
+                editor.state.versions[name].awaits_features = False
+
+        self._edit(edit)
+
+    def plan(self, own: Recipe, config: DeployConfig, settings: Settings, *, retrain: bool) -> Plan:
+        """What a run of this recipe is to train. Nothing live changes."""
+
+        def edit(editor: Editor) -> Plan:
+            recover_recipes(editor.state, settings)
+            return deployment_runs.plan(editor, own, config, retrain=retrain)
+
+        return self._edit(edit)
+
+    def deploy(self, configs: Mapping[str, DeployConfig]) -> dict[str, Outcome]:
+        """Put a run's recorded versions to work, each with its own strategy. Safe to repeat."""
+        return self._edit(lambda editor: deployment_runs.deploy(editor, configs))
 
     def promote(self, version: str, reason: str = NO_REASON) -> None:
         self._edit(lambda editor: editor.promote(version, reason))
@@ -147,7 +172,9 @@ class Deployments:
             before = _read_state(connection)
             editor = Editor(before.model_copy(deep=True), now)
             result = edit(editor)
-            if editor.state != before:
+            in_use = map(editor.state.recipe, editor.state.versions_in_use)
+            editor.state.tried = list(dict.fromkeys([*editor.state.tried, *in_use]))
+            if editor.state != before and not self._dry_run:
                 editor.state.revision += 1
                 connection.execute(
                     update(deployment) if before.revision else insert(deployment).values(id=1),
@@ -168,4 +195,7 @@ def _read_state(connection: Connection) -> State:
     document = json.loads(connection.scalar(select(deployment.c.state)) or "{}")
     if document.get("format", FORMAT) > FORMAT:
         raise AfterclickError("The deployment state was written by a newer afterclick. Upgrade this one.")
-    return State.model_validate(document)
+    state = State.model_validate(document)
+    if state.format < FORMAT:
+        upgrade(state, connection.scalars(select(deployment_changes.c.action)))
+    return state

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, pairwise
 
 from afterclick.clock import DAY, wall_clock
-from afterclick.config.deploy import DeployConfig
 from afterclick.config.metric import PrimaryMetric
 from afterclick.errors import InputError
 from afterclick.store.deployment_state import (
@@ -49,40 +48,6 @@ class Editor:
         self.state.reserved.pop(version.name, None)
         self.state.versions.setdefault(version.name, version.model_copy(update={"created_at": self.now}))
 
-    def deploy(self, name: str, config: DeployConfig) -> Outcome:
-        state, version = self.state, self.state.versions[name]
-        if not version.passed:
-            return Outcome(status="skipped", reason=f"The gate refused {name}.")
-        if name in state.live_versions:
-            return Outcome(status="live", reason=f"{name} is already live.")
-        if config.strategy == "none":
-            return Outcome(status="skipped", reason=f"deploy.strategy is none, so {name} serves nobody yet.")
-
-        incumbent = state.incumbent(version.recipe)
-        is_retrain = incumbent is not None and state.recipe(incumbent) == version.recipe
-        if incumbent is not None and not is_retrain and config.strategy == "experiment":
-            return self._try_or_queue(Waiting(version=name, config=config))
-        if incumbent != version.compared_with:
-            reason = f"{incumbent} went live after the gate had judged {name}. Run again to compare the two."
-            return Outcome(status="skipped", reason=reason)
-
-        if incumbent is None:
-            reason = f"{name} is the first model to pass the gate, and is now champion."
-        elif is_retrain:
-            reason = f"{name} is a retrain of {incumbent}, and replaces it."
-        elif state.experiment:
-            reason = (
-                f"The champion cannot change while experiment {state.experiment.name!r} runs. "
-                f"Stop it, then run `afterclick promote {name}`."
-            )
-            return Outcome(status="skipped", reason=reason)
-        else:
-            reason = f"{name} replaces {incumbent} as champion, as deploy.strategy is replace."
-        self._replace_recipe(name, reason)
-        if incumbent in (None, state.champion):
-            self._crown(name, reason)
-        return Outcome(status="live", reason=reason)
-
     def promote(self, version: str, reason: str) -> None:
         self._check_servable(version)
         self._check_no_experiment("change the champion")
@@ -96,17 +61,12 @@ class Editor:
         if experiment := state.experiment:
             self._end(experiment, "rolled back", reason)
         # Nobody who is rolling back wants another new model to go live.
-        for waiting in state.queue:
-            self._note(f"{waiting.version} left the queue", reason)
-        state.queue = []
+        self._drop_from_queue(state.queue, reason)
         if state.former_champions:
             previous = state.former_champions.pop()
-            for holdout in state.running_holdouts:
-                if holdout.version == state.champion and state.recipe(previous) == state.recipe(
-                    holdout.version
-                ):
-                    holdout.version = previous
-                    self._note(f"{previous} serves holdout {holdout.name!r} again", reason)
+            if state.recipe(previous) == state.recipe(self._champion()) != PASSTHROUGH:
+                for holdout in state.running_holdouts:
+                    self._undo_retrain(holdout, previous, reason)
             self._note(f"Rolled back from {state.champion} to {previous}", reason)
             state.champion = previous
 
@@ -162,8 +122,16 @@ class Editor:
         self._end(experiment, f"shipped {experiment.arms[ship]}" if ship else "stopped", reason)
         if ship:
             self.promote(experiment.arms[ship], f"Shipped from experiment {name!r}.")
+        # A later model of a recipe that has just lost must not get the next turn.
+        lost = set(map(self._lineage, experiment.arms.values())) - {self._lineage(self._champion())}
+        tested = set(map(self.state.recipe, experiment.arms.values()))
+        queue = self.state.queue
+        decided = [
+            w for w in queue if self._lineage(w.version) in lost or self.state.recipe(w.version) in tested
+        ]
+        self._drop_from_queue(decided, f"Experiment {name!r} has tested its recipe.")
         if self.state.queue:
-            self._try_or_queue(self.state.queue.pop(0))
+            self.try_or_queue(self.state.queue.pop(0))
 
     def start_holdout(
         self,
@@ -198,6 +166,7 @@ class Editor:
             started_at=self.now,
             first_period=state.period,
         )
+        self.mark_outdated(state.outdated)
         self._note(f"Holdout {name!r} started: {_percent(share)} of users stay on {version}", reason)
 
     def stop_holdout(self, name: str, reason: str) -> None:
@@ -210,9 +179,8 @@ class Editor:
         state = self.state
         kept = {
             *loaded,
-            *state.live_versions,
-            *state.former_champions,
-            *(waiting.version for waiting in state.queue),
+            *state.versions_in_use,
+            *(version for former in state.former_champions for version in state.siblings(former)),
             *(version for experiment in state.experiments.values() for version in experiment.arms.values()),
             *(holdout.version for holdout in state.holdouts.values()),
             *list(state.versions)[-RECENT_BUNDLES:],
@@ -225,25 +193,29 @@ class Editor:
             del state.reserved[name]
         return unused + abandoned
 
-    def _try_or_queue(self, waiting: Waiting) -> Outcome:
+    def try_or_queue(self, waiting: Waiting) -> Outcome:
         state, version, config = self.state, waiting.version, waiting.config
         if running := state.experiment:
-            # A retrain takes its predecessor's place in the queue.
-            by_recipe = {state.recipe(entry.version): entry for entry in [*state.queue, waiting]}
-            state.queue = list(by_recipe.values())
-            reason = f"{version} is a new recipe, and waits for experiment {running.name!r} to end."
-            self._note(f"{version} joined the queue", reason)
+            # A retrain or a successor takes its predecessor's place in the queue.
+            entries = [*state.queue, waiting]
+            before, state.queue = state.queue, list({self._lineage(e.version): e for e in entries}.values())
+            reason = (
+                f"{version} is {self._novelty(version)}, and waits for experiment {running.name!r} to end."
+            )
+            if state.queue != before:
+                self._note(f"{version} joined the queue", reason)
             return Outcome(status="queued", reason=reason)
         stem = f"{version}-vs-{state.champion}"
         names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
         name = next(name for name in names if name not in state.experiments and name not in state.holdouts)
-        reason = f"{version} is a new recipe, and meets {state.champion} in experiment {name!r}."
+        reason = f"{version} is {self._novelty(version)}, and meets {state.champion} in experiment {name!r}."
         self.start_experiment(
             name, [version], config.share, config.metric, config.min_days, config.auto_stop, reason
         )
         return Outcome(status="live", reason=reason)
 
-    def _replace_recipe(self, version: str, reason: str) -> None:
+    def replace_recipe(self, version: str, reason: str) -> None:
+        """Put a version wherever its recipe serves."""
         state, recipe = self.state, self.state.recipe(version)
         for holdout in state.running_holdouts:
             if state.recipe(holdout.version) == recipe:
@@ -254,13 +226,57 @@ class Editor:
                 if state.recipe(old) == recipe:
                     self._note(f"{version} replaced {old} as {arm} of experiment {experiment.name!r}", reason)
                     experiment.arms[arm] = version
+        if state.recipe(self._champion()) == recipe:
+            self._crown(version, reason)
+
+    def mark_outdated(self, recipes: list[str]) -> None:
+        state = self.state
+        state.outdated = recipes
+        for holdout in state.running_holdouts:
+            frozen = (
+                f"Holdout {holdout.name!r} keeps the bundle {holdout.version}, as the code that trained it "
+                "has changed. So the lift also shows that model growing stale."
+            )
+            holdout.frozen = frozen if state.recipe(holdout.version) in recipes else None
 
     def _crown(self, version: str, reason: str) -> None:
         state = self.state
-        if state.champion is not None:
-            state.former_champions = [*state.former_champions, state.champion][-ROLLBACK_DEPTH:]
-        state.champion = version
+        formers = [*state.former_champions, *filter(None, [state.champion])]
+        if len(formers) > ROLLBACK_DEPTH:
+            # Retrains go first, or ten nights would put the recipe before them out of reach.
+            retrained = (
+                i for i, pair in enumerate(pairwise(formers)) if len({*map(state.recipe, pair)}) == 1
+            )
+            del formers[next(retrained, 0)]
+        state.former_champions, state.champion = formers, version
         self._note(f"{version} became champion", reason)
+
+    def _undo_retrain(self, holdout: Holdout, previous: str, reason: str) -> None:
+        """Give it a model as old as `previous`, the champion that is coming back."""
+        state = self.state
+        recipe = state.recipe(holdout.version)
+        if recipe == state.recipe(previous):
+            restored = previous if holdout.version == state.champion else None
+        else:
+            restored = next((v for v in state.siblings(previous) if state.recipe(v) == recipe), None)
+            if restored is None and holdout.version in state.siblings(self._champion()):
+                restored = state.versions[holdout.version].compared_with
+        if restored and restored != holdout.version and state.versions[restored].has_bundle:
+            holdout.version = restored
+            self._note(f"{restored} serves holdout {holdout.name!r} again", reason)
+
+    def _drop_from_queue(self, dropped: list[Waiting], reason: str) -> None:
+        for waiting in dropped:
+            self._note(f"{waiting.version} left the queue", reason)
+        self.state.queue = [waiting for waiting in self.state.queue if waiting not in dropped]
+
+    def _lineage(self, version: str) -> str:
+        return self.state.lineage(self.state.recipe(version))
+
+    def _novelty(self, version: str) -> str:
+        champion = self._champion()
+        is_successor = self._lineage(version) == self._lineage(champion)
+        return f"the recipe of {champion} with newer code" if is_successor else "a new recipe"
 
     def _end(self, study: Study, outcome: str, reason: str) -> None:
         self.state.period += 1

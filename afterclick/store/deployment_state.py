@@ -6,10 +6,11 @@ from pydantic import BaseModel
 
 from afterclick.config.deploy import DeployConfig
 from afterclick.config.metric import MIN_DAYS, PrimaryMetric
+from afterclick.config.recipe import Recipe
 from afterclick.errors import InputError
 from afterclick.features.spec import FeatureSpec
 
-FORMAT = 1
+FORMAT = 2
 
 # The built-in version that keeps the caller's order. It is its own recipe, and has no bundle.
 PASSTHROUGH = "passthrough"
@@ -33,6 +34,8 @@ class Version(BaseModel):
     metrics: dict[str, Any] = {}  # a few headline figures, such as "auc"; the bundle has them all
     created_at: int = 0
     has_bundle: bool = True
+    run: str | None = None  # the versions of one run learnt from the same data
+    awaits_features: bool = False  # its data set goes online only when it is about to serve
 
 
 class Study(BaseModel):
@@ -113,6 +116,9 @@ class State(BaseModel):
     holdouts: dict[str, Holdout] = {}
     queue: list[Waiting] = []
     versions: dict[str, Version] = {}
+    recipes: dict[str, Recipe] = {}
+    tried: list[str] = []  # every recipe that has been live or queued
+    outdated: list[str] = []  # recipes whose code has changed, as the latest run found
     last_number: int = 0
     reserved: dict[str, int] = {}  # names that runs have taken and not yet recorded, with the wall time
 
@@ -149,10 +155,19 @@ class State(BaseModel):
         return list(dict.fromkeys(route.version for route in self.routes))
 
     @property
+    def versions_in_use(self) -> list[str]:
+        """The live ones, then the queued ones."""
+        return [*self.live_versions, *(waiting.version for waiting in self.queue)]
+
+    @property
+    def live_recipes(self) -> list[str]:
+        return list(dict.fromkeys(map(self.recipe, self.live_versions)))
+
+    @property
     def live_specs(self) -> list[FeatureSpec]:
         """The feature definitions that must be kept fresh."""
-        names = [*self.live_versions, *(waiting.version for waiting in self.queue)]
-        return list(dict.fromkeys(self.versions[name].spec for name in names if name != PASSTHROUGH))
+        names = (name for name in self.versions_in_use if name != PASSTHROUGH)
+        return list(dict.fromkeys(self.versions[name].spec for name in names))
 
     def recipe(self, version: str) -> str:
         return PASSTHROUGH if version == PASSTHROUGH else self.versions[version].recipe
@@ -161,8 +176,26 @@ class State(BaseModel):
         return "the caller's order" if version == PASSTHROUGH else self.versions[version].label
 
     def incumbent(self, recipe: str) -> str | None:
-        """What the gate compares a new model with: the live model of its recipe, else the champion."""
-        return next((name for name in self.live_versions if self.recipe(name) == recipe), self.champion)
+        """What the gate compares a new model with: the model of its recipe in use, else the champion."""
+        return next((name for name in self.versions_in_use if self.recipe(name) == recipe), self.champion)
+
+    def siblings(self, version: str) -> list[str]:
+        """The version, and the others of its run that passed the gate."""
+        run = self.versions[version].run if version in self.versions else None
+        return [name for name, v in self.versions.items() if v.run == run and v.passed] if run else [version]
+
+    def lineage(self, recipe: str) -> str:
+        """What a recipe shares with its successors, whose code is newer."""
+        return self.recipes[recipe].settings if recipe in self.recipes else recipe
+
+    def is_retired(self, recipe: str) -> bool:
+        """Whether it was stopped, rolled back or replaced, or succeeds a recipe that was."""
+        if recipe in map(self.recipe, self.versions_in_use):
+            return False
+        contenders = [route.version for route in self.routes if route.arm != HOLDOUT]
+        contenders += [waiting.version for waiting in self.queue]
+        wanted = {self.lineage(self.recipe(version)) for version in contenders}
+        return recipe in self.tried or self.lineage(recipe) in set(map(self.lineage, self.tried)) - wanted
 
     def experiment_named(self, name: str) -> Experiment:
         if name not in self.experiments:

@@ -1,6 +1,7 @@
 """From a data set to a bundle, in this process."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,14 +13,22 @@ from afterclick.features.encoder import Encoder
 from afterclick.models.config import ModelConfig
 from afterclick.progress import Progress, silent
 from afterclick.ranker import Ranker
+from afterclick.storage import Location
 from afterclick.store.bundle import Bundle, BundleInfo, CurvePoint, WarmUpRequest
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import CPU, uses_gpu
 from afterclick.training.loop import train
 from afterclick.training.profile import profile
+from afterclick.training.refit import refit_ranker
+from afterclick.training.team import ALONE, Team
 from afterclick.training.validation import sample
 
 _WARM_UP_REQUESTS = 8
+
+
+class Encoders(NamedTuple):
+    judged: Encoder  # knows the ids of the training part
+    refit: Encoder | None  # knows those of the whole log, and fits the same network
 
 
 def fit(
@@ -27,24 +36,59 @@ def fit(
     model: ModelConfig,
     config: TrainConfig,
     *,
+    refit: bool = False,
     recipe: str = "",
     progress: Progress = silent,
 ) -> Bundle:
     """Train without Ray, and so with one worker whatever `config.workers` is."""
     device = torch.device("cuda") if uses_gpu(config, torch.cuda.device_count()) else CPU
-    ranker, curve = train(
-        dataset, fit_encoder(dataset, config), model, config, device=device, progress=progress
-    )
-    return Bundle(ranker, describe(ranker, curve, dataset, config, recipe))
+    encoders = fit_encoders(dataset, config, refit=refit)
+    return fit_bundle(dataset, encoders, model, config, recipe, device=device, progress=progress)
 
 
-def fit_encoder(dataset: Dataset, config: TrainConfig) -> Encoder:
+def fit_encoders(dataset: Dataset, config: TrainConfig, *, refit: bool = False) -> Encoders:
     if not any(shard.impressions for shard in dataset.shards("train")):
         raise InputError("There are no impressions to train on. Move split.validation_from later.")
-    return Encoder.fit(dataset, min_count=config.min_count)
+    own = Encoder.fit(dataset, min_count=config.min_count)
+    if not refit:
+        return Encoders(own, None)
+    wider = Encoder.fit(dataset, min_count=config.min_count, shards=dataset.all_shards)
+    return Encoders(own.in_rows_of(wider), own.with_ids_of(wider))
 
 
-def describe(
+def fit_bundle(
+    dataset: Dataset,
+    encoders: Encoders,
+    model: ModelConfig,
+    config: TrainConfig,
+    recipe: str,
+    *,
+    device: torch.device,
+    team: Team = ALONE,
+    checkpoint_at: Location | None = None,
+    progress: Progress = silent,
+) -> Bundle:
+    """Every worker of a team calls it."""
+    ranker, curve = train(
+        dataset,
+        encoders.judged,
+        model,
+        config,
+        device=device,
+        team=team,
+        checkpoint_at=checkpoint_at,
+        progress=progress,
+    )
+    judged = Bundle(ranker, _describe(ranker, curve, dataset, config, recipe))
+    if encoders.refit is None:
+        return judged
+    latest = refit_ranker(
+        dataset, ranker, encoders.refit, config, device=device, team=team, progress=progress
+    )
+    return Bundle(latest, replace(judged.info, trained_until=dataset.summary.last + 1), judged)
+
+
+def _describe(
     ranker: Ranker, curve: list[CurvePoint], dataset: Dataset, config: TrainConfig, recipe: str
 ) -> BundleInfo:
     aucs = [point["validation_auc"] for point in curve if point["validation_auc"] is not None]

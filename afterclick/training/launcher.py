@@ -6,7 +6,6 @@ import tempfile
 import threading
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import ray
@@ -21,11 +20,11 @@ from afterclick.progress import Progress, silent
 from afterclick.runtime import is_loopback, ray_session
 from afterclick.settings import Settings
 from afterclick.storage import Location
-from afterclick.store.bundle import BundleInfo, is_complete, load_bundle, read_info, save_bundle
+from afterclick.store.bundle import BundleInfo, is_complete, publish_bundle, read_info
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import uses_gpu
 from afterclick.training.export import export
-from afterclick.training.fit import fit_encoder
+from afterclick.training.fit import fit_encoders
 from afterclick.training.loopback import LoopbackTrainer
 from afterclick.training.worker import Job
 
@@ -56,9 +55,10 @@ def train_on_ray(
     job = Job(dataset=dataset.location, model=model, config=config, recipe=recipe, out=out)
     job.refusal.delete()
     job.trained.delete()
-    encoder = fit_encoder(dataset, config)
-    untrained = build_model(model, encoder.sizes)  # a faulty class fails here, before any worker starts
-    job.encoder.write_bytes(encoder.to_bytes())
+    encoders = fit_encoders(dataset, config, refit=dataset.summary.refit)
+    untrained = build_model(model, encoders.judged.sizes)  # a faulty class fails before any worker starts
+    for file, encoder in zip(job.encoders, encoders, strict=True):
+        file.write_bytes(encoder.to_bytes() if encoder else b"")
     with ray_session(settings), tempfile.TemporaryDirectory(prefix="afterclick-train-") as folder:
         finished = _started(_trainer(job, folder))
         # This takes seconds and needs no trained weights, so it is done while they are learnt.
@@ -66,8 +66,7 @@ def train_on_ray(
         _watch(finished, job, progress)
     if job.refusal.exists():
         raise InputError(job.refusal.read_json())
-    trained = load_bundle(job.trained)
-    save_bundle(replace(trained.ranker, onnx=onnx), trained.info, out)
+    publish_bundle(job.trained, out, onnx=onnx)
     job.scratch.delete()
     return read_info(out)
 

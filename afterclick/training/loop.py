@@ -43,9 +43,7 @@ def train(
     progress: Progress = silent,
 ) -> tuple[Ranker, list[CurvePoint]]:
     """The model that did best on validation data, and the learning curve. Every worker of a team calls it."""
-    # A model learns by steps, and a small log would give it too few of the usual size.
-    small_step = sum(shard.impressions for shard in dataset.shards("train")) // _FEWEST_STEPS_BETWEEN_CHECKS
-    config = replace(config, batch_size=min(config.batch_size, max(_SMALLEST_STEP, small_step // team.size)))
+    config = sized_for(dataset, config, team)
     bound = encoder.bind(dataset.catalogue())
     validation = Validation(dataset, bound, device, team)
     schedule = Schedule(dataset.shards("train"), config, validation.click_rate, team)
@@ -84,6 +82,12 @@ def train(
         calibrated=not dataset.summary.sampled,
     )
     return ranker, record.curve
+
+
+def sized_for(dataset: Dataset, config: TrainConfig, team: Team) -> TrainConfig:
+    """A model learns by steps, and a small log would give it too few of the usual size."""
+    small_step = sum(shard.impressions for shard in dataset.shards("train")) // _FEWEST_STEPS_BETWEEN_CHECKS
+    return replace(config, batch_size=min(config.batch_size, max(_SMALLEST_STEP, small_step // team.size)))
 
 
 def encoded_steps(

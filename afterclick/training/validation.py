@@ -38,9 +38,16 @@ def sample(dataset: Dataset, part: str, enough: int = 250_000) -> Iterator[Featu
 class Validation:
     """Each worker encodes and scores a share of the sample; all see the verdict on the whole of it."""
 
-    def __init__(self, dataset: Dataset, encoder: BoundEncoder, device: torch.device, team: Team) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        encoder: BoundEncoder,
+        device: torch.device,
+        team: Team,
+        part: str = "validation",
+    ) -> None:
         self._team, self._device, self._batches = team, device, []
-        for features in sample(dataset, "validation"):
+        for features in sample(dataset, part):
             lengths = np.diff(features.offsets)
             every_chunk = list(chunks(np.argsort(features.shapes, kind="stable"), lengths, SCORING_SLOTS))
             mine = every_chunk[team.rank :: team.size]

@@ -15,8 +15,7 @@ from afterclick.progress import silent
 from afterclick.storage import Location
 from afterclick.store.bundle import save_bundle
 from afterclick.training.config import TrainConfig
-from afterclick.training.fit import describe
-from afterclick.training.loop import train
+from afterclick.training.fit import Encoders, fit_bundle
 from afterclick.training.team import ALONE, Team
 
 
@@ -33,8 +32,9 @@ class Job:
         return self.out / "scratch"
 
     @property
-    def encoder(self) -> Location:
-        return self.scratch / "encoder.bin"
+    def encoders(self) -> list[Location]:
+        """One for each field of `Encoders`, empty where that is None."""
+        return [self.scratch / f"{name}-encoder.bin" for name in Encoders._fields]
 
     @property
     def checkpoint(self) -> Location:
@@ -57,12 +57,14 @@ class Job:
         torch.set_num_threads(threads)
         team = Team.from_process_group() if self.config.workers > 1 else ALONE
         dataset = Dataset.open(self.dataset)
+        judged, refit = (file.read_bytes() for file in self.encoders)
         try:
-            ranker, curve = train(
+            bundle = fit_bundle(
                 dataset,
-                Encoder.from_bytes(self.encoder.read_bytes()),
+                Encoders(Encoder.from_bytes(judged), Encoder.from_bytes(refit) if refit else None),
                 self.model,
                 self.config,
+                self.recipe,
                 device=ray.train.torch.get_device(),
                 team=team,
                 checkpoint_at=self.checkpoint,
@@ -73,7 +75,7 @@ class Job:
             self.refusal.write_json(str(error))
             return
         if team.leads:
-            save_bundle(ranker, describe(ranker, curve, dataset, self.config, self.recipe), self.trained)
+            save_bundle(bundle, self.trained)
 
 
 class _ProgressFile:

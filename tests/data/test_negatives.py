@@ -105,7 +105,7 @@ def test_clicks_filed_apart_from_their_impressions_need_no_negatives(tmp_path):
 
 def test_sampled_and_real_negatives_never_share_an_evaluation(tmp_path):
     def evaluated(prepared):
-        return {row["sampled"] for row in prepared.of("impression") if row["part"] > 0}
+        return {row["sampled"] for row in prepared.of("impression") if row["part"] in (1, 2)}
 
     few = prepare(tmp_path / "few", clicks(start=-400), server=browsing(10))
     many = prepare(tmp_path / "many", clicks(start=-400), server=browsing(300))

@@ -15,7 +15,7 @@ from afterclick.evaluation.results import Evaluation
 from afterclick.features.build import build_dataset
 from afterclick.models.config import ModelConfig
 from afterclick.storage import Location
-from afterclick.store.bundle import load_bundle, save_bundle
+from afterclick.store.bundle import Bundle, load_bundle, save_bundle
 from afterclick.training.config import TrainConfig
 from afterclick.training.export import export
 from afterclick.training.fit import fit
@@ -51,7 +51,7 @@ def judge(trained_shop, log, model, folder):
 
 def trained(dataset, location, model=DIN, seed=0):
     bundle = fit(dataset, model, TrainConfig(epochs=1, batch_size=256, seed=seed, gpu=False))
-    save_bundle(bundle.ranker, bundle.info, location)
+    save_bundle(bundle, location)
     return location
 
 
@@ -108,7 +108,7 @@ def test_a_champion_is_not_judged_on_what_it_has_seen(trained_shop, judge, model
     bundle, test = load_bundle(model), trained_shop.dataset.shards("test")[0].features()
     halfway = int(np.median(test.time))
     for name, until in {"v1": halfway, "v2": int(test.time.max()) + 1}.items():
-        save_bundle(bundle.ranker, replace(bundle.info, trained_until=until), folder / name)
+        save_bundle(Bundle(bundle.ranker, replace(bundle.info, trained_until=until)), folder / name)
 
     assert (
         judge(champion=folder / "v1").champion.impressions
@@ -155,7 +155,9 @@ def test_a_model_that_fails_on_strangers_is_refused(trained_shop, judge, folder)
 def test_a_model_whose_export_scores_differently_is_refused(trained_shop, judge, folder):
     branching = ModelConfig(name="tests.support.workers:BranchesOnLength")
     bundle = load_bundle(trained(trained_shop.dataset, folder / "v1", branching))
-    save_bundle(replace(bundle.ranker, onnx=export(bundle.ranker.network)), bundle.info, folder / "v2")
+    save_bundle(
+        Bundle(replace(bundle.ranker, onnx=export(bundle.ranker.network)), bundle.info), folder / "v2"
+    )
     assert judge(folder / "v1").bundle_fault is None
     assert "not `exportable`" in decide(judge(folder / "v2"), GateConfig(enabled=False)).reason
 

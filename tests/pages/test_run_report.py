@@ -34,7 +34,7 @@ def charts_on(page) -> set[str]:
 def test_a_run_writes_one_page_that_needs_nothing_else(browser, trained_shop, findings, viewport):
     page, fetched = browser.new_page(viewport=viewport), []
     page.on("request", lambda request: fetched.append(request.url))
-    page.goto(address := f"file://{trained_shop.run.report.url}")
+    page.goto(address := f"file://{trained_shop.run.challengers[0].report.url}")
 
     assert fetched == [address]
     assert not scrolls_sideways(page)

@@ -72,6 +72,6 @@ def test_the_cluster_form_builds_the_same_features_and_ends_with_a_served_model(
         assert (reply["model"], len(reply["items"])) == ("v1", 5)
         assert not reply.get("degraded")
 
-    built = Dataset.open(Run.newest_first(cluster_settings)[0].dataset)
+    built = Dataset.open(Run.newest_first(cluster_settings)[0].challengers[0].dataset)
     assert built.location.url.startswith("s3://")
     np.testing.assert_equal(list(arrays_of(built)), list(arrays_of(trained_shop.dataset)))

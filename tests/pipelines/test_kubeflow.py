@@ -77,6 +77,7 @@ def test_parameters_are_typed_and_default_to_the_config(compiled, config_file):
         "workers": ("NUMBER_INTEGER", 4),
         "enforce_gate": ("BOOLEAN", True),
         "strategy": ("STRING", "experiment"),
+        "retrain": ("BOOLEAN", False),
         "wait_seconds": ("NUMBER_INTEGER", 300),
     }
     assert config_in(compiled[0]) == load_config(config_file)

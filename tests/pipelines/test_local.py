@@ -35,7 +35,7 @@ def test_a_run_goes_from_files_to_a_champion(trained_shop, local_settings, tmp_p
     scored = pq.read_table(result["predictions"]).to_pandas()
     labels = [pair in clicked for pair in zip(scored.request_id, scored.item_id, strict=True)]
     assert result["test"]["auc"] == pytest.approx(roc_auc_score(labels, scored.score), abs=1e-6)
-    assert "v1" in Run.newest_first(local_settings)[0].report.read_bytes().decode()
+    assert "v1" in Run.newest_first(local_settings)[0].challengers[0].report.read_bytes().decode()
 
 
 def test_bad_data_stops_the_run_and_changes_nothing(trained_shop, trained_home, tmp_path):
@@ -79,7 +79,7 @@ def test_a_run_stopped_in_training_leaves_no_process_and_no_change(trained_shop,
     assert "Traceback" not in errors
     eventually(lambda: not survivors(family), seconds=10)
     assert open_deployments(trained_home).state() == before
-    assert not Run.newest_first(trained_home)[0].dataset.exists()
+    assert not Run.newest_first(trained_home)[0].challengers[0].dataset.exists()
 
 
 @pytest.mark.system

@@ -18,7 +18,14 @@ from sqlalchemy import MetaData, create_engine, make_url
 from typer.testing import CliRunner
 
 from afterclick.cli.main import app
+from afterclick.components import steps
+from afterclick.components.run import Run
+from afterclick.config.load import load_config
+from afterclick.config.recipe import Recipe
+from afterclick.errors import InputError
+from afterclick.progress import silent
 from afterclick.settings import Settings
+from afterclick.store.deployment import open_deployments
 from tests.released.home import FIXTURE, STUDIES, post, prometheus_totals, report_totals, unpack
 from tests.support.commands import AFTERCLICK
 from tests.support.server import in_process, serving
@@ -103,7 +110,7 @@ def read_whole_log(home):
 
 
 def retrain(home):
-    line = [AFTERCLICK, "run", str(home.home.parent / "shop" / "afterclick.yaml")]
+    line = [AFTERCLICK, "retrain", str(home.home.parent / "shop" / "afterclick.yaml")]
     done = subprocess.run(line, env=os.environ | home.environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -196,15 +203,47 @@ def test_the_archive_and_the_database_are_still_one_log(home):
     assert {name: removed[name] for name in log["of_user"]} == log["of_user"]
 
 
+def plan(home, *overrides):
+    """The labels of what `run` would train, given the config that made v1."""
+    config = load_config(home.home.parent / "shop" / "afterclick.yaml", ["model.name=din", *overrides])
+    own = Recipe.of(config.features.spec(), config.model, config.train)
+    found = open_deployments(home).plan(own, config.deploy, home, retrain=False)
+    return [found.recipes[each.recipe].model_settings().label for each in found.models]
+
+
+def test_the_releases_recipes_are_recognised_so_a_run_is_a_retrain(home):
+    assert plan(home) == plan(home, "model.tau=0.1") == ["din", "duin+dpsa"]
+
+
+def test_the_releases_recipes_count_as_tried(home):
+    ask(home, "experiment", "stop", "v2-vs-v1")
+    state = open_deployments(home).state()
+
+    assert state.is_retired(state.recipe("v2")) and not state.is_retired(state.recipe("v1"))
+
+
+def test_a_run_on_much_less_data_than_the_releases_is_stopped(home):
+    shop = home.home.parent / "shop"
+    events = pq.read_table(shop / "events.parquet")
+    pq.write_table(events.slice(0, len(events) // 4), shop / "events.parquet")
+
+    with pytest.raises(InputError, match="much less data"):
+        steps.validate(
+            Run.new(home), load_config(shop / "afterclick.yaml", ["data.server_log=false"]), silent
+        )
+
+
 @pytest.mark.ray
 @pytest.mark.system
-def test_a_retrain_renews_the_holdouts_model(home):
+def test_a_retrain_renews_every_arm(home):
     retrain(home)
     status = ask(home, "status")
-    (version,) = (route["version"] for route in status["traffic"] if route["arm"] == "holdout")
-    assert version not in ("v1", "v2")
+    assert {route["arm"]: (route["version"], route["label"]) for route in status["traffic"]} == {
+        **dict.fromkeys(("champion", "holdout", "control"), ("v3", "din")),
+        "treatment": ("v4", "duin+dpsa"),
+    }
 
     user = next(user for user, arm in ANSWERS["arms"].items() if arm == "holdout v1")
     with serving(home) as server, server.client() as client:
         reply = post(client, "/v1/rank", {"user_id": user, "trigger_id": "i1", "candidates": ["i2", "i3"]})
-    assert (reply["arm"], reply["model"], len(reply["items"])) == ("holdout", version, 2)
+    assert (reply["arm"], reply["model"], len(reply["items"])) == ("holdout", "v3", 2)

@@ -56,7 +56,7 @@ def test_a_bad_bundle_is_refused_by_name_and_the_old_model_keeps_serving(trained
     damage(trained_home, version)
 
     with in_process(trained_home) as client:
-        deployments.deploy(version, DeployConfig())
+        deployments.deploy({version: DeployConfig()})
         wait_until_followed(deployments)
 
         assert "Bundle v2 cannot be used" in deployments.replicas()[0].errors["v2"]

@@ -12,10 +12,12 @@ from afterclick.clock import to_datetime
 from afterclick.components import steps
 from afterclick.components.run import Run
 from afterclick.config.load import load_config
+from afterclick.features.dataset import Dataset
+from afterclick.online.materialize import materialize
 from afterclick.progress import silent
 from afterclick.serving import histories, ranking
 from afterclick.settings import Settings
-from afterclick.store.bundle import bundle_location
+from afterclick.store.bundle import bundle_location, judged_part
 from afterclick.store.deployment import open_deployments
 from tests.support.server import in_process, rank, send
 
@@ -31,8 +33,11 @@ def home_as_of(past: pd.DataFrame, trained_shop, folder) -> Settings:
     run = Run.new(settings)
     steps.validate(run, load_config(shop / "afterclick.yaml", []), silent)
     steps.features(run, silent)
-    steps.materialize(run, silent)
-    shutil.copytree(bundle_location(trained_shop.settings, "v1").url, bundle_location(settings, "v1").url)
+    materialize(Dataset.open(run.challengers[0].dataset), settings)
+    judged = judged_part(
+        bundle_location(trained_shop.settings, "v1")
+    )  # the weights that gave the predictions
+    shutil.copytree(judged.url, bundle_location(settings, "v1").url)
     deployments = open_deployments(settings)
     deployments.reserve_version()
     deployments.record(open_deployments(trained_shop.settings).state().versions["v1"])

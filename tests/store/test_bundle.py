@@ -36,7 +36,7 @@ def saved(trained_shop, tmp_path):
 
 def test_reloads_to_the_same_scores(trained_shop, bundle, storage_settings):
     location, dataset = bundle_location(storage_settings, "v1"), trained_shop.dataset
-    save_bundle(bundle.ranker, bundle.info, location)
+    save_bundle(bundle, location)
     loaded, features = load_bundle(location), dataset.shards("test")[0].features()
     before, after = (b.ranker.bind(dataset.catalogue()).score(features).click for b in (bundle, loaded))
     np.testing.assert_array_equal(before, after)

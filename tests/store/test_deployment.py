@@ -6,14 +6,13 @@ import pytest
 from sqlalchemy import update
 
 from afterclick.clock import HOUR, wall_clock
-from afterclick.config.deploy import DeployConfig
 from afterclick.errors import AfterclickError, InputError
 from afterclick.store.database import writing
 from afterclick.store.deployment import open_deployments
 from afterclick.store.deployment_rules import ABANDONED_AFTER, RECENT_BUNDLES, ROLLBACK_DEPTH, Editor
 from afterclick.store.deployment_state import PASSTHROUGH
 from afterclick.store.deployment_tables import deployment, replicas
-from tests.support.studies import record, ship
+from tests.support.studies import deploy, record, ship
 
 
 @pytest.fixture
@@ -46,24 +45,12 @@ def test_a_shop_can_test_the_first_model_against_its_own_ranker(deployments):
     assert deployments.state().experiment.arms == {"control": PASSTHROUGH, "treatment": "v1"}
 
 
-def test_retrain_replaces_its_recipe_wherever_it_serves(deployments):
-    ship(deployments, "din")
-    deployments.start_holdout("h", 0.05)
-    ship(deployments, "duin")
-    period = deployments.state().period
-    ship(deployments, "din")
-    ship(deployments, "duin")
-    versions = {arm: version for arm, (version, _) in routes(deployments).items()}
-    assert versions == {"champion": "v3", "holdout": "v3", "control": "v3", "treatment": "v4"}
-    assert deployments.state().period == period
-
-
 def test_holdout_keeps_its_recipe_through_promotions(deployments):
     ship(deployments, "din")
     deployments.start_holdout("h", 0.05)
-    for recipe in ("duin", "dien", "dmt", "din"):
+    for recipe in ("duin", "dien", "dmt"):
         ship(deployments, recipe, strategy="replace")
-    assert routes(deployments) == {"champion": ("v4", 0.95), "holdout": ("v5", 0.05)}
+    assert routes(deployments) == {"champion": ("v4", 0.95), "holdout": ("v1", 0.05)}
 
 
 def test_new_recipes_wait_their_turn_and_their_retrains_keep_their_place(deployments):
@@ -80,7 +67,7 @@ def test_new_recipes_wait_their_turn_and_their_retrains_keep_their_place(deploym
 def test_refused_and_undeployed_models_change_nothing(deployments):
     ship(deployments, "din")
     refused = record(deployments, "din", passed=False)
-    assert deployments.deploy(refused, DeployConfig()).status == "skipped"
+    assert deploy(deployments, refused).status == "skipped"
     assert ship(deployments, "din", strategy="none").status == "skipped"
     assert routes(deployments) == {"champion": ("v1", 1)}
     with pytest.raises(InputError, match="AUC is too low"):
@@ -92,8 +79,8 @@ def test_refused_and_undeployed_models_change_nothing(deployments):
 def test_a_model_never_replaces_one_that_the_gate_did_not_compare_it_with(deployments):
     ship(deployments, "din")
     slow, quick = record(deployments, "din"), record(deployments, "din")
-    deployments.deploy(quick, DeployConfig())
-    assert deployments.deploy(slow, DeployConfig()).status == "skipped"
+    deploy(deployments, quick)
+    assert deploy(deployments, slow).status == "skipped"
     assert deployments.state().champion == quick
 
 
@@ -101,7 +88,7 @@ def test_a_retried_deploy_step_changes_nothing(deployments):
     for recipe in ("din", "duin", "dien"):
         status = ship(deployments, recipe).status
         before = deployments.state()
-        assert deployments.deploy(list(before.versions)[-1], DeployConfig()).status == status
+        assert deploy(deployments, list(before.versions)[-1]).status == status
         assert deployments.state() == before
 
 
@@ -171,8 +158,8 @@ def test_only_bundles_that_nothing_refers_to_are_released(local_settings):
     deployments = open_deployments(local_settings)
     ship(deployments, "held")
     deployments.start_holdout("h", 0.05)
-    for _ in range(ROLLBACK_DEPTH + 3):  # v2 to v14, of which v4 onwards can be rolled back to
-        ship(deployments, "din", strategy="replace")
+    for number in range(ROLLBACK_DEPTH + 3):  # v2 to v14, of which v4 onwards can be rolled back to
+        ship(deployments, f"recipe {number}", strategy="replace")
     ship(deployments, "tested")
     ship(deployments, "queued")
     in_training = deployments.reserve_version()

@@ -66,7 +66,13 @@ def write_log(
 ):
     location = Location(str(folder))
     defaults = {"clicked": False, "purchased": False, "sampled": False}
-    rows = [{**defaults, "part": 0 if row["event"] == "impression" else -1, **row} for row in events]
+
+    def part(row):
+        time = row.get("requested_at") or row["timestamp"]
+        later = [cut for cut in (validation_from, test_from) if cut and time >= cut]
+        return len(later) if row["event"] == "impression" else -1
+
+    rows = [{**defaults, "part": part(row), **row} for row in events]
     for number in range(partitions):
         own = [row for row in rows if sum((row["user_id"] or "").encode()) % partitions == number]
         (location / "events" / f"part-{number}.parquet").write_parquet(

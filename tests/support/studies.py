@@ -21,11 +21,12 @@ from afterclick.store.requests import RequestRecorder
 START = 20_000 * DAY
 
 
-def record(deployments: Deployments, recipe: str, *, passed: bool = True) -> str:
+def record(deployments: Deployments, recipe: str, *, passed: bool = True, run: str | None = None) -> str:
     version = Version(
         name=deployments.reserve_version(),
         recipe=recipe,
         label=recipe,
+        run=run,
         spec=FeatureSpec(),
         trained_until=START,
         passed=passed,
@@ -39,7 +40,11 @@ def record(deployments: Deployments, recipe: str, *, passed: bool = True) -> str
 
 def ship(deployments: Deployments, recipe: str, **config: object) -> Outcome:
     """What the pipeline does with a model that passes the gate."""
-    return deployments.deploy(record(deployments, recipe), DeployConfig.model_validate(config))
+    return deploy(deployments, record(deployments, recipe), **config)
+
+
+def deploy(deployments: Deployments, version: str, **config: object) -> Outcome:
+    return deployments.deploy({version: DeployConfig.model_validate(config)})[version]
 
 
 @dataclass

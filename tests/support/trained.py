@@ -1,7 +1,7 @@
 """A small simulated shop with a champion, made by the pipeline's own steps but without Kubeflow or Ray."""
 
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,29 +29,29 @@ def write_small_shop(folder: Path, requests: int = 2000) -> Path:
     return write_log(Shop(users=200, items=120, categories=6), folder, requests=requests)
 
 
-def run_steps(config: Config, settings: Settings) -> Run:
+def run_steps(config: Config, settings: Settings, *, retrain: bool = False) -> Run:
     """A whole run in this process."""
-    run = run_until_gate(config, settings)
+    run = run_until_gate(config, settings, retrain=retrain)
     if steps.gate(run):
         steps.materialize(run, silent)
         steps.deploy(run, wait_seconds=0, needs_server=False)
     return run
 
 
-def run_until_gate(config: Config, settings: Settings) -> Run:
+def run_until_gate(config: Config, settings: Settings, *, retrain: bool = False) -> Run:
     from afterclick.features.dataset import Dataset
-    from afterclick.store.bundle import save_bundle
+    from afterclick.store.bundle import publish_bundle, save_bundle
     from afterclick.training.fit import fit
 
     run = Run.new(settings)
-    steps.validate(run, config, silent)
+    steps.validate(run, config, silent, retrain=retrain)
     steps.features(run, silent)
-    bundle = fit(Dataset.open(run.dataset), config.model, config.train, recipe=config.recipe)
-    save_bundle(
-        replace(bundle.ranker, onnx=_exported(config.model, bundle.ranker.encoder.sizes)),
-        bundle.info,
-        run.model,
-    )
+    for each in run.challengers:
+        dataset, model = Dataset.open(each.dataset), each.recipe.model_settings()
+        train = each.recipe.train_settings(config.train)
+        bundle = fit(dataset, model, train, refit=dataset.summary.refit, recipe=each.recipe_name)
+        save_bundle(bundle, each.model / "scratch")
+        publish_bundle(each.model / "scratch", each.model, onnx=_exported(model, bundle.ranker.encoder.sizes))
     steps.evaluate(run, silent)
     return run
 
@@ -81,7 +81,7 @@ class TrainedShop:
     def dataset(self) -> "Dataset":
         from afterclick.features.dataset import Dataset
 
-        return Dataset.open(self.run.dataset)
+        return Dataset.open(self.run.challengers[0].dataset)
 
     @property
     def predictions(self) -> str:

@@ -1,0 +1,132 @@
+"""What a model is, whatever data it learns from: its resolved settings, and the versions of its code."""
+
+import ast
+import hashlib
+import inspect
+import json
+import sys
+from dataclasses import asdict, fields
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from afterclick.errors import InputError
+from afterclick.features.spec import FeatureSpec
+from afterclick.models.config import MODELS, ModelConfig
+from afterclick.training.config import TrainConfig
+
+# Raise a number when the same settings come to mean another model. Its recipes then get successors,
+# which are tested against the old bundles. "layers" is what all networks share.
+CODE_VERSIONS = {
+    "features": 1,
+    "training": 1,
+    "layers": 1,
+    "dpsa": 1,
+    "wdl": 1,
+    "deepfm": 1,
+    "din": 1,
+    "dien": 1,
+    "dmin": 1,
+    "dmt": 1,
+    "mmoe": 1,
+    "dihn": 1,
+    "dian": 1,
+    "dei2n": 1,
+    "duin": 1,
+}
+
+_PER_RUN = ("seed", "workers", "gpu")  # keys of `train` that make no other recipe
+
+
+class Recipe(BaseModel):
+    """The settings stay plain JSON, so that they can be read even after a release has dropped one."""
+
+    model_config = ConfigDict(frozen=True)
+
+    features: FeatureSpec
+    model: dict[str, Any]
+    train: dict[str, Any]
+    code: dict[str, int]
+    source: str | None = None  # a hash of the modules that define a model class of the user's own
+
+    @classmethod
+    def of(cls, features: FeatureSpec, model: ModelConfig, train: TrainConfig) -> Self:
+        own, source = ([model.name], None) if model.name in MODELS else _custom_class(model.name)
+        parts = ["features", "training", "layers", *own, *(["dpsa"] if model.dpsa else [])]
+        return cls(
+            features=features,
+            model=_as_json(model.pinned()),
+            train={key: value for key, value in _as_json(train).items() if key not in _PER_RUN},
+            code={part: CODE_VERSIONS[part] for part in parts},
+            source=source,
+        )
+
+    @property
+    def name(self) -> str:
+        """For a recipe that is new. A known one keeps its name when a release adds a setting."""
+        return _digest([self.settings, self.code])
+
+    @property
+    def settings(self) -> str:
+        """Equal for recipes that differ only in afterclick's code. A key that is newer takes its default."""
+        try:
+            model, train = _as_json(self.model_settings().pinned()), _as_json(self.train_settings())
+        except InputError:
+            model, train = dict(self.model), dict(self.train)
+        model.pop("preset", None)  # all its numbers are spelled out
+        return json.dumps([asdict(self.features), model, train, self.source], sort_keys=True)
+
+    def is_same(self, other: "Recipe") -> bool:
+        return self.code == other.code and self.settings == other.settings
+
+    def today(self) -> "Recipe | None":
+        """These settings with today's code: the same recipe, its successor, or None if they no longer fit."""
+        try:
+            return Recipe.of(self.features, self.model_settings(), self.train_settings())
+        except InputError:
+            if ":" in self.model["name"]:
+                raise  # the user's class is missing here, which they can mend
+            return None
+
+    def model_settings(self) -> ModelConfig:
+        return ModelConfig(**_known(self.model, ModelConfig))
+
+    def train_settings(self, run: TrainConfig | None = None) -> TrainConfig:
+        """With the seed and the hardware of `run`."""
+        per_run = {key: getattr(run or TrainConfig(), key) for key in _PER_RUN}
+        return TrainConfig(**_known(self.train, TrainConfig) | per_run)
+
+
+def _custom_class(name: str) -> tuple[list[str], str]:
+    """The built-in models that a class extends, and a hash of its own code, less comments and layout."""
+    from afterclick.models.registry import model_class  # late: it imports PyTorch
+
+    classes = model_class(name).__mro__
+    paths = {f"{each.__module__}:{each.__name__}" for each in classes}
+    modules = dict.fromkeys(each.__module__ for each in classes)
+    own = [m for m in modules if m.partition(".")[0] not in ("afterclick", "torch", *sys.stdlib_module_names)]
+    return [model for model, path in MODELS.items() if path in paths], _digest([_code_of(m) for m in own])
+
+
+def _code_of(module: str) -> str:
+    try:
+        return ast.unparse(ast.parse(inspect.getsource(sys.modules[module])))
+    except (OSError, TypeError):  # a notebook's cell has no file
+        return module
+
+
+def _known(settings: dict[str, Any], section: type[Any]) -> dict[str, Any]:
+    return {field.name: settings[field.name] for field in fields(section) if field.name in settings}
+
+
+def _as_json(section: Any) -> dict[str, Any]:
+    """Whole numbers lose their decimal point, since 0 and 0.0 are one setting."""
+
+    def number(text: str) -> float:
+        return int(value) if (value := float(text)).is_integer() else value
+
+    return dict(json.loads(json.dumps(asdict(section)), parse_float=number))
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:10]

@@ -1,0 +1,55 @@
+"""Deployment state of format 1, which knew a recipe only by a hash of the config."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from afterclick.config.recipe import Recipe
+from afterclick.models.config import MODELS
+from afterclick.settings import Settings
+from afterclick.store.deployment_state import FORMAT, State
+
+if TYPE_CHECKING:
+    from afterclick.store.bundle import BundleInfo
+
+_ARRIVAL = re.compile(r"(v\d+) (?:became champion|joined the queue)")
+
+
+def upgrade(state: State, actions: Iterable[str]) -> None:
+    """`actions` are those of the change log, which alone remembers what was rolled back."""
+    served = [
+        *(found[1] for action in actions if (found := _ARRIVAL.fullmatch(action))),
+        *(version for experiment in state.experiments.values() for version in experiment.arms.values()),
+        *(holdout.version for holdout in state.holdouts.values()),
+    ]
+    state.format, state.tried = FORMAT, list(dict.fromkeys(map(state.recipe, served)))
+
+
+def recover_recipes(state: State, settings: Settings) -> None:
+    """Read each unknown recipe from one of its bundles. Two hashes that meant the same become one recipe."""
+    from afterclick.store.bundle import BundleError, bundle_location, read_info  # late: it imports Arrow
+
+    names = {name: name for name in state.recipes}
+    for version in reversed(state.versions.values()):
+        if version.recipe not in names and version.has_bundle:
+            with suppress(BundleError):
+                recipe = _recipe_of(read_info(bundle_location(settings, version.name)))
+                same = (name for name, known in state.recipes.items() if known.is_same(recipe))
+                names[version.recipe] = name = next(same, version.recipe)
+                state.recipes.setdefault(name, recipe)
+    for version in state.versions.values():
+        version.recipe = names.get(version.recipe, version.recipe)
+    state.tried = list(dict.fromkeys(names.get(name, name) for name in state.tried))
+
+
+def _recipe_of(info: "BundleInfo") -> Recipe:
+    name = info.model["name"]
+    parts = ["features", "training", "layers", name, *(["dpsa"] if info.model["dpsa"] else [])]
+    return Recipe(
+        features=info.spec,
+        model=info.model,
+        train=info.train,
+        code=dict.fromkeys(parts, 1),
+        source=None if name in MODELS else "unknown",
+    )

@@ -1,0 +1,51 @@
+"""After the weights that the gate will judge are chosen, learn on from the data that was held back."""
+
+import copy
+from dataclasses import replace
+
+import torch
+
+from afterclick.features.dataset import Dataset
+from afterclick.features.encoder import Encoder
+from afterclick.progress import Progress, silent
+from afterclick.ranker import Ranker
+from afterclick.training.config import TrainConfig
+from afterclick.training.device import CPU
+from afterclick.training.learner import Learner
+from afterclick.training.loop import encoded_steps, sized_for
+from afterclick.training.schedule import Schedule
+from afterclick.training.team import ALONE, Team
+from afterclick.training.validation import Validation
+
+# A fresh optimiser at the full rate would throw the dense weights about, with few steps left to settle.
+_RATE = 0.3
+_EPOCHS = 2
+
+
+def refit_ranker(
+    dataset: Dataset,
+    judged: Ranker,
+    encoder: Encoder,
+    config: TrainConfig,
+    *,
+    device: torch.device = CPU,
+    team: Team = ALONE,
+    progress: Progress = silent,
+) -> Ranker:
+    """`encoder` also knows the ids that became common after the training part. Every worker calls this."""
+    config = sized_for(dataset, config, team)
+    config = replace(config, epochs=min(_EPOCHS, config.epochs), learning_rate=_RATE * config.learning_rate)
+    bound = encoder.bind(dataset.catalogue())
+    latest = Validation(dataset, bound, device, team, part="test")
+    held_back = [shard for shard in dataset.all_shards if shard.part != "train"]
+    schedule = Schedule(held_back, config, latest.click_rate, team)
+    torch.manual_seed(config.seed + team.rank)
+    learner = Learner(copy.deepcopy(judged.network), config, device, team)
+    for passes in encoded_steps(schedule.steps(), bound, device):
+        learner.step(passes)
+        progress("Learning from the last days", learner.steps, schedule.total_steps)
+    averaged, network = learner.averaged(), copy.deepcopy(judged.network)
+    network.load_state_dict(averaged.state_dict())
+    return replace(
+        judged, encoder=encoder, network=network, offset=latest.judge(averaged, config.negative_rate).offset
+    )
