@@ -16,9 +16,9 @@ shares = st.integers(1, 2_500).map(lambda buckets: buckets / 10_000)
 def started(share=None, treatments=1, holdouts=()):
     editor = Editor(State(champion=PASSTHROUGH), now=0)
     for name, held in holdouts:
-        editor.start_holdout(name, held, None, "ctr", "")
+        editor.start_holdout(name, held, None, "ctr", 7, "")
     if share:
-        editor.start_experiment("e", [PASSTHROUGH] * treatments, share, "ctr", False, "")
+        editor.start_experiment("e", [PASSTHROUGH] * treatments, share, "ctr", 7, False, "")
     return editor
 
 
@@ -79,7 +79,7 @@ def test_holdout_members_stay_the_same_whatever_else_starts_or_stops():
 
     before = members()
     editor.stop_holdout("first", "")
-    editor.start_holdout("third", 0.2, None, "ctr", "")
-    editor.start_experiment("e", [PASSTHROUGH], 0.5, "ctr", False, "")
+    editor.start_holdout("third", 0.2, None, "ctr", 7, "")
+    editor.start_experiment("e", [PASSTHROUGH], 0.5, "ctr", 7, False, "")
     assert members() == before
     assert all(assign(editor.state, user).experiment is None for user in before)
