@@ -14,9 +14,10 @@ from afterclick.serving.metrics_endpoint import metrics_router
 from afterclick.settings import Settings
 from afterclick.store.database import open_database, writing
 from afterclick.store.deployment import open_deployments
-from benchmarks.experiments import LARGE, simulate, store_sums
+from benchmarks.experiments import LARGE, store_sums
 from benchmarks.over_http import copy_of_home
 from benchmarks.shops import Deployed
+from benchmarks.studies import simulate
 from benchmarks.timing import AFTERCLICK, Row, seconds
 
 _EVENT_ROWS = 1_000_000  # only `forget` and `status` look at single events

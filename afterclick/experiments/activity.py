@@ -1,6 +1,6 @@
 """What the users of one study did, read from the event log's daily sums."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, Double, Engine, Select, case, cast, func, select
 
 from afterclick.clock import DAY
-from afterclick.experiments.statistics import Column, Sample
+from afterclick.experiments.statistics import Column
+from afterclick.experiments.versions import OTHERS, VersionRequests, read_versions
 from afterclick.store.arrow import schema_of
 from afterclick.store.attribution import WINDOW
 from afterclick.store.database import reading
 from afterclick.store.deployment_state import HOLDOUT, Experiment, Holdout
 from afterclick.store.tables import AMOUNTS, COUNTS, orders, user_days
 
-OTHERS = "others"  # the arm of everyone outside a holdout
 CUPED_DAYS = 14
 NO_SCENARIO = -1
 
@@ -28,6 +28,8 @@ SUMS = (*_LOGGED, "triggered_impressions", "total_gmv")
 _ROWS_AT_ONCE = 300  # few enough to be freed before the garbage collector looks, which halves the time
 
 Indices = NDArray[np.integer[Any]]
+Rows = Indices | slice
+EVERY_ROW = slice(None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +38,9 @@ class Activity:
 
     arms: list[str]  # the baseline first
     scenarios: list[str]
-    days: float  # from the first request to the last
+    first_request_at: int
+    last_request_at: int
+    versions: Sequence[VersionRequests] = ()
     # A value for each user:
     arm: Indices
     first_day: Indices
@@ -47,35 +51,22 @@ class Activity:
     scenario: Indices
     sums: dict[str, Column]
 
-    def samples(
-        self, names: Iterable[str], *, through_day: int | None = None, scenario: int | None = None
-    ) -> dict[str, Sample]:
-        """The named sums of each arm's users, as of the end of a day, or within one scenario."""
-        rows: Indices | slice = slice(None)
-        members = self._members
-        if through_day is not None:
-            rows = np.flatnonzero(self.day <= through_day)
-            members = [users[self.first_day[users] <= through_day] for users in members]
-        elif scenario is not None:
-            rows = np.flatnonzero(self.scenario == scenario)
+    def per_user(self, names: Iterable[str], rows: Rows = EVERY_ROW) -> dict[str, Column]:
         owners = self.user[rows]
-        totals = {name: _sum_by(owners, self.sums[name][rows], len(self.arm)) for name in names}
-        return {
-            arm: Sample(
-                during={name: total[users] for name, total in totals.items()},
-                before={name: self.before[name][users] for name in totals},
-            )
-            for arm, users in zip(self.arms, members, strict=True)
-        }
+        return {name: _sum_by(owners, self.sums[name][rows], len(self.arm)) for name in names}
+
+    def per_arm(self, values: NDArray[Any]) -> dict[str, float]:
+        """The sums of a value that each user has."""
+        return dict(zip(self.arms, _sum_by(self.arm, values, len(self.arms)).tolist(), strict=True))
+
+    @property
+    def days(self) -> float:
+        return (self.last_request_at - self.first_request_at) / DAY
 
     @cached_property
     def request_days(self) -> Indices:
         """The days on which anyone made a request, in order."""
         return np.unique(self.day[self.scenario != NO_SCENARIO])
-
-    @cached_property
-    def _members(self) -> list[Indices]:
-        return [np.flatnonzero(self.arm == index) for index in range(len(self.arms))]
 
 
 def read_activity(engine: Engine, study: Experiment | Holdout) -> Activity:
@@ -86,6 +77,7 @@ def read_activity(engine: Engine, study: Experiment | Holdout) -> Activity:
         since_day = start // DAY - CUPED_DAYS
         earlier = _fetch(connection, _before(study, since_day))
         bought = _fetch(connection, _orders(connection, study, since_day * DAY))
+        versions = read_versions(connection, study)
 
     user_ids = pc.unique(rows["user_id"])
     users = len(user_ids)
@@ -111,7 +103,9 @@ def read_activity(engine: Engine, study: Experiment | Holdout) -> Activity:
     return Activity(
         arms=arms,
         scenarios=scenarios.to_pylist(),
-        days=((pc.max(rows["last_request_at"]).as_py() or start) - start) / DAY,
+        first_request_at=start,
+        last_request_at=pc.max(rows["last_request_at"]).as_py() or start,
+        versions=versions,
         arm=arm,
         first_day=enrolled_at // DAY,
         before=before,

@@ -1,5 +1,6 @@
 """The business metrics. Each is a ratio of two sums over users, or one sum per user."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 
@@ -7,6 +8,14 @@ class Metric(NamedTuple):
     title: str
     numerator: str
     denominator: str | None = None  # None: per enrolled user
+
+    @property
+    def sums(self) -> tuple[str, ...]:
+        return (self.numerator, self.denominator) if self.denominator else (self.numerator,)
+
+    def of(self, sums: Mapping[str, float], users: int) -> float | None:
+        denominator = sums[self.denominator] if self.denominator else users
+        return sums[self.numerator] / denominator if denominator else None
 
 
 METRICS = {

@@ -1,14 +1,15 @@
 """Reports on experiments and holdouts, from the event log."""
 
-import numpy as np
-
 from afterclick.clock import DAY, iso
 from afterclick.experiments import analysis
-from afterclick.experiments.activity import OTHERS, SUMS, Activity, read_activity
+from afterclick.experiments.activity import Activity, read_activity
+from afterclick.experiments.cohort import Cohort, Samples
 from afterclick.experiments.metrics import METRICS
+from afterclick.experiments.progress import measure_progress
 from afterclick.experiments.results import Arm, Report
-from afterclick.experiments.statistics import Sample, check_sample_ratio, readiness
-from afterclick.experiments.verdict import judge_experiment, judge_holdout, withheld
+from afterclick.experiments.statistics import check_sample_ratio, readiness
+from afterclick.experiments.verdict import describe_mismatch, judge_experiment, judge_holdout
+from afterclick.experiments.versions import OTHERS, version_shares
 from afterclick.store.deployment import Deployments
 from afterclick.store.deployment_state import HOLDOUT, Experiment, Holdout, State
 
@@ -24,62 +25,78 @@ def holdout_report(deployments: Deployments, name: str) -> Report:
     return read_report(deployments, state, state.holdout_named(name))
 
 
+def read_report(deployments: Deployments, state: State, study: Experiment | Holdout) -> Report:
+    return build_report(state, study, read_activity(deployments.engine, study), deployments.clock())
+
+
 def build_report(state: State, study: Experiment | Holdout, activity: Activity, now: int) -> Report:
-    samples = activity.samples(SUMS)
-    users = dict(zip(activity.arms, np.bincount(activity.arm, minlength=len(samples)).tolist(), strict=True))
+    now = study.ended_at or now
+    cohort = Cohort(activity)
+    samples = cohort.samples(analysis.sums_behind(METRICS))
+    arms = _describe_arms(state, study, cohort, samples, now)
     lifts = analysis.lifts(samples, METRICS)
     comparisons = {arm: analysis.compare(by_metric, study.metric) for arm, by_metric in lifts.items()}
-    for arm, looks in analysis.daily_looks(activity, study.metric).items():
+    timelines = analysis.daily_looks(cohort, study.metric)
+    for arm, looks in timelines.items():
         comparisons[arm].timeline = looks
+
     baseline, *others = samples.values()
     ready = min(readiness(METRICS[study.metric], baseline, sample) for sample in others)
-    days = min(activity.days, len(activity.request_days))  # days without traffic say nothing about its pace
-    versions: dict[str, str | None]
-    if isinstance(study, Experiment):
-        versions, shares = dict(study.arms), [study.share] * len(study.arms)
-        verdict = judge_experiment(comparisons, study.metric, days, study.running, ready)
-    else:
-        versions = {HOLDOUT: study.version, OTHERS: state.champion if study.running else None}
-        shares = [study.share, 1 - study.share]
-        comparisons[OTHERS].weeks = analysis.weekly_looks(activity, study.metric)[OTHERS]
-        verdict = judge_holdout(comparisons[OTHERS], study.metric, days, study.running, ready)
+    progress = measure_progress(study, activity, timelines.values(), ready, now)
+    users = {name: arm.users for name, arm in arms.items()}
+    shares = [study.share] * len(arms) if isinstance(study, Experiment) else [study.share, 1 - study.share]
     sample_ratio = check_sample_ratio(list(users.values()), shares)
-    if sample_ratio.mismatch:
-        verdict = withheld(sample_ratio, users)
-        for comparison in comparisons.values():
-            comparison.clearly_harmful = False
+    mismatch = describe_mismatch(sample_ratio, users)
+    if isinstance(study, Experiment):
+        verdict = judge_experiment(comparisons, study.metric, progress, mismatch)
+    else:
+        comparisons[OTHERS].weeks = analysis.weekly_looks(cohort, study.metric, now)
+        verdict = judge_holdout(comparisons[OTHERS], study.metric, progress, mismatch)
+    served = (version for arm in arms.values() for version in arm.versions)
     return Report(
         **dict(verdict),
         kind="experiment" if isinstance(study, Experiment) else "holdout",
         name=study.name,
         metric=study.metric,
         share=study.share,
+        min_days=study.min_days,
         running=study.running,
         outcome=study.outcome,
+        frozen=study.frozen if isinstance(study, Holdout) else None,
         started_at=iso(study.started_at),
         ended_at=None if study.ended_at is None else iso(study.ended_at),
         days=activity.days,
         baseline=activity.arms[0],
-        arms={
-            arm: _describe_arm(state, versions[arm], sample, users[arm], study.ended_at or now)
-            for arm, sample in samples.items()
-        },
+        arms=arms,
         comparisons=comparisons,
-        scenarios=analysis.by_scenario(activity, study.metric),
+        scenarios=analysis.by_scenario(cohort, study.metric),
         sample_ratio=sample_ratio,
+        recipes={name: state.recipe(name) if name in state.versions else name for name in served},
     )
 
 
-def read_report(deployments: Deployments, state: State, study: Experiment | Holdout) -> Report:
-    return build_report(state, study, read_activity(deployments.engine, study), deployments.clock())
-
-
-def _describe_arm(state: State, version: str | None, sample: Sample, users: int, now: int) -> Arm:
-    trained = state.versions.get(version or "")
-    return Arm(
-        **dict(analysis.totals(sample, users)),
-        total_gmv=float(sample.during["total_gmv"].sum()),
-        version=version,
-        model=state.label(version) if version else None,
-        model_age_days=round(max(0, now - trained.trained_until) / DAY, 2) if trained else None,
-    )
+def _describe_arms(
+    state: State, study: Experiment | Holdout, cohort: Cohort, samples: Samples, now: int
+) -> dict[str, Arm]:
+    activity = cohort.activity
+    assigned = study.arms if isinstance(study, Experiment) else {HOLDOUT: study.version}
+    total_gmv = activity.per_arm(activity.per_user(["total_gmv"])["total_gmv"])
+    set_aside = activity.per_arm(cohort.set_aside)
+    capped = activity.per_arm(cohort.capped(analysis.sums_behind(METRICS)))
+    arms = {}
+    for arm, totals in analysis.totals(activity, samples).items():
+        versions = version_shares(activity.versions, arm)
+        version = assigned.get(arm) or (next(iter(versions)) if len(versions) == 1 else None)
+        trained = state.versions.get(version or "")
+        arms[arm] = Arm(
+            **dict(totals),
+            total_gmv=total_gmv[arm],
+            users_set_aside=round(set_aside[arm]),
+            users_capped=round(capped[arm]),
+            before=analysis.levels(samples[arm].before),
+            versions=versions,
+            version=version,
+            model=state.label(version) if version else None,
+            model_age_days=round(max(0, now - trained.trained_until) / DAY, 2) if trained else None,
+        )
+    return arms

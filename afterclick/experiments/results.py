@@ -17,12 +17,12 @@ class Lift(BaseModel):
 
 
 class SampleRatio(BaseModel):
-    p_value: float | None
+    p_value: float | None  # valid however often it is read
     mismatch: bool
 
 
 class Totals(BaseModel):
-    """Plain sums and their ratios. A ratio is None where its denominator is zero."""
+    """Plain sums over every user, and their ratios. A ratio is None where its denominator is zero."""
 
     users: int
     requests: int
@@ -40,11 +40,17 @@ class Totals(BaseModel):
     c_ctr: float | None
     ccer: float | None
     roi: float | None
+    # Each metric as its lift sees it: without bots, capped, and with sums taken per user.
+    compared: dict[str, float | None]
 
 
 class Arm(Totals):
     total_gmv: float  # all that these users bought once enrolled, attributed or not
-    version: str | None
+    users_set_aside: int
+    users_capped: int
+    before: dict[str, float | None]  # like `compared`, for the same users before the study
+    versions: dict[str, float]  # each one's share of the requests
+    version: str | None  # its latest; None for a holdout's others, unless one version served them all
     model: str | None
     model_age_days: float | None  # since the end of its training data
 
@@ -56,6 +62,14 @@ class Look(BaseModel):
     days: int
     users: int
     lifts: dict[str, Lift | None]
+
+
+class Week(Look):
+    week: int
+    days_with_traffic: int
+    partial: bool
+    own_lifts: dict[str, Lift | None]  # of this week alone
+    versions: dict[str, float]  # each one's share of the arm's requests in this week
 
 
 class Guardrail(BaseModel):
@@ -70,7 +84,7 @@ class Comparison(BaseModel):
     guardrails: dict[str, Guardrail]
     clearly_harmful: bool
     timeline: list[Look] = []  # of the primary metric
-    weeks: list[Look] = []  # of a holdout, with the guardrails too
+    weeks: list[Week] = []  # of a holdout, with the guardrails too
 
 
 class Scenario(BaseModel):
@@ -82,6 +96,7 @@ class Verdict(BaseModel):
     decision: Decision
     verdict: str
     winner: str | None = None  # the arm to ship
+    harmful: list[str] = []  # the arms that lower the primary metric or a guardrail
     days_left: float | None = None
 
 
@@ -90,8 +105,10 @@ class Report(Verdict):
     name: str
     metric: str
     share: float
+    min_days: float
     running: bool
     outcome: str | None
+    frozen: str | None  # why a holdout is no longer retrained
     started_at: str
     ended_at: str | None
     days: float  # from its first request to its last
@@ -100,3 +117,4 @@ class Report(Verdict):
     comparisons: dict[str, Comparison]
     scenarios: dict[str, Scenario]
     sample_ratio: SampleRatio
+    recipes: dict[str, str]  # of each version that served

@@ -1,7 +1,7 @@
 """Lifts with intervals that may be read at any time, and the check on the sizes of the arms.
 
-Users are the unit, because one user's impressions are correlated. tea-tasting does the delta method and
-CUPED; we widen its intervals into a confidence sequence.
+Users are the unit, because one user's impressions are correlated. tea-tasting does the delta method.
+We adjust its moments by CUPED, and widen the interval into a confidence sequence.
 """
 
 import math
@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
-from tea_tasting import RatioOfMeans
+from scipy.special import gammaln
 from tea_tasting.aggr import Aggregates
 
 from afterclick.experiments.metrics import Metric
@@ -26,16 +25,19 @@ TUNED_FOR_USERS = 2_000
 MIN_CONTRIBUTORS = 30
 
 _FLOOR = 1e-9
-_ONE_SIGMA = math.erf(1 / math.sqrt(2))
+_LARGEST_EXPONENT = 700  # that a float can take
+# The sample-ratio test's prior has this many users in the smallest arm, so it expects faults of about 10%.
+_PRIOR_USERS = 50
 
 Column = NDArray[np.float64]
+Sums = Mapping[str, Column]
 
 
 class Sample(NamedTuple):
     """One arm's sums by name, each with a value per user."""
 
-    during: Mapping[str, Column]
-    before: Mapping[str, Column]  # from before the study began, for CUPED
+    during: Sums
+    before: Sums  # from before the study began, for CUPED
 
 
 def estimate_lift(metric: Metric, control: Sample, treatment: Sample, alpha: float = ALPHA) -> Lift | None:
@@ -44,7 +46,7 @@ def estimate_lift(metric: Metric, control: Sample, treatment: Sample, alpha: flo
     sizes = [len(arm.during[metric.numerator]) for arm in arms]
     if readiness(metric, control, treatment) < 1:
         return None
-    sums = {"numer": metric.numerator} | ({"denom": metric.denominator} if metric.denominator else {})
+    sums = dict(zip(("numer", "denom"), metric.sums, strict=False))
     columns = [{role: arm.during[name] for role, name in sums.items()} for arm in arms]
     contributors = [np.count_nonzero(arm["numer"]) for arm in columns]
     if not contributors[0] or (metric.denominator and not all(arm["denom"].any() for arm in columns)):
@@ -54,29 +56,30 @@ def estimate_lift(metric: Metric, control: Sample, treatment: Sample, alpha: flo
     if min(with_history, *contributors) >= MIN_CONTRIBUTORS:
         for arm, chosen in zip(arms, columns, strict=True):
             chosen.update({f"{role}_covariate": arm.before[name] for role, name in sums.items()})
-    test = RatioOfMeans(**{role: role for role in columns[0]}, use_t=False, confidence_level=_ONE_SIGMA)
-    with np.errstate(all="ignore"):
-        result = test.analyze_aggregates(*map(_aggregate, columns))
-    if not result.control > 0:
+    (base, base_variance), (mean, variance) = _adjusted_means(*map(_aggregate, columns))
+    if not base > 0:
         return None
 
     sigmas = sequential_bound(4 / sum(1 / size for size in sizes), alpha)
     # The interval spans two: one on the difference, which a single huge order cannot make significant, and
     # one on the logarithm of the ratio, which allows for the uncertainty in the control.
-    lift = max(-1.0, result.rel_effect_size)
-    margin = sigmas * (result.effect_size_ci_upper - result.effect_size) / result.control
-    factor = ((1 + result.rel_effect_size_ci_upper) / (1 + lift)) ** sigmas if lift > -1 else 1
+    lift = max(-1.0, mean / base - 1)
+    margin = sigmas * math.sqrt(base_variance + variance) / base
+    log_margin = sigmas * math.sqrt(base_variance / base**2 + variance / mean**2) if mean > 0 else 0
+    if log_margin > _LARGEST_EXPONENT:
+        return None
+    factor = math.exp(log_margin)
     low = max(-1.0, min(lift - margin, (1 + lift) / factor - 1))
-    high = max(lift + margin, (1 + lift) * factor - 1)
-    return Lift(lift=lift, low=low, high=high) if math.isfinite(high) else None
+    return Lift(lift=lift, low=low, high=max(lift + margin, (1 + lift) * factor - 1))
 
 
 def readiness(metric: Metric, control: Sample, treatment: Sample) -> float:
     """The share that the arms have of the data that an interval needs."""
-    columns = [arm.during[metric.numerator] for arm in (control, treatment)]
-    sizes = [len(column) for column in columns]
+    sizes = [len(arm.during[metric.numerator]) for arm in (control, treatment)]
     # Judged on both arms together, so that a treatment which loses all its clicks is still caught.
-    contributors = sum(int(np.count_nonzero(column)) for column in columns)
+    contributors = min(
+        sum(int(np.count_nonzero(arm.during[name])) for arm in (control, treatment)) for name in metric.sums
+    )
     return contributors * min(sizes) / (MIN_CONTRIBUTORS * max(1, sum(sizes)))
 
 
@@ -91,15 +94,53 @@ def sequential_bound(users: float, alpha: float) -> float:
 
 
 def check_sample_ratio(users: Sequence[int], shares: Sequence[float]) -> SampleRatio:
-    """A chi-squared test of whether the arms hold the numbers of users that they should."""
-    expected = np.array(shares) / sum(shares) * sum(users)
-    if expected.min() < 5:  # too few for the test
+    """Whether the arms hold the numbers of users that they should.
+
+    The p-value is one over the Bayes factor of a Dirichlet prior against the planned shares. Under those
+    shares that factor is a martingale, so it ever passes 1/p with probability at most p.
+    """
+    counts, planned = np.array(users), np.array(shares) / sum(shares)
+    if planned.min() * counts.sum() < 5:  # too few to say anything
         return SampleRatio(p_value=None, mismatch=False)
-    p_value = float(stats.chisquare(users, expected).pvalue)
+    prior = _PRIOR_USERS * planned / planned.min()
+    log_factor = _log_beta(prior + counts) - _log_beta(prior) - float(counts @ np.log(planned))
+    p_value = math.exp(-max(0.0, log_factor))
     return SampleRatio(p_value=p_value, mismatch=p_value < MISMATCH_BELOW)
 
 
-def _aggregate(columns: Mapping[str, Column]) -> Aggregates:
+def _log_beta(values: Column) -> float:
+    return float(gammaln(values).sum() - gammaln(values.sum()))
+
+
+def _adjusted_means(control: Aggregates, treatment: Aggregates) -> list[tuple[float, float]]:
+    """Each arm's metric, less what its users' past predicts, and the variance of that estimate.
+
+    A ratio's past is its two sums apart, and not their ratio. That tells returning shoppers from ids
+    that are seen once, which a crawler can supply by the thousand.
+    """
+    both = control + treatment
+    denom = "denom" if "denom" in both.mean_ else None  # to tea-tasting, None is 1 for everyone
+    past = [name for name in both.mean_ if name.endswith("_covariate")]
+
+    def covariances(users: Aggregates) -> tuple[Column, Column]:
+        among = [
+            users.var(left) if left == right else users.cov(left, right) for left in past for right in past
+        ]
+        with_metric = [users.ratio_cov("numer", denom, name, None) for name in past]
+        return np.reshape(among, (len(past), len(past))), np.array(with_metric)
+
+    slopes = np.linalg.lstsq(*covariances(both))[0]
+
+    def adjust(arm: Aggregates) -> tuple[float, float]:
+        among, with_metric = covariances(arm)
+        mean = arm.mean("numer") / arm.mean(denom) - slopes @ [arm.mean(x) - both.mean(x) for x in past]
+        variance = arm.ratio_var("numer", denom) + slopes @ among @ slopes - 2 * slopes @ with_metric
+        return float(mean), max(0.0, float(variance)) / arm.count()
+
+    return [adjust(control), adjust(treatment)]
+
+
+def _aggregate(columns: Sums) -> Aggregates:
     size = len(columns["numer"])
     means = {name: float(column.mean()) for name, column in columns.items()}
     centred = {name: column - means[name] for name, column in columns.items()}

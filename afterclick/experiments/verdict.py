@@ -1,17 +1,16 @@
 """From intervals to one plain sentence."""
 
-import math
 from collections.abc import Iterable, Mapping
 
 from afterclick.experiments.metrics import GUARDRAILS, METRICS
-from afterclick.experiments.results import Comparison, Guardrail, Lift, SampleRatio, Verdict
+from afterclick.experiments.progress import Progress
+from afterclick.experiments.results import Comparison, Decision, Guardrail, Lift, SampleRatio, Verdict
+from afterclick.experiments.versions import OTHERS
 
 # An experiment is not worth continuing once its interval rules out a gain of this size.
 WORTHWHILE_GAIN = 0.01
 # A treatment is clearly harmful once a whole interval lies below a loss of this size.
 CLEAR_HARM = 0.02
-
-_NEAR_TOTAL_LOSS = -0.99  # a total one has no logarithm
 
 Lifts = Mapping[str, Lift | None]
 
@@ -33,74 +32,74 @@ def clear_harm(lifts: Lifts, metric: str) -> str | None:
     return None
 
 
-def withheld(sample_ratio: SampleRatio, users: Mapping[str, int]) -> Verdict:
+def describe_mismatch(sample_ratio: SampleRatio, users: Mapping[str, int]) -> str | None:
+    if not sample_ratio.mismatch:
+        return None
     counts = ", ".join(f"{count:,} in {arm}" for arm, count in users.items())
-    sentence = (
-        f"No verdict: a sample-ratio mismatch (users: {counts}; p = {sample_ratio.p_value:.1g}) "
-        "means that assignment or logging is broken."
+    return (
+        f"sample-ratio mismatch (users: {counts}; p = {sample_ratio.p_value:.1g}) "
+        "means that assignment or logging is broken"
     )
-    return Verdict(decision="withheld", verdict=sentence)
 
 
 def judge_experiment(
-    comparisons: Mapping[str, Comparison], metric: str, days: float, running: bool, readiness: float = 0
+    comparisons: Mapping[str, Comparison], metric: str, progress: Progress, mismatch: str | None = None
 ) -> Verdict:
-    """Ship the best treatment that wins and harms nobody. Stop when every treatment has failed.
-
-    `readiness` is the share that there is of the data that a first interval needs.
-    """
-    failures = {arm: why for arm, result in comparisons.items() if (why := _failure(result, metric))}
-    if len(failures) == len(comparisons):
-        reasons = "; ".join(f"{arm} {why}" for arm, why in failures.items())
-        return Verdict(decision="stop", verdict=f"Stop: {reasons}.")
-
-    hopefuls = {
-        arm: lift
-        for arm, result in comparisons.items()
-        if arm not in failures and (lift := result.lifts[metric])
-    }
-    if not hopefuls:
-        return _too_early(metric, days, running, readiness)
-    if winners := [arm for arm, lift in hopefuls.items() if lift.low > 0]:
-        arm = max(winners, key=lambda arm: hopefuls[arm].lift)
-        sentence = f"Ship {arm}: it {_effect(metric, hopefuls[arm])}, and no guardrail shows harm"
-        if unknown := _guardrails(comparisons[arm], "too little data"):
-            sentence += f", though there is too little data on {_titles(unknown)}"
-        return Verdict(decision="ship", verdict=f"{sentence}.", winner=arm)
-    arm = max(hopefuls, key=lambda arm: hopefuls[arm].lift)
-    return _undecided(f"the lift of {arm}", metric, hopefuls[arm], days, running)
+    """Harm comes first, and is called at once. Every other finding needs sound arms and the full wait."""
+    harms = {arm: why for arm, result in comparisons.items() if (why := _harm(result, metric))}
+    reasons = "; ".join(f"{arm} {why}" for arm, why in harms.items())
+    rest = {arm: result for arm, result in comparisons.items() if arm not in harms}
+    if not rest:
+        return Verdict(decision="stop", verdict=f"Stop: {reasons}.{_also(mismatch)}", harmful=list(harms))
+    verdict = _withheld(mismatch) if mismatch else _judge_harmless(rest, metric, progress)
+    if harms:
+        still = "That goes on until the experiment is stopped. " if progress.running else ""
+        verdict.verdict, verdict.harmful = f"Harm: {reasons}. {still}{verdict.verdict}", list(harms)
+    return verdict
 
 
 def judge_holdout(
-    comparison: Comparison, metric: str, days: float, running: bool, readiness: float = 0
+    comparison: Comparison, metric: str, progress: Progress, mismatch: str | None = None
 ) -> Verdict:
     """Say what everything shipped since the holdout began has added up to."""
     lift = comparison.lifts[metric]
     subject = "what the other users were shown"
     if harm := _harm(comparison, metric):
-        return Verdict(decision="worse", verdict=f"Worse than the holdout: {subject} {harm}.")
+        sentence = f"Worse than the holdout: {subject} {harm}.{_also(mismatch)}"
+        return Verdict(decision="worse", verdict=sentence, harmful=[OTHERS])
+    if mismatch:
+        return _withheld(mismatch)
     if lift is None:
-        return _too_early(metric, days, running, readiness)
+        return _too_early(metric, progress)
     if lift.low > 0:
-        return Verdict(
-            decision="better", verdict=f"Better than the holdout: {subject} {_effect(metric, lift)}."
+        return _after_wait(
+            "better", "Better than the holdout", f"{subject} {_effect(metric, lift)}", progress
         )
     if lift.low > -WORTHWHILE_GAIN and lift.high < WORTHWHILE_GAIN:
-        sentence = (
-            f"No difference from the holdout: the lift in {METRICS[metric].title} is {_interval(lift)}."
-        )
-        return Verdict(decision="inconclusive", verdict=sentence)
-    return _undecided("the lift over the holdout", metric, lift, days, running)
+        finding = f"the lift in {METRICS[metric].title} is {_interval(lift)}"
+        return _after_wait("inconclusive", "No difference from the holdout", finding, progress)
+    return _undecided("the lift over the holdout", metric, lift, progress)
 
 
-def _failure(comparison: Comparison, metric: str) -> str | None:
-    if harm := _harm(comparison, metric):
-        return harm
-    lift = comparison.lifts[metric]
-    if lift and lift.low <= 0 and lift.high < WORTHWHILE_GAIN:
-        title = METRICS[metric].title
-        return f"does not raise {title} by even {WORTHWHILE_GAIN:.0%}, as its lift is {_interval(lift)}"
-    return None
+def _judge_harmless(comparisons: Mapping[str, Comparison], metric: str, progress: Progress) -> Verdict:
+    """Ship the best treatment that wins. Stop when none can bring a worthwhile gain."""
+    lifts = {arm: lift for arm, result in comparisons.items() if (lift := result.lifts[metric])}
+    if winners := [arm for arm, lift in lifts.items() if lift.low > 0]:
+        arm = max(winners, key=lambda arm: lifts[arm].lift)
+        finding = f"{_effect(metric, lifts[arm])}, and no guardrail shows harm"
+        if unknown := _guardrails(comparisons[arm], "too little data"):
+            finding += f", though there is too little data on {_titles(unknown)}"
+        if progress.wait:
+            return _waiting(f"{arm} {finding}", progress)
+        return Verdict(decision="ship", verdict=f"Ship {arm}: it {finding}.", winner=arm)
+    if hopefuls := [arm for arm, lift in lifts.items() if lift.high >= WORTHWHILE_GAIN]:
+        arm = max(hopefuls, key=lambda arm: lifts[arm].lift)
+        return _undecided(f"the lift of {arm}", metric, lifts[arm], progress)
+    if len(lifts) < len(comparisons):
+        return _too_early(metric, progress)
+    futile = f"does not raise {METRICS[metric].title} by even {WORTHWHILE_GAIN:.0%}, as its lift is"
+    finding = "; ".join(f"{arm} {futile} {_interval(lift)}" for arm, lift in lifts.items())
+    return _after_wait("stop", "Stop", finding, progress)
 
 
 def _harm(comparison: Comparison, metric: str) -> str | None:
@@ -114,29 +113,50 @@ def _harm(comparison: Comparison, metric: str) -> str | None:
     return None
 
 
-def _too_early(metric: str, days: float, running: bool, readiness: float) -> Verdict:
+def _withheld(mismatch: str) -> Verdict:
+    return Verdict(decision="withheld", verdict=f"No verdict: a {mismatch}.")
+
+
+def _also(mismatch: str | None) -> str:
+    return f" Also, a {mismatch}." if mismatch else ""
+
+
+def _after_wait(decision: Decision, headline: str, finding: str, progress: Progress) -> Verdict:
+    if progress.wait:
+        return _waiting(finding, progress)
+    return Verdict(decision=decision, verdict=f"{headline}: {finding}.")
+
+
+def _waiting(finding: str, progress: Progress) -> Verdict:
+    days = f"{progress.min_days:g} day{'' if progress.min_days == 1 else 's'}"
+    if not progress.running:
+        sentence = f"Inconclusive: it ended before the {days} that a verdict needs. Until then, {finding}."
+        return Verdict(decision="inconclusive", verdict=sentence)
+    return _keep_running(progress.wait, f", as a verdict needs {days} of traffic: so far, {finding}")
+
+
+def _too_early(metric: str, progress: Progress) -> Verdict:
     lack = f"too little data to estimate {METRICS[metric].title}"
-    if running and 0 < readiness < 1:
-        days_left = days * (1 / readiness - 1)
-        sentence = f"Keep running for {_roughly(days_left)}, or longer: there is still {lack}."
-        return Verdict(decision="continue", verdict=sentence, days_left=round(days_left, 1))
-    if running:
+    if not progress.running:
+        return Verdict(decision="inconclusive", verdict=f"Inconclusive: it ended with {lack}.")
+    if (days := progress.days_to_first_interval()) is None:
         return Verdict(decision="continue", verdict=f"Keep running: there is still {lack}.")
-    return Verdict(decision="inconclusive", verdict=f"Inconclusive: it ended with {lack}.")
+    return _keep_running(max(days, progress.wait), f", or longer: there is still {lack}")
 
 
-def _undecided(subject: str, metric: str, lift: Lift, days: float, running: bool) -> Verdict:
+def _undecided(subject: str, metric: str, lift: Lift, progress: Progress) -> Verdict:
     finding = f"{subject} in {METRICS[metric].title}"
-    if not running:
+    if not progress.running:
         return Verdict(
             decision="inconclusive", verdict=f"Inconclusive: {finding} ended at {_interval(lift)}."
         )
-    # If the estimate holds, the interval must shrink until it excludes zero or a worthwhile gain.
-    estimate, goal = math.log1p(max(lift.lift, _NEAR_TOTAL_LOSS)), math.log1p(WORTHWHILE_GAIN)
-    half_width = math.log1p(lift.high) - estimate
-    days_left = days * max(0.0, (half_width / max(abs(estimate), goal - estimate)) ** 2 - 1)
-    sentence = f"Keep running for {_roughly(days_left)}: {finding} is {_interval(lift)} so far."
-    return Verdict(decision="continue", verdict=sentence, days_left=round(days_left, 1))
+    days = progress.days_to_exclude(lift, (0, WORTHWHILE_GAIN))
+    return _keep_running(max(days, progress.wait), f": {finding} is {_interval(lift)} so far")
+
+
+def _keep_running(days: float, why: str) -> Verdict:
+    sentence = f"Keep running for {_roughly(days)}{why}."
+    return Verdict(decision="continue", verdict=sentence, days_left=round(days, 1))
 
 
 def _roughly(days: float) -> str:

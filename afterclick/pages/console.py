@@ -45,7 +45,8 @@ def _study(report: Report) -> dict[str, Any]:
     return {
         "report": report,
         "metric": METRICS[report.metric].title,
-        "tone": experiment_tables.DECISION_TONES[report.decision],
+        "tone": experiment_tables.verdict_tone(report),
+        "notices": experiment_tables.notices(report),
         "summary": experiment_tables.summary(report),
         "intervals": experiment_charts.lift_intervals(report),
         "timeline": experiment_charts.lift_over_time(report),

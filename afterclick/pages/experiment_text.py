@@ -3,7 +3,14 @@
 from rich.console import Console
 
 from afterclick.experiments.results import Report
-from afterclick.pages.experiment_tables import DECISION_TONES, NOTE, detail_tables, main_tables, summary
+from afterclick.pages.experiment_tables import (
+    NOTE,
+    detail_tables,
+    main_tables,
+    notices,
+    summary,
+    verdict_tone,
+)
 from afterclick.pages.terminal import table, text
 
 _STYLES = {"": "", "good": "green", "bad": "red", "warn": "yellow", "info": "blue"}
@@ -17,4 +24,6 @@ def print_report(report: Report, console: Console) -> None:
         console.print(table(title, header, cells, numeric=True))
     console.print(text(NOTE, "dim"))
     console.print()
-    console.print(text(report.verdict, f"bold {_STYLES[DECISION_TONES[report.decision]]}"), soft_wrap=True)
+    for notice in notices(report):
+        console.print(text(notice, _STYLES["warn"]), end="\n\n")
+    console.print(text(report.verdict, f"bold {_STYLES[verdict_tone(report)]}"), soft_wrap=True)

@@ -121,7 +121,7 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations:
-            summary: "The arms of {{ $labels.experiment }}{{ $labels.holdout }} are lopsided, so its verdict is withheld."
+            summary: "The arms of {{ $labels.experiment }}{{ $labels.holdout }} are lopsided, so it can find harm but no gain."
         - alert: AfterclickHarmfulTreatment
           expr: max by (experiment, arm) (afterclick_clearly_harmful{experiment!=""}) == 1
           for: 5m

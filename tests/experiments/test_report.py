@@ -1,14 +1,19 @@
+import pytest
+from markupsafe import escape
+
 from afterclick.clock import DAY, HOUR, MINUTE
 from afterclick.experiments.activity import read_activity
 from afterclick.experiments.assignment import bucket
+from afterclick.experiments.cohort import Cohort
 from afterclick.experiments.guardrail import stop_if_harmful
-from afterclick.experiments.report import experiment_report, holdout_report
+from afterclick.experiments.report import experiment_report, holdout_report, read_report
+from afterclick.pages.console import render_study
 from afterclick.store.events import Incoming
-from tests.support.studies import LoggedShop, ship, users_in, with_experiment
+from tests.support.studies import LoggedShop, as_text, record, ship, users_in, with_experiment
 
 
 def test_totals_equal_what_was_sent_and_the_better_arm_ships(database_settings):
-    shop = with_experiment(database_settings)
+    shop = with_experiment(database_settings, min_days=3)
     shop.browse(600, {"v1": 0.1, "v2": 0.2}, days=3)
     report = experiment_report(shop.deployments, "e")
 
@@ -79,7 +84,9 @@ def test_cuped_sees_only_the_orders_from_before_the_study(local_settings):
     shop.visit(user_id).send("purchase", "a1", value=20)
     shop.flush()
 
-    control = read_activity(shop.deployments.engine, shop.state.experiment).samples(["total_gmv"])["control"]
+    control = Cohort(read_activity(shop.deployments.engine, shop.state.experiment)).samples(["total_gmv"])[
+        "control"
+    ]
     assert (control.before["total_gmv"].tolist(), control.during["total_gmv"].tolist()) == ([1], [20])
 
 
@@ -89,16 +96,61 @@ def test_a_study_without_traffic_has_a_report(database_settings):
     assert [(arm.users, arm.ctr) for arm in report.arms.values()] == [(0, None), (0, None)]
 
 
-def test_lopsided_arms_withhold_the_verdict_and_the_automatic_stop(local_settings):
-    shop = with_experiment(local_settings, auto_stop=True)
-    shop.browse(600, {"v1": 0.3, "v2": 0.05})
+def lopsided(settings, ctr):
+    shop = with_experiment(settings, auto_stop=True, min_days=0)
+    shop.browse(600, ctr)
     for user_id in list(users_in(shop, "control"))[-200:]:
         shop.visit(user_id)
     shop.flush()
+    return shop
+
+
+def test_lopsided_arms_withhold_a_win(local_settings):
+    shop = lopsided(local_settings, {"v1": 0.05, "v2": 0.3})
     report = experiment_report(shop.deployments, "e")
-    assert report.decision == "withheld"
+    assert (report.decision, report.winner) == ("withheld", None)
     assert "sample-ratio mismatch" in report.verdict
     assert stop_if_harmful(shop.deployments) is None
+
+
+def test_harm_is_called_and_stopped_though_the_arms_are_lopsided(local_settings):
+    shop = lopsided(local_settings, {"v1": 0.3, "v2": 0.05})
+    report = experiment_report(shop.deployments, "e")
+    assert "treatment lowers CTR" in stop_if_harmful(shop.deployments)
+    assert (report.decision, report.sample_ratio.mismatch) == ("stop", True)
+    assert report.verdict.index("lowers CTR") < report.verdict.index("sample-ratio mismatch")
+
+
+def test_the_verdict_names_a_harmful_treatment_before_an_open_one(local_settings):
+    shop = LoggedShop(local_settings)
+    ship(shop.deployments, "din")
+    shop.deployments.start_experiment("e", [record(shop.deployments, name) for name in "ab"], 0.33)
+    shop.browse(900, {"v1": 0.3, "v2": 0.31, "v3": 0.1})
+    report = experiment_report(shop.deployments, "e")
+    assert report.verdict.startswith("Harm: treatment-2 lowers CTR")
+    assert (report.decision, report.harmful) == ("continue", ["treatment-2"])
+
+
+def test_a_win_waits_for_a_full_week_of_traffic(local_settings):
+    shop = with_experiment(local_settings)
+    shop.browse(300, {"v1": 0.1, "v2": 0.3}, days=2)
+    early = experiment_report(shop.deployments, "e")
+    assert early.comparisons["treatment"].lifts["ctr"].low > 0
+    assert (early.decision, early.winner, early.days_left) == ("continue", None, 5)
+
+    shop.now += 4 * DAY
+    assert experiment_report(shop.deployments, "e").days_left == 5, "idle days show nothing"
+    shop.browse(300, {"v1": 0.1, "v2": 0.3})
+    assert experiment_report(shop.deployments, "e").decision == "ship"
+
+
+@pytest.mark.parametrize("users", [60, 600], ids=["before an interval", "with one"])
+def test_the_days_left_follow_a_ramp(local_settings, users):
+    shop = with_experiment(local_settings, min_days=0)
+    shop.browse(users, {"v1": 0.05, "v2": 0.05}, days=3)
+    before = experiment_report(shop.deployments, "e").days_left
+    shop.deployments.ramp_experiment("e", 0.05)
+    assert experiment_report(shop.deployments, "e").days_left == pytest.approx(10 * before, rel=0.05)
 
 
 def test_only_requests_routed_by_a_holdout_count_in_it_and_earlier_ones_are_its_past(database_settings):
@@ -129,7 +181,7 @@ def test_only_requests_routed_by_a_holdout_count_in_it_and_earlier_ones_are_its_
     assert activity.before["impressions"].tolist() == [1] * 20
 
 
-def test_holdout_shows_the_cumulative_effect_week_by_week(local_settings):
+def test_a_holdout_shows_each_weeks_own_effect_and_the_cumulative_one(local_settings):
     shop = LoggedShop(local_settings)
     ship(shop.deployments, "din")
     shop.deployments.start_holdout("h", 0.25)
@@ -140,10 +192,65 @@ def test_holdout_shows_the_cumulative_effect_week_by_week(local_settings):
         shop.now += 6 * DAY
 
     report = holdout_report(shop.deployments, "h")
-    assert (report.arms["holdout"].version, report.arms["others"].version) == ("v1", "v2")
-    weeks = [look.lifts["ctr"] for look in report.comparisons["others"].weeks]
-    assert all(lift.low < truth < lift.high for lift, truth in zip(weeks, (0, 1 / 2, 2 / 3), strict=True))
+    weeks = report.comparisons["others"].weeks
+    for week, own, cumulative in zip(weeks, (0, 1, 1), (0, 1 / 2, 2 / 3), strict=True):
+        assert week.own_lifts["ctr"].low < own < week.own_lifts["ctr"].high
+        assert week.lifts["ctr"].low < cumulative < week.lifts["ctr"].high
+    assert weeks[1].own_lifts["ctr"].lift > 1.5 * weeks[1].lifts["ctr"].lift
+    assert [week.versions for week in weeks] == [{"v1": 1}, {"v2": 1}, {"v2": 1}]
     assert report.decision == "better"
+
+
+def test_a_week_is_partial_until_it_has_seven_whole_days(local_settings):
+    shop = LoggedShop(local_settings)
+    ship(shop.deployments, "din")
+    shop.deployments.start_holdout("h", 0.5)
+
+    def weeks():
+        found = holdout_report(shop.deployments, "h").comparisons["others"].weeks
+        return [(week.week, week.days_with_traffic, week.partial) for week in found]
+
+    shop.browse(10, {"v1": 0.2}, days=7)
+    shop.now -= HOUR
+    assert weeks() == [(1, 7, True)]
+    shop.now += HOUR
+    shop.browse(10, {"v1": 0.2})
+    assert weeks() == [(1, 7, False), (2, 1, True)]
+    assert "Week 2, partial" in as_text(holdout_report(shop.deployments, "h"))
+
+
+def test_a_holdout_shows_the_versions_that_served_and_a_promotion_relabels_nothing(database_settings):
+    shop = LoggedShop(database_settings)
+    ship(shop.deployments, "din")
+    shop.browse(50, {"v1": 0})
+    shop.deployments.start_holdout("h", 0.2)
+    shop.deployments.start_experiment("e", [record(shop.deployments, "duin")], 0.44)
+    shop.browse(300, {"v1": 0, "v2": 0})
+    report = holdout_report(shop.deployments, "h")
+    others = report.arms["others"]
+    assert others.version is None
+
+    on_v2 = shop.sent["treatment"]["impressions"] / others.impressions
+    assert others.versions == pytest.approx({"v1": 1 - on_v2, "v2": on_v2})
+    assert report.arms["holdout"].versions == {"v1": 1}
+    assert f"v2 {on_v2:.0%}" in as_text(report)
+
+    shop.deployments.stop_experiment("e", ship="treatment")
+    shop.deployments.stop_holdout("h")
+    shop.browse(50, {"v2": 0})
+    assert holdout_report(shop.deployments, "h").arms["others"] == others
+
+
+def test_a_frozen_holdout_says_why_in_every_form(local_settings):
+    shop = LoggedShop(local_settings)
+    ship(shop.deployments, "din")
+    shop.deployments.start_holdout("h", 0.5)
+    state = shop.deployments.state()
+    state.holdouts["h"].frozen = why = "Its model's code has changed, so v1 is no longer retrained."
+    report = read_report(shop.deployments, state, state.holdouts["h"])
+    assert report.model_dump()["frozen"] == why
+    assert why in as_text(report)
+    assert escape(why) in render_study(report)
 
 
 def test_total_gmv_keeps_the_orders_of_a_client_whose_clock_is_behind(local_settings):
@@ -164,14 +271,16 @@ def test_a_treatment_with_none_of_a_noisy_metric_gets_a_verdict(local_settings):
     shop.flush()
     report = experiment_report(shop.deployments, "e")
     assert report.comparisons["treatment"].lifts["revenue"].lift == -1
-    assert report.days_left is not None
+    assert report.decision == "stop"
 
 
 def test_a_study_too_young_for_an_interval_says_how_long_that_takes(local_settings):
     shop = with_experiment(local_settings)
     for pair in list(zip(users_in(shop, "control"), users_in(shop, "treatment"), strict=False))[:5]:
         for user_id in pair:
-            shop.visit(user_id).send("click", "a1")
+            visit = shop.visit(user_id)
+            visit.send("impression", "a1")
+            visit.send("click", "a1")
         shop.flush()
         shop.now += 12 * HOUR
     assert experiment_report(shop.deployments, "e").verdict.startswith("Keep running for about 10 more days")

@@ -2,8 +2,12 @@ import pytest
 
 from afterclick.experiments.analysis import compare
 from afterclick.experiments.metrics import METRICS
+from afterclick.experiments.progress import Progress
 from afterclick.experiments.results import Lift
 from afterclick.experiments.verdict import judge_experiment, judge_holdout
+
+RUNNING, ENDED = Progress(running=True, days=7), Progress(running=False, days=7)
+YOUNG = Progress(running=True, days=2, min_days=7, wait=5)
 
 
 def result(**lifts):
@@ -29,11 +33,12 @@ def result(**lifts):
         ({"ctr": (0, 0.005)}, "stop", "does not raise CTR by even 1%"),
         ({"ctr": (0.02, 0.03)}, "continue", "about 8 more days"),
         ({"ctr": (0, 0.1)}, "continue", "months"),
+        ({"ctr": (-1, 1.5)}, "continue", "-100.0%"),
         ({"ctr": None}, "continue", "too little data"),
     ],
 )
 def test_experiment_verdict(lifts, decision, words):
-    verdict = judge_experiment({"treatment": result(**lifts)}, "ctr", days=7, running=True)
+    verdict = judge_experiment({"treatment": result(**lifts)}, "ctr", RUNNING)
     assert verdict.decision == decision
     assert words in verdict.verdict
     assert verdict.winner == ("treatment" if decision == "ship" else None)
@@ -45,13 +50,13 @@ def test_the_best_treatment_that_harms_nobody_wins():
         "treatment-2": result(ctr=(0.05, 0.02)),
         "treatment-3": result(ctr=(0.09, 0.02), ctcvr=(-0.2, 0.1)),
     }
-    assert judge_experiment(comparisons, "ctr", 7, True).winner == "treatment-2"
+    assert judge_experiment(comparisons, "ctr", RUNNING).winner == "treatment-2"
 
 
 def test_one_losing_treatment_does_not_stop_an_open_one():
     comparisons = {"treatment": result(ctr=(-0.05, 0.02)), "treatment-2": result(ctr=(0.01, 0.02))}
-    assert judge_experiment(comparisons, "ctr", 7, True).decision == "continue"
-    assert judge_experiment(comparisons, "ctr", 7, False).decision == "inconclusive"
+    assert judge_experiment(comparisons, "ctr", RUNNING).decision == "continue"
+    assert judge_experiment(comparisons, "ctr", ENDED).decision == "inconclusive"
 
 
 def test_harm_is_clear_only_beyond_two_percent():
@@ -69,4 +74,44 @@ def test_harm_is_clear_only_beyond_two_percent():
     ],
 )
 def test_holdout_verdict(ctr, decision):
-    assert judge_holdout(result(ctr=ctr), "ctr", 28, True).decision == decision
+    assert judge_holdout(result(ctr=ctr), "ctr", RUNNING).decision == decision
+
+
+@pytest.mark.parametrize("progress", [RUNNING, ENDED, YOUNG])
+@pytest.mark.parametrize("mismatch", [None, "mismatch"])
+@pytest.mark.parametrize("other", [(0.085, 0.1), (0.085, 0.02), (0, 0.005), None])
+def test_harm_is_named_first_whatever_the_other_treatment_does(other, mismatch, progress):
+    comparisons = {"treatment": result(ctr=other), "treatment-2": result(ctr=(-0.365, 0.16))}
+    verdict = judge_experiment(comparisons, "ctr", progress, mismatch)
+    assert verdict.verdict.startswith("Harm: treatment-2 lowers CTR by 36.5%")
+    assert verdict.harmful == ["treatment-2"]
+
+
+@pytest.mark.parametrize(
+    ("ctr", "decisions"),
+    [
+        ((0.05, 0.02), ("continue", "continue")),
+        ((0, 0.005), ("continue", "continue")),
+        ((0.02, 0.021), ("continue", "continue")),
+        ((-0.05, 0.02), ("stop", "worse")),
+    ],
+)
+def test_only_harm_is_called_before_the_wait_is_over(ctr, decisions):
+    comparison = result(ctr=ctr)
+    verdicts = (
+        judge_experiment({"treatment": comparison}, "ctr", YOUNG),
+        judge_holdout(comparison, "ctr", YOUNG),
+    )
+    assert tuple(verdict.decision for verdict in verdicts) == decisions
+    assert {verdict.days_left for verdict in verdicts} == {5 if "continue" in decisions else None}
+
+
+def test_a_win_that_was_cut_short_is_inconclusive():
+    verdict = judge_experiment({"treatment": result(ctr=(0.05, 0.02))}, "ctr", YOUNG._replace(running=False))
+    assert (verdict.decision, verdict.winner) == ("inconclusive", None)
+    assert "ended before the 7 days" in verdict.verdict
+
+
+@pytest.mark.parametrize(("ctr", "decision"), [((-0.05, 0.02), "worse"), ((0.05, 0.02), "withheld")])
+def test_a_mismatch_withholds_a_holdouts_verdict_unless_it_is_harm(ctr, decision):
+    assert judge_holdout(result(ctr=ctr), "ctr", RUNNING, "mismatch").decision == decision

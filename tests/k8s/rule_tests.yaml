@@ -152,7 +152,7 @@ tests:
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, holdout: kept}
-            exp_annotations: {summary: "The arms of kept are lopsided, so its verdict is withheld."}
+            exp_annotations: {summary: "The arms of kept are lopsided, so it can find harm but no gain."}
       - alertname: AfterclickHarmfulTreatment
         eval_time: 15m
         exp_alerts:

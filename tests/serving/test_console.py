@@ -16,7 +16,9 @@ MARKUP = '<img src=x id="injected">&?'
 def console(shared_home):
     shop = LoggedShop(shared_home)
     shop.deployments.start_holdout("long-term", 0.2)
-    shop.deployments.start_experiment(MARKUP, [copy_version(shared_home, "another")], 0.5, reason=MARKUP)
+    shop.deployments.start_experiment(
+        MARKUP, [copy_version(shared_home, "another")], 0.5, min_days=2, reason=MARKUP
+    )
     record(shop.deployments, MARKUP, passed=False)
     shop.browse(400, {"v1": 0.1, "v2": 0.3}, days=2)
     shop.visit("u1", scenario=MARKUP)

@@ -4,19 +4,22 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
+from rich.console import Console
 
 from afterclick.clock import DAY, SECOND
 from afterclick.config.deploy import DeployConfig
 from afterclick.experiments.assignment import assign
 from afterclick.features.spec import FeatureSpec
+from afterclick.pages.experiment_text import print_report
 from afterclick.settings import Settings
 from afterclick.store.clock import SharedClock
-from afterclick.store.database import open_database
+from afterclick.store.database import open_database, writing
 from afterclick.store.deployment import Deployments
 from afterclick.store.deployment_state import Outcome, Version
 from afterclick.store.events import EventLog, Incoming
 from afterclick.store.request_ids import RequestSigner, Served
 from afterclick.store.requests import RequestRecorder
+from afterclick.store.rollups import Rollups
 
 START = 20_000 * DAY
 
@@ -100,6 +103,16 @@ class LoggedShop:
         self._events.clear()
         self.now += SECOND
 
+    def add_sums(self, sums: dict[str, dict[str, float]], scenario: str | None = None) -> None:
+        """What these users' events would add up to, for more events than a test has time to send."""
+        rollups = Rollups()
+        for user_id, of_user in sums.items():
+            version, arm, experiment, holdout, period = assign(self.state, user_id)
+            served = Served(user_id, self.now, version, arm, experiment, holdout, period, scenario=scenario)
+            rollups.add(served, {"requests": 1, **of_user})
+        with writing(self.deployments.engine) as connection:
+            rollups.write(connection)
+
     def browse(self, users: int, ctr: dict[str, float], days: int = 1) -> None:
         """Every user comes once a day, and clicks at the rate of the version that serves them."""
         self.follow()
@@ -131,3 +144,26 @@ def with_experiment(settings, **options):
 
 def users_in(shop, arm):
     return (f"u{number}" for number in range(10_000) if assign(shop.state, f"u{number}").arm == arm)
+
+
+def shoppers(users, seed):
+    """Sums for `add_sums`, of users who keep their own click rates from one seed to the next."""
+    random, rates = np.random.default_rng(seed), np.random.default_rng(0).beta(4, 36, users)
+    impressions = 10 * random.integers(1, 5, users)
+    clicks = random.binomial(impressions, rates)
+    purchases = random.binomial(clicks, 0.2)
+    sums = {
+        "impressions": impressions,
+        "clicks": clicks,
+        "purchases": purchases,
+        "revenue": 0.25 * clicks,
+        "gmv": purchases * random.lognormal(3, 0.5, users),
+    }
+    return {f"u{user}": {name: sums[name][user].item() for name in sums} for user in range(users)}
+
+
+def as_text(report):
+    console = Console(width=200)
+    with console.capture() as captured:
+        print_report(report, console)
+    return captured.get()
