@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from afterclick.clock import DAY
 from afterclick.data.log import Log
 from afterclick.errors import InputError
 from afterclick.evaluation.ratios import CommonRatio, Histogram, Spread, Tallies
+from afterclick.experiments.outliers import TRAFFIC, find_bots
 from afterclick.features.requests import take_apart
 from afterclick.features.spec import FeatureSpec
 
@@ -18,7 +20,7 @@ MIN_USERS = 20  # in a group, before anything is concluded about it
 
 @dataclass(frozen=True, kw_only=True)
 class Group:
-    """All users, or those under the triggers of one category."""
+    """What the chosen users did under all triggers, or under those of one category."""
 
     category: str | None
     users: int
@@ -37,6 +39,7 @@ class Diagnosis:
     days: int
     min_impressions: int
     users_seen: int
+    users_set_aside: int  # as crawlers or click bots
     overall: Group | None
     categories: list[Group]  # those with enough users, largest first
     between_categories: Spread | None
@@ -44,13 +47,22 @@ class Diagnosis:
 
 def diagnose(log: Log, spec: FeatureSpec, *, days: int = 14, min_impressions: int = 100) -> Diagnosis:
     """Over the last `days`, for users with `min_impressions` each of relevant and of diverse items."""
-    by_user, by_category, users_seen = _tally(log, spec, log.summary.last - days * DAY, min_impressions)
+    everyone, by_category = _tally(log, spec, log.summary.last - days * DAY, min_impressions)
+    users_seen, all_tallies = len(everyone), _tallies(everyone)
+    bots = find_bots({name: getattr(all_tallies, name) for name in TRAFFIC})
+    by_user = everyone.filter(everyone["enough"].to_numpy() & ~bots)
+    # Users are chosen once, on their totals. Those who click relevant items get more triggers of the same
+    # category, so a threshold within each category would pick them out and raise its ratio.
+    by_category = by_category.filter(pc.is_in(by_category["user_id"], by_user["user_id"].combine_chunks()))
     random = np.random.default_rng(0)
     overall = _describe(None, _tallies(by_user), random)[0] if len(by_user) else None
 
     names, cells = by_category["category"].to_numpy(), _tallies(by_category)
     sizes = sorted(zip(*np.unique(names, return_counts=True), strict=True), key=lambda pair: -pair[1])
-    described = [_describe(name, cells.where(names == name), random) for name, n in sizes if n >= MIN_USERS]
+    groups = ((name, cells.where(names == name)) for name, _ in sizes)
+    described = [
+        _describe(name, group, random) for name, group in groups if group.saw_both.sum() >= MIN_USERS
+    ]
     ratios = [ratio for _, ratio in described if ratio]
     between = None
     if len(ratios) > 1:
@@ -59,24 +71,25 @@ def diagnose(log: Log, spec: FeatureSpec, *, days: int = 14, min_impressions: in
         )
     return Diagnosis(
         found=overall.spread.found if overall and overall.spread else None,
-        conclusion=_conclude(overall, between, users_seen, min_impressions),
+        conclusion=_conclude(overall, between, users_seen, min_impressions) + _about_bots(int(bots.sum())),
         days=days,
         min_impressions=min_impressions,
         users_seen=users_seen,
+        users_set_aside=int(bots.sum()),
         overall=overall,
         categories=[group for group, _ in described],
         between_categories=between,
     )
 
 
-def _tally(log: Log, spec: FeatureSpec, since: int, least: int) -> tuple[pa.Table, pa.Table, int]:
-    """The tallies of each user, and of each user and trigger category, that have enough impressions."""
+def _tally(log: Log, spec: FeatureSpec, since: int, least: int) -> tuple[pa.Table, pa.Table]:
+    """The tallies of every user, and by trigger category of those who have enough impressions."""
     items = log.items().select(["item_id", spec.attribute]).rename_columns(["item_id", "category"])
     if items["category"].null_count == len(items):
         raise InputError(f"TRDI needs each item's {spec.attribute}: give a catalogue in data.items.")
     if "impression" not in log.summary.events:
         raise InputError("TRDI compares the click rates of real impressions, and this log has none.")
-    tables, users_seen = [], 0
+    tables = []
     for partition in log.partitions():
         requests, candidates, _ = take_apart(partition.read_parquet(), spec)
         with duckdb.connect() as db:
@@ -94,17 +107,12 @@ def _tally(log: Log, spec: FeatureSpec, since: int, least: int) -> tuple[pa.Tabl
                 WHERE time > {since} AND NOT is_sampled AND user_id IS NOT NULL
                     AND items.category IS NOT NULL AND triggers.category IS NOT NULL
                 GROUP BY GROUPING SETS ((user_id), (user_id, triggers.category))""")
-            users_seen += db.sql("SELECT count(DISTINCT user_id) FROM tallies").fetchall()[0][0]
-            enough = db.sql(
-                f"FROM tallies WHERE least(relevant, diverse) >= {least} ORDER BY user_id, category"
-            )
-            tables.append(enough.to_arrow_table())
+            wanted = db.sql(f"""
+                SELECT *, max(least(relevant, diverse)) OVER (PARTITION BY user_id) >= {least} AS enough
+                FROM tallies QUALIFY enough OR category IS NULL ORDER BY user_id, category""")
+            tables.append(wanted.to_arrow_table())
     tallies = pa.concat_tables(tables)
-    return (
-        tallies.filter(tallies["category"].is_null()),
-        tallies.filter(tallies["category"].is_valid()),
-        users_seen,
-    )
+    return tallies.filter(tallies["category"].is_null()), tallies.filter(tallies["category"].is_valid())
 
 
 def _tallies(table: pa.Table) -> Tallies:
@@ -131,6 +139,10 @@ def _describe(
     return group, common
 
 
+def _about_bots(bots: int) -> str:
+    return f" Set aside as crawlers or click bots: {bots:,}." if bots else ""
+
+
 def _conclude(overall: Group | None, between: Spread | None, users_seen: int, least: int) -> str:
     if overall is None or overall.users < MIN_USERS:
         return (
@@ -151,7 +163,9 @@ def _conclude(overall: Group | None, between: Spread | None, users_seen: int, le
             "No TRDI found: users do not clearly differ in how much they prefer items from the trigger's "
             "category, so DPSA has little to learn here."
         ]
-    sentences.append(f"Overall, those items are clicked {overall.ratio:.2f} times as often as the others.")
+    sentences.append(
+        f"Among these users, those items are clicked {overall.ratio:.2f} times as often as the others."
+    )
     if between and between.found:
         sentences.append(
             f"The preference differs between trigger categories, by a factor of {between.factor:.2f}."

@@ -30,6 +30,15 @@ class Tallies(NamedTuple):
     def clicks(self) -> Counts:
         return self.relevant_clicks + self.diverse_clicks
 
+    @property
+    def impressions(self) -> Counts:
+        return self.relevant + self.diverse
+
+    @property
+    def saw_both(self) -> NDArray[np.bool_]:
+        """Whether a user has a ratio at all."""
+        return (self.relevant > 0) & (self.diverse > 0)
+
     def where(self, mask: NDArray[np.bool_]) -> Self:
         return type(self)(*(counts[mask] for counts in self))
 
@@ -48,6 +57,7 @@ class Histogram:
 
     @classmethod
     def of(cls, tallies: Tallies) -> Self:
+        tallies = tallies.where(tallies.saw_both)
         relevant, diverse = tallies.relevant_clicks > 0, tallies.diverse_clicks > 0
         both = tallies.where(relevant & diverse)
         ratios = np.log2(both.relevant_clicks / both.relevant) - np.log2(both.diverse_clicks / both.diverse)
@@ -63,6 +73,10 @@ class Spread:
     factor: float  # one standard deviation of the true odds ratios, once chance is taken out
     p_value: float  # of Cochran's Q, against their being all the same
     found: bool
+
+    @property
+    def beyond_chance(self) -> bool:
+        return self.p_value < SIGNIFICANCE
 
     @classmethod
     def of(cls, log_ratios: Floats, weights: Floats) -> Self:
@@ -87,7 +101,9 @@ class CommonRatio:
     @classmethod
     def of(cls, tallies: Tallies) -> Self | None:
         """None when there is nothing to compare: no clicks, or clicks of only one kind."""
-        tallies = tallies.where((tallies.clicks > 0) & (tallies.clicks < tallies.relevant + tallies.diverse))
+        tallies = tallies.where(
+            tallies.saw_both & (tallies.clicks > 0) & (tallies.clicks < tallies.impressions)
+        )
 
         def surplus(log_odds: float) -> float:
             return float(np.sum(tallies.relevant_clicks - _expected_clicks(tallies, log_odds)))
@@ -99,7 +115,8 @@ class CommonRatio:
         relevant = _expected_clicks(tallies, log_odds)
         diverse = tallies.clicks - relevant
         cells = np.stack([relevant, diverse, tallies.relevant - relevant, tallies.diverse - diverse])
-        weights = 1 / np.sum(1 / cells, axis=0)
+        # The first factor matters within a category, where a user may have only a few impressions.
+        weights = tallies.impressions / (tallies.impressions - 1) / np.sum(1 / cells, axis=0)
         spread = Spread.of((tallies.relevant_clicks - relevant) / weights, weights)
         variance = (1 + np.log(spread.factor) ** 2 * np.sum(weights**2) / weights.sum()) / weights.sum()
         return cls(log_odds, float(variance), spread)

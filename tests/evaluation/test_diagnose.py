@@ -1,4 +1,5 @@
 import random
+import statistics
 
 import pytest
 
@@ -67,3 +68,31 @@ def test_a_log_without_categories_or_impressions_is_refused(tmp_path):
         diagnose(
             with_categories(tmp_path, [event(n, "click", "x", f"a{n % 3}") for n in range(30)]), FeatureSpec()
         )
+
+
+def test_the_categories_cover_the_same_users_as_the_headline(tmp_path):
+    config = load_config(write_log(Shop(users=600, items=400, categories=10), tmp_path, requests=6_000))
+
+    with temporary_log(config) as (log, _):
+        diagnosis = diagnose(log, config.features.spec(), min_impressions=20)
+
+    ratios = [group.ratio for group in diagnosis.categories]
+    assert min(ratios) < diagnosis.overall.ratio < max(ratios)
+    assert statistics.median(ratios) == pytest.approx(diagnosis.overall.ratio, rel=0.1)
+
+
+def test_a_crawler_is_set_aside(tmp_path):
+    def visit(number, user, clicked):
+        shown = [event(number, "impression", user, item, str(number), trigger_id="a0") for item in shelf]
+        return shown + [event(number, "click", user, item, str(number)) for item in clicked]
+
+    shelf = ["a1", "b1"]
+    rows = [
+        row for number in range(80) for row in visit(number, f"u{number % 40}", shelf[: 1 + number // 40])
+    ]
+    rows += [row for number in range(80, 580) for row in visit(number, "crawler", [])]
+
+    diagnosis = diagnose(with_categories(tmp_path, rows), FeatureSpec(), min_impressions=2)
+
+    assert [(g.users, g.relevant_ctr) for g in [diagnosis.overall, *diagnosis.categories]] == [(40, 1)] * 2
+    assert diagnosis.users_set_aside == 1

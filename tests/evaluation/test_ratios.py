@@ -66,3 +66,11 @@ def test_ratios_that_have_no_logarithm_are_counted_apart():
     assert np.repeat(BUCKET_CENTRES, histogram.users).tolist() == [0, 1, 4]
     assert (histogram.zero, histogram.infinite, histogram.undefined) == (1, 1, 1)
     assert CommonRatio.of(tallies.where(tallies.diverse_clicks == 0)) is None
+
+
+def test_users_with_a_handful_of_impressions_show_no_spread_that_is_not_there():
+    random = np.random.default_rng(0)
+    relevant, diverse = random.integers(0, 7, (2, 20_000))
+    tallies = Tallies(relevant, random.binomial(relevant, 0.15), diverse, random.binomial(diverse, 0.1))
+
+    assert not CommonRatio.of(tallies).spread.found
