@@ -5,7 +5,7 @@ COMPILED := .venv/compiled
 # `make test MARKERS=` runs the long system tests too.
 MARKERS ?= not system
 
-.PHONY: install demo test lint format bench constraints
+.PHONY: install demo test rehearsal lint format bench constraints
 
 install: $(COMPILED)
 
@@ -27,6 +27,9 @@ demo: $(COMPILED)
 
 test: $(COMPILED)
 	$(BIN)/pytest -m '$(MARKERS)'
+
+rehearsal: $(COMPILED)
+	$(BIN)/pytest -s tests/thirty_nights.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

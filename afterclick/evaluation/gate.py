@@ -1,4 +1,10 @@
-"""Decide from an evaluation whether a model may go live."""
+"""Decide from an evaluation whether a model may go live.
+
+A new recipe has to show that it is good enough. A retrain passes unless it is shown to be worse, since
+refusing it would only keep a staler model of the same recipe live.
+"""
+
+import math
 
 from afterclick.config.gate import GateConfig
 from afterclick.evaluation.results import Check, Decision, Estimate, Evaluation
@@ -6,16 +12,16 @@ from afterclick.evaluation.results import Check, Decision, Estimate, Evaluation
 # Whether a check passed (None if it does not apply), and a sentence that says why.
 _Outcome = tuple[bool | None, str]
 
-_WIDER = 1.0
-
 
 def decide(evaluation: Evaluation, config: GateConfig, *, is_retrain: bool = False) -> Decision:
-    """A new recipe has to show that it is good enough. A retrain passes unless it is shown to be worse,
-    since refusing it would only keep a staler model of the same recipe live.
-    """
     quality = {"auc": _auc, "champion": _champion, "calibration": _calibration, "slices": _slices}
     if is_retrain and evaluation.champion and evaluation.champion.difference:
-        quality |= {"auc": _auc_of_retrain, "champion": _predecessor, "calibration": _calibration_of_retrain}
+        quality = {
+            "auc": _auc_of_retrain,
+            "champion": _predecessor,
+            "calibration": _calibration_of_retrain,
+            "slices": _slices_of_retrain,
+        }
     if evaluation.refit:
         quality["refit"] = _refit
     outcomes = {
@@ -60,6 +66,40 @@ def _champion(evaluation: Evaluation, config: GateConfig) -> _Outcome:
     )
 
 
+def _calibration(evaluation: Evaluation, config: GateConfig) -> _Outcome:
+    error, test = evaluation.calibration_error, evaluation.test
+    if evaluation.sampled:
+        return None, "The negatives are sampled, so scores are not click probabilities."
+    if error is None:
+        return None, "The test window has no clicks."
+    passed = error <= config.calibration_error
+    return passed, (
+        f"It predicts a CTR of {test.predicted_ctr:.2%} where {test.observed_ctr:.2%} was observed; its "
+        f"calibration error, {error:.3f}, is {'within' if passed else 'above'} gate.calibration_error "
+        f"({config.calibration_error})."
+    )
+
+
+def _slices(evaluation: Evaluation, config: GateConfig, noise: float = 0) -> _Outcome:
+    large = {
+        s.name: (s.difference, max(config.slice_margin, noise / math.sqrt(s.share)))
+        for s in evaluation.slices
+        if s.difference and s.share >= config.slice_share
+    }
+    if not large:
+        return None, "No large slice can be compared with a champion."
+    regressed = [
+        f"{name} ({difference.value:+.4f})"
+        for name, (difference, margin) in large.items()
+        if _is_worse(difference, margin)
+    ]
+    if regressed:
+        return False, (
+            f"AUC falls by more than gate.slice_margin ({config.slice_margin}) on: {', '.join(regressed)}."
+        )
+    return True, f"No large slice regresses ({', '.join(large)})."
+
+
 def _auc_of_retrain(evaluation: Evaluation, config: GateConfig) -> _Outcome:
     """A small test window puts a good model below the floor now and then; broken data puts it far below."""
     auc, champion = evaluation.auc, evaluation.champion
@@ -67,7 +107,7 @@ def _auc_of_retrain(evaluation: Evaluation, config: GateConfig) -> _Outcome:
     if auc.value >= config.min_auc:
         return True, f"Test AUC {auc.value:.4f} clears gate.min_auc ({config.min_auc})."
     usual = max(config.min_auc, champion.earlier_auc or 0)
-    passed = _surely_below(auc) >= usual
+    passed = auc.value + 2 * _noise(evaluation) >= usual
     return passed, (
         f"Test AUC {auc.value:.4f} is below gate.min_auc ({config.min_auc}), "
         f"{'but within' if passed else 'and beyond'} chance of {usual:.4f}."
@@ -77,12 +117,13 @@ def _auc_of_retrain(evaluation: Evaluation, config: GateConfig) -> _Outcome:
 def _predecessor(evaluation: Evaluation, config: GateConfig) -> _Outcome:
     champion = evaluation.champion
     assert champion and champion.difference
-    difference = champion.difference
-    passed = not _is_worse(difference, config.margin)
+    margin = max(config.margin, _noise(evaluation))
+    passed = not _is_worse(champion.difference, margin)
+    limit = "gate.margin" if margin == config.margin else "what so few test clicks can show"
     return passed, (
-        f"Its AUC differs from that of {champion.version} by {difference.value:+.4f} on "
-        f"{champion.impressions:,} impressions, which is {'not ' if passed else ''}a loss beyond both "
-        f"gate.margin ({config.margin}) and chance."
+        f"Its AUC differs from that of {champion.version} by {champion.difference.value:+.4f} on "
+        f"{champion.impressions:,} impressions, which is {'no' if passed else 'a'} sure loss beyond {limit} "
+        f"({margin:.3g})."
     )
 
 
@@ -97,12 +138,17 @@ def _calibration_of_retrain(evaluation: Evaluation, config: GateConfig) -> _Outc
     return passed, detail
 
 
+def _slices_of_retrain(evaluation: Evaluation, config: GateConfig) -> _Outcome:
+    return _slices(evaluation, config, 2 * _noise(evaluation))  # twice, as each slice is one more chance
+
+
+def _noise(evaluation: Evaluation) -> float:
+    """How roughly this test measures an AUC. Two seeds differ more on a small log, in step with it."""
+    return evaluation.auc.high - evaluation.auc.value if evaluation.auc else 0
+
+
 def _is_worse(difference: Estimate, margin: float) -> bool:
-    return difference.value < -margin and _surely_below(difference) < 0
-
-
-def _surely_below(estimate: Estimate) -> float:
-    return estimate.value + _WIDER * (estimate.high - estimate.value)
+    return difference.value < -margin and difference.high < 0
 
 
 def _refit(evaluation: Evaluation, config: GateConfig) -> _Outcome:
@@ -122,38 +168,6 @@ def _refit(evaluation: Evaluation, config: GateConfig) -> _Outcome:
             f"gate.calibration_error ({config.calibration_error})."
         )
     return True, "It went on to learn from the validation and test requests, and is still sound."
-
-
-def _calibration(evaluation: Evaluation, config: GateConfig) -> _Outcome:
-    error, test = evaluation.calibration_error, evaluation.test
-    if evaluation.sampled:
-        return None, "The negatives are sampled, so scores are not click probabilities."
-    if error is None:
-        return None, "The test window has no clicks."
-    passed = error <= config.calibration_error
-    return passed, (
-        f"It predicts a CTR of {test.predicted_ctr:.2%} where {test.observed_ctr:.2%} was observed; its "
-        f"calibration error, {error:.3f}, is {'within' if passed else 'above'} gate.calibration_error "
-        f"({config.calibration_error})."
-    )
-
-
-def _slices(evaluation: Evaluation, config: GateConfig) -> _Outcome:
-    large = {
-        s.name: s.difference for s in evaluation.slices if s.difference and s.share >= config.slice_share
-    }
-    if not large:
-        return None, "No large slice can be compared with a champion."
-    regressed = [
-        f"{name} ({difference.value:+.4f})"
-        for name, difference in large.items()
-        if _is_worse(difference, config.slice_margin)
-    ]
-    if regressed:
-        return False, (
-            f"AUC falls by more than gate.slice_margin ({config.slice_margin}) on: {', '.join(regressed)}."
-        )
-    return True, f"No large slice regresses ({', '.join(large)})."
 
 
 def _bundle(evaluation: Evaluation) -> _Outcome:

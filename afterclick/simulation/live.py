@@ -62,15 +62,16 @@ def send_shoppers(
     requests: int,
     days: float = 7,
     recall: bool = False,
+    start: int | None = None,
     progress: Progress = silent,
 ) -> dict[str, Tally]:
     """Make this many rank requests, report what follows, and return the count for each arm.
 
-    On the replay clock the visits are spread over `days`; on the wall clock they all happen now. The shop
-    sends its own candidates, in its own order, unless `recall` leaves that to the server.
+    On the replay clock the visits are spread over `days` from `start`, by default now; on the wall clock they
+    all happen now. The shop sends its own candidates, in order, unless `recall` leaves that to the server.
     """
     health = _call(lambda: client.get("/readyz"))
-    replay, start = health["clock"] == "replay", micros(datetime.fromisoformat(health["now"]))
+    replay, start = health["clock"] == "replay", start or micros(datetime.fromisoformat(health["now"]))
     # Seeded by the time too: a second run that repeated the first would look like new evidence.
     rng = np.random.default_rng([shop.seed, 3, start])
     visits = min(_MOST_VISITS_AT_ONCE, requests // 30 + 1)

@@ -9,6 +9,7 @@ from afterclick.features.dataset import Dataset
 from afterclick.features.encoder import Encoder
 from afterclick.progress import Progress, silent
 from afterclick.ranker import Ranker
+from afterclick.store.bundle import CurvePoint
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import CPU
 from afterclick.training.learner import Learner
@@ -19,12 +20,13 @@ from afterclick.training.validation import Validation
 
 # A fresh optimiser at the full rate would throw the dense weights about, with few steps left to settle.
 _RATE = 0.3
-_EPOCHS = 2
+_SLOW_TO_OVERFIT = 3  # a log whose best weights came after this many epochs gains from a second pass
 
 
 def refit_ranker(
     dataset: Dataset,
     judged: Ranker,
+    curve: list[CurvePoint],
     encoder: Encoder,
     config: TrainConfig,
     *,
@@ -34,7 +36,9 @@ def refit_ranker(
 ) -> Ranker:
     """`encoder` also knows the ids that became common after the training part. Every worker calls this."""
     config = sized_for(dataset, config, team)
-    config = replace(config, epochs=min(_EPOCHS, config.epochs), learning_rate=_RATE * config.learning_rate)
+    best = max(curve, key=lambda point: point["validation_auc"] or 0)
+    epochs = 2 if best["epoch"] >= _SLOW_TO_OVERFIT else 1
+    config = replace(config, epochs=epochs, learning_rate=_RATE * config.learning_rate)
     bound = encoder.bind(dataset.catalogue())
     latest = Validation(dataset, bound, device, team, part="test")
     held_back = [shard for shard in dataset.all_shards if shard.part != "train"]

@@ -2,7 +2,7 @@ import pytest
 
 from afterclick.config.gate import GateConfig
 from afterclick.evaluation.gate import decide
-from afterclick.evaluation.results import Champion, Estimate, Evaluation, Metrics, Slice
+from afterclick.evaluation.results import Champion, Estimate, Evaluation, Metrics, Refit, Slice
 
 
 def around(value, spread=0.003):
@@ -88,3 +88,41 @@ def test_a_disabled_gate_still_needs_a_bundle_that_answers():
     decision = decide(GOOD.model_copy(update={"bundle_fault": "IndexError"}), GateConfig(enabled=False))
     assert not decision.passed
     assert "IndexError" in decision.reason
+
+
+def small_shop(auc, difference, **more):
+    """An AUC is known to within 0.04 here, and its difference from the champion's to within 0.015."""
+    live = champion(around(difference, spread=0.015)).model_copy(update={"earlier_auc": 0.6, **more})
+    return {"auc": around(auc, spread=0.04), "champion": live}
+
+
+RETRAIN_ALLOWED = {
+    "as good, on a small test": small_shop(0.7, 0),
+    "an unlucky seed": small_shop(0.7, -0.025),
+    "an unlucky test, on which the live model does no better": small_shop(0.54, 0),
+    "an unlucky slice": small_shop(0.7, 0) | {"slices": new_users(around(-0.08, spread=0.04))},
+    "the click rate moved for both": small_shop(0.7, 0, calibration_error=0.38) | {"calibration_error": 0.4},
+}
+RETRAIN_REFUSED = {
+    "a sure loss beyond gate.margin": {"champion": champion(around(-0.02))},
+    "a sure loss beyond what so few test clicks can show": small_shop(0.64, -0.06),
+    "beyond chance of 0.6000": small_shop(0.5, 0),
+    "That of v1 is 0.050": small_shop(0.7, 0, calibration_error=0.05) | {"calibration_error": 0.4},
+    "new users (-0.0500)": {"slices": new_users(around(-0.05))},
+    "cannot be compared with v1": {"champion": champion(None)},
+    "made it worse": {"refit": Refit(auc=0.6, judged_auc=0.7, calibration_error=0)},
+    "its calibration error, 0.400": {"refit": Refit(auc=0.7, judged_auc=0.7, calibration_error=0.4)},
+}
+
+
+@pytest.mark.parametrize("case", RETRAIN_ALLOWED)
+def test_a_retrain_passes_where_a_new_recipe_would_have_too_little_to_show(case):
+    evaluation = GOOD.model_copy(update=RETRAIN_ALLOWED[case])
+    assert decide(evaluation, GateConfig(), is_retrain=True).passed
+    assert not decide(evaluation, GateConfig()).passed
+
+
+@pytest.mark.parametrize("words", RETRAIN_REFUSED)
+def test_a_retrain_that_is_shown_to_be_worse_is_refused(words):
+    decision = decide(GOOD.model_copy(update=RETRAIN_REFUSED[words]), GateConfig(), is_retrain=True)
+    assert [words in reason for reason in decision.reasons] == [True]
