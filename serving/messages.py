@@ -160,7 +160,7 @@ class Event(Message):
     request_id: RequestId = None
     """From the rank reply that showed the item."""
     event_id: OptionalId = None
-    """An event with an id that was seen before is dropped, which makes retries safe."""
+    """An event with the same id, kind, user and item as an earlier one is dropped, so retries are safe."""
     timestamp: Timestamp | None = None
     """ISO 8601 with an offset, or epoch seconds or milliseconds. Default: when the server got it."""
     value: Amount | None = None
@@ -204,6 +204,8 @@ class EventReply(TypedDict):
     duplicates: int
     unknown_requests: NotRequired[int]
     """Only if there are any: accepted events whose request id this server did not give to that user."""
+    not_returned: NotRequired[int]
+    """Only if there are any: impressions that were dropped, since their request did not return the item."""
 
 
 class Refusal(TypedDict):

@@ -127,6 +127,8 @@ class Service:
         reply = EventReply(accepted=receipt.accepted, duplicates=receipt.duplicates)
         if receipt.unknown_requests:
             reply["unknown_requests"] = receipt.unknown_requests
+        if receipt.not_returned:
+            reply["not_returned"] = receipt.not_returned
         return reply
 
     def preview(
@@ -169,8 +171,9 @@ class Service:
             trigger_given=request.trigger_id is not None,
             scenario=request.scenario,
         )
+        item_ids = [item["item_id"] for item in ranking.items]
         reply = RankReply(
-            request_id=self._signer.sign(served),
+            request_id=self._signer.sign(served, item_ids),
             model=model.version,
             arm=assignment.arm,
             trigger_id=ranking.trigger_id,
@@ -181,7 +184,6 @@ class Service:
         if request.explain:
             reply["intensity"] = ranking.intensity
 
-        item_ids = [item["item_id"] for item in ranking.items]
         scores = [item["score"] for item in ranking.items] if model.calibrated else None
         self._recorder.add(reply["request_id"], served, item_ids, scores, request.context)
         if model.scorer:

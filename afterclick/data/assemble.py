@@ -7,8 +7,9 @@ from afterclick.data.origins import Origin, naming_no_requests, needing_negative
 from afterclick.data.requests import (
     MAX_REQUEST_SIZE,
     SERVER,
+    add_excess,
     adopt_clicks,
-    find_surplus,
+    drop_assembled_repeats,
     gather_requests,
     label,
     match_clicks,
@@ -31,13 +32,12 @@ def assemble(space: Workspace, config: Config, origins: list[Origin]) -> list[st
     if shared := gather_requests(space):
         notes.append(f"{shared:,} request ids belong to several users, and became request_id/user_id.")
     match_clicks(space, loose)
-    label(space, micros(config.attribution.window))
     if adopted := adopt_clicks(space):
         notes.append(f"{adopted:,} clicks name another user than their impression, and were given its user.")
-    repeated, excess = find_surplus(space)
-    if repeated:
-        notes.append(f"{repeated:,} impressions repeat an item of their request, and are only history.")
-    if excess:
+    if repeats := drop_assembled_repeats(space):
+        notes.append(f"{repeats:,} impressions and clicks repeat another of their request, and count once.")
+    label(space, micros(config.attribution.window))
+    if excess := add_excess(space):
         notes.append(
             f"{excess:,} impressions lie past a request's first {MAX_REQUEST_SIZE:,}, and are only history."
         )

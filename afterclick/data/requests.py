@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from afterclick.clock import MINUTE, SECOND
+from afterclick.data.counting import credits, identity, shows, sold_at
 from afterclick.data.workspace import Workspace
 
 LOOSE_CLICK_WINDOW = 30 * MINUTE
@@ -20,15 +21,21 @@ def sources(indices: Sequence[int]) -> str:
     return f"list_contains({list(indices)}::INTEGER[], _source)"
 
 
+# Every event but the first of its identity. The first to arrive stands, as it does on the server.
+_EVENT = f"event, user_id, item_id, {identity('events')}"
+_REPEATS = f"""
+    SELECT rowid AS row FROM events
+    WHERE hash({_EVENT}) IN (
+        SELECT hash({_EVENT}) FROM events WHERE {identity("events")} IS NOT NULL
+        GROUP BY 1 HAVING count(*) > 1)
+    QUALIFY row_number() OVER (
+        PARTITION BY {_EVENT}, _source = {SERVER}
+        ORDER BY clicked IS true DESC, received_at, timestamp, events) > 1"""
+
+
 def drop_repeats(space: Workspace) -> int:
-    """Keep the earliest event of each `event_id`, and return how many others there were."""
-    # The server has dropped its own repeats, and its ids need not be those of the files.
-    repeats: int = space.value(f"""
-        DELETE FROM events WHERE rowid IN (
-            SELECT rowid FROM events
-            WHERE _source <> {SERVER} AND event_id IN (
-                SELECT event_id FROM events WHERE event_id IS NOT NULL GROUP BY 1 HAVING count(*) > 1)
-            QUALIFY row_number() OVER (PARTITION BY event_id ORDER BY timestamp, events) > 1)""")
+    """Keep the first of the events that count once, and return how many others there were."""
+    repeats: int = space.value(f"DELETE FROM events WHERE rowid IN ({_REPEATS})")
     return repeats
 
 
@@ -121,68 +128,66 @@ def match_clicks(space: Workspace, loose_sources: Sequence[int]) -> None:
         WHERE events.rowid = matched.row AND events._source <> {SERVER}""")
 
 
-def label(space: Workspace, purchase_window: int) -> None:
-    """Fill `labels` with the request and item of each impression that was clicked or bought."""
-    space.run(f"""
-        CREATE TABLE labels AS
-        WITH clicks AS (
-            SELECT request_id, item_id, user_id, if(clicked, timestamp - {FLAG_DELAY}, timestamp) AS timestamp
-            FROM events WHERE event = 'click' AND request_id IS NOT NULL
-            UNION SELECT request_id, item_id, user_id, timestamp FROM matched
-        ), latest AS (
-            SELECT user_id, item_id, timestamp, max(request_id) AS request_id FROM clicks GROUP BY ALL
-        ), purchases AS (FROM events WHERE event = 'purchase')
-        SELECT request_id, item_id,
-            bool_or(event = 'click') AS clicked, bool_or(event = 'purchase') AS purchased
-        FROM (
-            SELECT request_id, item_id, 'click' AS event FROM clicks
-            UNION ALL SELECT request_id, item_id, event FROM purchases WHERE request_id IS NOT NULL
-            UNION ALL SELECT latest.request_id, latest.item_id, event
-            FROM (FROM purchases WHERE request_id IS NULL) AS loose
-            ASOF JOIN latest USING (user_id, item_id, timestamp)
-            WHERE epoch_us(loose.timestamp) - epoch_us(latest.timestamp) <= {purchase_window}
-        ) GROUP BY ALL;
-        ALTER TABLE events DROP clicked""")
-
-
 def adopt_clicks(space: Workspace) -> int:
     """Give a file's click the user of the impression that it labels, so that both lie in one partition.
 
-    Returns how many had another.
+    Returns how many had another, who stays in `_clicker` and so still earns their purchases.
     """
+    space.run("ALTER TABLE events ADD _clicker VARCHAR")
     adopted: int = space.value(f"""
-        UPDATE events SET user_id = shown.user_id
+        UPDATE events SET user_id = shown.user_id, _clicker = events.user_id
         FROM (SELECT request_id, item_id, user_id FROM events WHERE event = 'impression') AS shown
         WHERE event = 'click' AND _source <> {SERVER} AND events.user_id IS DISTINCT FROM shown.user_id
             AND events.request_id = shown.request_id AND events.item_id = shown.item_id""")
     return adopted
 
 
-def find_surplus(space: Workspace) -> tuple[int, int]:
-    """Fill `surplus` with the rows of impressions that are history but not examples.
-
-    Returns how many repeat an item of their request, and how many make it too long.
-    """
+def label(space: Workspace, purchase_window: int) -> None:
+    """Fill `labels` with the request and item of each impression that was clicked or bought."""
     space.run(f"""
-        CREATE TABLE surplus AS
-        WITH impressions AS NOT MATERIALIZED (
-            SELECT rowid AS row, request_id, item_id, timestamp, hash(events) AS content
-            FROM events WHERE event = 'impression'
-        ),
-        repeats AS (
-            SELECT row FROM impressions
-            WHERE hash(request_id, item_id) IN (
-                SELECT hash(request_id, item_id) FROM impressions GROUP BY 1 HAVING count(*) > 1)
-            QUALIFY row_number() OVER (
-                PARTITION BY request_id, item_id ORDER BY timestamp, content) > 1
-        )
-        SELECT row, true AS repeated FROM repeats
-        UNION ALL
-        SELECT row, false FROM impressions ANTI JOIN repeats USING (row)
-        WHERE request_id IN (SELECT request_id FROM requests WHERE size > {MAX_REQUEST_SIZE})
+        CREATE TABLE labels AS
+        WITH visitors AS NOT MATERIALIZED (
+            SELECT * REPLACE (coalesce(user_id, '') AS user_id), coalesce(_clicker, user_id) AS clicker
+            FROM events
+        ), clicks AS (
+            SELECT clicker AS user_id, item_id, request_id,
+                epoch_us(if(clicked, timestamp - {FLAG_DELAY}, timestamp)) AS instant
+            FROM visitors AS click SEMI JOIN visitors AS shown ON {shows("shown", "click")}
+            UNION ALL
+            SELECT user_id, item_id, request_id, epoch_us(timestamp) FROM matched WHERE _source = {SERVER}
+        ), purchases AS (
+            SELECT rowid AS sale, user_id, item_id, request_id,
+                {sold_at("epoch_us(timestamp)", "epoch_us(received_at)")} AS instant,
+                requested_at IS NOT NULL OR request_id IN (SELECT request_id FROM requests) AS names_request
+            FROM events WHERE event = 'purchase'
+        ), loose AS (FROM purchases WHERE names_request IS NOT true AND user_id IS NOT NULL)
+        SELECT request_id, item_id,
+            bool_or(event = 'click') AS clicked, bool_or(event = 'purchase') AS purchased
+        FROM (
+            SELECT request_id, item_id, 'click' AS event FROM clicks
+            UNION ALL SELECT request_id, item_id, 'purchase' FROM purchases WHERE names_request
+            UNION ALL SELECT credits.request_id, item_id, 'purchase'
+            FROM ({credits("clicks", "loose", purchase_window)}) AS credits JOIN loose USING (sale)
+        ) GROUP BY ALL;
+        ALTER TABLE events DROP clicked; ALTER TABLE events DROP _clicker""")
+
+
+def drop_assembled_repeats(space: Workspace) -> int:
+    """Drop the events that repeat another now that they have requests, and return how many they were.
+
+    The server stored its own, so features must see them. They go to `surplus`: history, but no examples.
+    """
+    space.run(f"CREATE TABLE surplus AS {_REPEATS}")
+    repeats: int = space.value(f"DELETE FROM events WHERE rowid IN (FROM surplus) AND _source <> {SERVER}")
+    return repeats
+
+
+def add_excess(space: Workspace) -> int:
+    """Add to `surplus` the impressions that make their request too long, and return how many they are."""
+    excess: int = space.value(f"""
+        INSERT INTO surplus SELECT rowid FROM events
+        WHERE event = 'impression' AND rowid NOT IN (FROM surplus)
+            AND request_id IN (SELECT request_id FROM requests WHERE size > {MAX_REQUEST_SIZE})
         QUALIFY row_number() OVER (
             PARTITION BY request_id ORDER BY timestamp, hash(request_id, item_id)) > {MAX_REQUEST_SIZE}""")
-    repeated, excess = space.row(
-        "SELECT count(*) FILTER (repeated), count(*) FILTER (NOT repeated) FROM surplus"
-    )
-    return repeated, excess
+    return excess

@@ -1,6 +1,6 @@
 """The log beyond the database: retention moves old rows to Parquet, and readers see both as one log."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -12,9 +12,10 @@ from afterclick.config.attribution import AttributionConfig
 from afterclick.errors import AfterclickError
 from afterclick.settings import Settings
 from afterclick.storage import Location
-from afterclick.store.arrow import schema_of
+from afterclick.store.arrow import to_arrow
 from afterclick.store.database import reading, writing
 from afterclick.store.locks import holding
+from afterclick.store.repeats import digests_of, remember
 from afterclick.store.tables import events, requests
 from afterclick.store.variables import Variable
 from afterclick.store.watermark import ARCHIVED, seal
@@ -23,6 +24,8 @@ ARCHIVE_LOCK = "archive"
 RETENTION = Variable("retention", micros(AttributionConfig().retention))
 CHUNK = 50_000  # rows in one file, and in one transaction
 
+# Whether the database has the digests of all archived events. The first release kept none.
+_REMEMBERED = Variable("archive_remembered", False)
 _FORMAT = {b"afterclick.format": b"1"}
 _EVENTS = select(events, requests.c.context).outerjoin_from(
     events, requests, (events.c.request_id == requests.c.request_id) & events.c.requested_at.is_not(None)
@@ -41,7 +44,7 @@ def read_events(engine: Engine, settings: Settings, since: int, until: int) -> I
         received_at = events.c.received_at
         query = _EVENTS.where(received_at >= since, received_at < until).order_by(received_at)
         for rows in connection.execute(query.execution_options(yield_per=CHUNK)).partitions():
-            yield _to_arrow(query, rows)
+            yield to_arrow(query, rows)
 
 
 def read_archived(settings: Settings, since: int, until: int) -> Iterator[pa.Table]:
@@ -69,10 +72,22 @@ def apply_retention(engine: Engine, settings: Settings, now: int) -> int:
         for file in archive_location(settings, events.name).children():
             if _start(file) >= archived:
                 file.delete()  # an attempt died after writing it, so its rows are still in the database
+        _remember_archive(engine, settings, archived)
         moved = _archive(engine, settings, _EVENTS, events.c.received_at, seal(engine, cutoff))
         # Records stay a day longer, for the context of events that followed them.
         _archive(engine, settings, select(requests), requests.c.requested_at, cutoff - DAY)
         return moved
+
+
+def _remember_archive(engine: Engine, settings: Settings, until: int) -> None:
+    with engine.connect() as connection:
+        if _REMEMBERED.get(connection):
+            return
+    for digests in map(digests_of, read_archived(settings, 0, until)):
+        with writing(engine) as connection:
+            remember(connection, digests)
+    with writing(engine) as connection:
+        _REMEMBERED.set(connection, True)
 
 
 def _archive(engine: Engine, settings: Settings, query: Select[Any], time: Column[int], cutoff: int) -> int:
@@ -85,10 +100,13 @@ def _archive(engine: Engine, settings: Settings, query: Select[Any], time: Colum
             end = _end_of_chunk(connection, time, first, cutoff)
             rows = connection.execute(query.where(time < end).order_by(time)).all()
         file = archive_location(settings, time.table.name) / f"{first:020d}.parquet"
-        file.write_parquet(_to_arrow(query, rows))
+        table = to_arrow(query, rows)
+        file.write_parquet(table.replace_schema_metadata(_FORMAT))
+        digests = digests_of(table) if time.table is events else []
         with writing(engine) as connection:
             connection.execute(delete(time.table).where(time < end))
             if time.table is events:
+                remember(connection, digests)
                 ARCHIVED.set(connection, rows[-1].received_at + 1)
         moved += len(rows)
 
@@ -100,7 +118,3 @@ def _start(file: Location) -> int:
 def _end_of_chunk(connection: Connection, time: Column[int], first: int, cutoff: int) -> int:
     beyond = connection.scalar(select(time).order_by(time).offset(CHUNK).limit(1))
     return cutoff if beyond is None else min(cutoff, max(beyond, first + 1))
-
-
-def _to_arrow(query: Select[Any], rows: Sequence[Sequence[Any]]) -> pa.Table:
-    return pa.table(list(zip(*rows, strict=True)), schema=schema_of(query).with_metadata(_FORMAT))

@@ -1,20 +1,22 @@
 """Appending to the event log: each event once, attributed by the server, with its rollups."""
 
-from collections.abc import Callable, Sequence
-from itertools import chain
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, compress, islice
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Engine
-from sqlalchemy.exc import IntegrityError
 
-from afterclick.store.attribution import credit_conversions, event_sums
+from afterclick.store.attribution import add_orders, credit_conversions, event_sums
 from afterclick.store.bulk import run_with_rows
-from afterclick.store.clock import MAX_SKEW, SharedClock
+from afterclick.store.clock import SharedClock
 from afterclick.store.database import writing
 from afterclick.store.locks import hold_users_until_commit
-from afterclick.store.request_ids import RequestSigner, Served
+from afterclick.store.repeats import are_repeats
+from afterclick.store.request_ids import RequestSigner, Served, may_have_returned
 from afterclick.store.requests import calibration_sums, recorded_scores
 from afterclick.store.rollups import Rollups
+from afterclick.store.shown import newly_counted_clicks
 from afterclick.store.watermark import join_writers
 
 # The category of each of these items, or None.
@@ -40,6 +42,7 @@ class Receipt(NamedTuple):
     accepted: int
     duplicates: int
     unknown_requests: int  # of the accepted: those whose request id is not one of ours for that user
+    not_returned: int = 0  # impressions that were dropped, since their request did not return the item
 
 
 class _Row(NamedTuple):
@@ -59,9 +62,7 @@ class _Row(NamedTuple):
     trigger_given: bool
 
 
-_INSERT = f"INSERT INTO events ({', '.join(_Row._fields)}) VALUES {{rows}}"
-_KNOWN = "SELECT event_id FROM events WHERE event_id IS NOT NULL AND event_id IN (VALUES {rows})"
-_INSERT_ORDERS = "INSERT INTO orders (user_id, timestamp, value) VALUES {rows}"
+_INSERT = f"INSERT INTO events ({', '.join(_Row._fields)}) VALUES {{rows}} RETURNING id"
 
 
 class EventLog:
@@ -73,33 +74,32 @@ class EventLog:
 
     def append(self, *batches: Sequence[Incoming]) -> list[Receipt]:
         """Store all of these batches durably in one commit, or none of them."""
-        try:
-            return self._append(batches)
-        except IntegrityError:
-            return self._append(batches)  # another user's event took one of these event ids just now
-
-    def _append(self, batches: Sequence[Sequence[Incoming]]) -> list[Receipt]:
         batch = list(chain.from_iterable(batches))
         claims = {(event.request_id, event.user_id) for event in batch}
         served = {claim: self._signer.verify(claim[0], claim[1]) if claim[0] else None for claim in claims}
+        requests = [served[event.request_id, event.user_id] for event in batch]
         categories = self._categories_of(batch, [request for request in served.values() if request])
+        invented = _invented(batch, requests)
         with writing(self._engine) as connection:
             earliest = join_writers(connection)
             hold_users_until_commit(connection, "log", (event.user_id for event in batch))
-            seen = _stored_ids(connection, batch)
-            accepted = [_unseen(sent, seen) for sent in batches]
-            fresh = list(chain.from_iterable(accepted))
-            requests = [served[event.request_id, event.user_id] for event in fresh]
-            rows = self._stamped(connection, fresh, requests, earliest)
-            run_with_rows(connection, _INSERT, rows)
-            purchases = [(r.user_id, _ordered_at(r), r.value or 0.0) for r in rows if r.event == "purchase"]
-            run_with_rows(connection, _INSERT_ORDERS, purchases)
-            _roll_up(connection, rows, requests, categories)
-        unknown = {claim for claim, request in served.items() if claim[0] is not None and not request}
-        return [
-            Receipt(len(new), len(sent) - len(new), sum((e.request_id, e.user_id) in unknown for e in new))
-            for sent, new in zip(batches, accepted, strict=True)
-        ]
+            repeats = are_repeats(connection, batch, requests)
+            is_new = [not (repeat or n in invented) for n, repeat in enumerate(repeats)]
+            rows = self._stamped(
+                connection, list(compress(batch, is_new)), list(compress(requests, is_new)), earliest
+            )
+            ids = {row_id for (row_id,) in run_with_rows(connection, _INSERT, rows)}
+            clicks = newly_counted_clicks(connection, ids) if any(requests) else []
+            _roll_up(connection, rows, clicks, served, categories)
+
+        def outcome(number: int) -> str:
+            if not is_new[number]:
+                return "invented" if number in invented else "repeat"
+            return "unknown" if batch[number].request_id and not requests[number] else "known"
+
+        outcomes = map(outcome, range(len(batch)))
+        tallies = [Counter(islice(outcomes, len(events))) for events in batches]
+        return [Receipt(n["known"] + n["unknown"], n["repeat"], n["unknown"], n["invented"]) for n in tallies]
 
     def _categories_of(
         self, batch: Sequence[Incoming], requests: list[Served]
@@ -156,48 +156,52 @@ def _row(event: Incoming, request: Served | None, timestamp: int, received_at: i
     )
 
 
-def _ordered_at(row: _Row) -> int:
-    """On the server's clock unless it was reported late, since reports compare it with times of requests."""
-    timestamp = row.received_at if row.received_at - row.timestamp <= MAX_SKEW else row.timestamp
-    return max(timestamp, row.requested_at or 0)
-
-
-def _stored_ids(connection: Connection, batch: Sequence[Incoming]) -> set[str | None]:
-    """A retry has the same user, whose lock we hold. The unique index stops any other race."""
-    event_ids = [(event.event_id,) for event in batch if event.event_id is not None]
-    return {event_id for (event_id,) in run_with_rows(connection, _KNOWN, event_ids)}
-
-
-def _unseen(batch: Sequence[Incoming], seen: set[str | None]) -> list[Incoming]:
-    """Adds their ids to `seen`."""
-    fresh = []
-    for event in batch:
-        if event.event_id is None or event.event_id not in seen:
-            seen.add(event.event_id)
-            fresh.append(event)
-    return fresh
+def _invented(batch: Sequence[Incoming], requests: Sequence[Served | None]) -> set[int]:
+    """The places of the impressions of items that their request did not return."""
+    shown: dict[str, list[int]] = defaultdict(list)
+    for number, event in enumerate(batch):
+        if event.event == "impression" and event.request_id and requests[number]:
+            shown[event.request_id].append(number)
+    invented = set[int]()
+    for request_id, numbers in shown.items():
+        returned = may_have_returned(request_id, [batch[number].item_id for number in numbers])
+        invented.update(number for number, is_real in zip(numbers, returned, strict=True) if not is_real)
+    return invented
 
 
 def _roll_up(
     connection: Connection,
     rows: list[_Row],
-    requests: list[Served | None],
+    clicks: list[Any],
+    served: Mapping[tuple[str | None, str], Served | None],
     categories: dict[str | None, str | None],
 ) -> None:
-    attributed = [(row, request) for row, request in zip(rows, requests, strict=True) if request]
-    scores = recorded_scores(connection, {row.request_id or "" for row, _ in attributed})
+    """`rows` are new, and `clicks` are those that now have their impression."""
+    ours = [row for row in rows if row.requested_at is not None and row.event != "click"] + clicks
+    scores = recorded_scores(connection, {row.request_id or "" for row in ours})
     rollups = Rollups()
-    for row, request in attributed:
+    for row in ours:
+        request = served[row.request_id, row.user_id]
+        assert request
         category, trigger_category = categories.get(row.item_id), categories.get(request.trigger_id)
         similar = None if category is None or trigger_category is None else category == trigger_category
         score = scores.get(row.request_id or "", {}).get(row.item_id)
         sums = event_sums(row.event, row.value, row.revenue, similar)
         rollups.add(request, {**sums, **calibration_sums(row.event, score)})
+
+    sales = [row for row in rows if row.event in ("cart", "purchase")]
+    add_orders(
+        connection,
+        [
+            (r.user_id, r.timestamp, r.received_at, r.requested_at or 0, r.value or 0.0)
+            for r in sales
+            if r.event == "purchase"
+        ],
+    )
+    # A recommended click, or a conversion without one of our ids, may complete a pair.
     changed: dict[tuple[str, str], int] = {}
-    for row in rows:
-        # A recommended click, or a conversion without one of our ids, may complete a pair.
-        if row.event in (("cart", "purchase") if row.requested_at is None else ("click",)):
-            pair = row.user_id, row.item_id
-            changed[pair] = min(row.timestamp, changed.get(pair, row.timestamp))
+    for row in chain(clicks, (row for row in sales if row.requested_at is None)):
+        pair = row.user_id, row.item_id
+        changed[pair] = min(row.timestamp, changed.get(pair, row.timestamp))
     credit_conversions(connection, changed, rollups)
     rollups.write(connection)

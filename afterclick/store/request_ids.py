@@ -1,17 +1,23 @@
-"""Request ids that carry their own attribution, so that it survives the loss of the request's record."""
+"""Request ids that carry their own attribution, so that it survives the loss of the request's record.
+
+An id is its fields, a dot and a filter of the items returned, and a signature. Format 1 had no filter.
+"""
 
 import base64
 import hmac
 import secrets
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import orjson
 from sqlalchemy import Engine
 
 from afterclick.store.database import writing
+from afterclick.store.returned import filter_of, passes
 from afterclick.store.variables import Variable
 
-_FORMAT = 1
+_FORMAT = 2
+_USUAL_LENGTH = 255  # the filter makes no id longer, as clients and files keep ids in columns of this size
 _SIGNATURE_LENGTH = 16  # characters: 96 bits
 _SECRET = Variable("secret", "")
 
@@ -40,9 +46,13 @@ class RequestSigner:
                 _SECRET.set(connection, secrets.token_hex(32))
             self._secret = bytes.fromhex(_SECRET.get(connection))
 
-    def sign(self, served: Served) -> str:
+    def sign(self, served: Served, item_ids: Sequence[str] | None = None) -> str:
+        """Without the items that were returned, the id admits any."""
         # The time comes first, so that ids of one moment lie together in the database's index.
         body = _encode(orjson.dumps([_FORMAT, *served[1:], secrets.token_urlsafe(6)]))
+        room = (_USUAL_LENGTH - len(body) - 1 - _SIGNATURE_LENGTH) * 3 // 4
+        if item_ids is not None and (returned := filter_of(item_ids, room)):
+            body += f".{_encode(returned)}"
         return body + self._signature(served.user_id, body)
 
     def verify(self, request_id: str, user_id: str) -> Served | None:
@@ -61,8 +71,13 @@ class RequestSigner:
 
 def read_request_id(request_id: str, user_id: str) -> Served:
     """What an id says that was verified before."""
-    _format, *fields, _nonce = orjson.loads(base64.urlsafe_b64decode(_body(request_id) + "=="))
+    _format, *fields, _nonce = orjson.loads(_decode(_body(request_id).partition(".")[0]))
     return Served(user_id, *fields)
+
+
+def may_have_returned(request_id: str, item_ids: Sequence[str]) -> list[bool]:
+    """For an id that was verified before. False is certain."""
+    return passes(_decode(_body(request_id).partition(".")[2]), item_ids)
 
 
 def _body(request_id: str) -> str:
@@ -71,3 +86,7 @@ def _body(request_id: str) -> str:
 
 def _encode(content: bytes) -> str:
     return base64.urlsafe_b64encode(content).rstrip(b"=").decode()
+
+
+def _decode(text: str) -> bytes:
+    return base64.urlsafe_b64decode(text + "==")

@@ -8,22 +8,22 @@ import struct
 import threading
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import orjson
 from sqlalchemy import Connection, Engine
 
-from afterclick.clock import SECOND
 from afterclick.store.bulk import run_with_rows
 from afterclick.store.database import OUTAGES, writing
 from afterclick.store.locks import hold_users_until_commit
 from afterclick.store.request_ids import Served
 from afterclick.store.rollups import Rollups, Sums
+from afterclick.store.shown import impressions_of
 
 MAX_WAITING = 20_000  # records kept through an outage; older ones are lost
 MAX_ITEMS = 200  # of a longer reply, only the top is recorded
 _GROUP = 500
-_SKEW = SECOND  # between the replica that ranked and the one that took the events
 
 _INSERT = """
     INSERT INTO requests (request_id, requested_at, user_id, item_ids, scores, context) VALUES {rows}
@@ -32,9 +32,6 @@ _SCORES = """
     WITH wanted (request_id) AS (VALUES {rows})
     SELECT request_id, item_ids, scores FROM wanted JOIN requests USING (request_id)
     WHERE scores IS NOT NULL"""
-_EARLY_EVENTS = """
-    SELECT request_id, event, item_id FROM events
-    WHERE received_at >= {since} AND requested_at IS NOT NULL AND request_id IN (VALUES {rows})"""
 
 
 class _Record(NamedTuple):
@@ -117,15 +114,11 @@ def _store(connection: Connection, records: list[_Record]) -> None:
 
 def _early_events(connection: Connection, records: list[_Record]) -> Iterable[tuple[Served, Sums]]:
     scored = {r.request_id: (r.served, r.item_ids, r.scores) for r in records if r.scores}
-    if not scored:
-        return
-    since = min(served.requested_at for served, _, _ in scored.values()) - _SKEW
-    sql = _EARLY_EVENTS.replace("{since}", str(int(since)))
-    for request_id, event, item_id in run_with_rows(
-        connection, sql, [(request_id,) for request_id in scored]
-    ):
-        served, item_ids, scores = scored[request_id]
-        yield served, calibration_sums(event, _by_item(item_ids, scores).get(item_id))
+    wanted = [(served.user_id, request_id) for request_id, (served, _, _) in scored.items()]
+    scores_of = cache(lambda request_id: _by_item(*scored[request_id][1:]))
+    for request_id, item_id, clicked in impressions_of(connection, wanted):
+        for event in ("impression", "click") if clicked else ("impression",):
+            yield scored[request_id][0], calibration_sums(event, scores_of(request_id).get(item_id))
 
 
 def _by_item(item_ids: bytes | str, scores: bytes) -> dict[str, float]:

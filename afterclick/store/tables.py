@@ -16,6 +16,8 @@ from sqlalchemy import (
     text,
 )
 
+from afterclick.data.counting import identity
+
 metadata = MetaData()
 
 # SQLite numbers rows by itself only in a column declared INTEGER, which holds 64 bits there.
@@ -23,6 +25,18 @@ _SERIAL = BigInteger().with_variant(Integer, "sqlite")
 
 # A partial index serves only those queries that spell out its condition.
 _IS_ACTION = text("event <> 'impression'")
+
+
+def identity_prefix(row: str) -> str:
+    """As much of an event's identity as is indexed. For a request id of ours, that includes its time."""
+    return f"substr({identity(row)}, 1, 32)"
+
+
+def near(stored: str, other: str) -> str:
+    """SQL that finds, by the index, the few stored events that may share another's identity."""
+    same = (f"{stored}.{name} = {other}.{name}" for name in ("user_id", "item_id"))
+    return " AND ".join([*same, f"{identity_prefix(stored)} = {identity_prefix(other)}"])
+
 
 COUNTS = (
     "requests",
@@ -74,11 +88,11 @@ events = Table(
     Column("trigger_given", Boolean, nullable=False),
     Column("credited_to", Text),  # for a cart or purchase without one: the request id of the click before it
     Index(
-        "events_by_event_id",
-        "event_id",
-        unique=True,
-        sqlite_where=text("event_id IS NOT NULL"),
-        postgresql_where=text("event_id IS NOT NULL"),
+        "events_by_identity",
+        "user_id",
+        text(identity_prefix("events").replace("events.", "")),
+        "event",
+        "item_id",
     ),
     Index("events_by_user", "user_id", "id"),
     Index("events_by_receipt", "received_at"),
@@ -92,6 +106,14 @@ events = Table(
         postgresql_where=_IS_ACTION,
     ),
     sqlite_autoincrement=True,  # an id must not come back after its row is archived
+)
+
+# Hashes of the identities of archived events, so that a retry is still known.
+archived_events = Table(
+    "archived_events",
+    metadata,
+    Column("digest", BigInteger, primary_key=True, autoincrement=False),
+    sqlite_with_rowid=False,
 )
 
 # What each rank request returned.

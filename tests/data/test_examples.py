@@ -75,7 +75,7 @@ def test_contentwise(tmp_path):
 
     prepared = example("contentwise", tmp_path)
 
-    assert prepared.validation.events == {"impression": 200, "click": 150, "purchase": 25}
+    assert prepared.validation.events == {"impression": 200, "click": 100, "purchase": 25}
     assert (
         len(prepared.of("impression", clicked=True))
         == len(prepared.of("impression", clicked=True, position=1))

@@ -25,7 +25,7 @@ def test_a_click_labels_the_impression_that_it_names_and_no_other(tmp_path):
     prepared = prepare(tmp_path, browsing() + rows)
 
     assert labels(prepared, "clicked") == [("a", "p")]
-    assert len(prepared.of("impression", user_id="x")) == len(prepared.of("click", user_id="x", part=-1)) == 3
+    assert [row["item_id"] for row in prepared.of("click", user_id="x", part=-1)] == ["p", "q"]
 
 
 def test_where_no_click_names_a_request_it_labels_the_latest_impression_within_30_minutes(tmp_path):
@@ -168,13 +168,50 @@ def test_a_retried_purchase_counts_once_and_a_second_purchase_again(tmp_path):
     assert (prepared.validation.duplicates, prepared.validation.rejected) == (1, 0)
 
 
-def test_repeated_and_excess_impressions_are_history_but_not_examples(tmp_path, monkeypatch):
+def test_lines_that_share_an_event_id_are_all_kept(tmp_path):
+    lines = [("purchase", "x", "p"), ("purchase", "x", "q"), ("purchase", "y", "p"), ("cart", "x", "p")]
+    rows = [event(0, *line, event_id="order") for line in lines]
+
+    prepared = prepare(tmp_path, browsing() + rows + rows)
+
+    kept = [(r["event"], r["user_id"], r["item_id"]) for r in prepared.rows if r["user_id"] in ("x", "y")]
+    assert (sorted(kept), prepared.validation.duplicates) == (sorted(lines), 4)
+
+
+@pytest.mark.parametrize("source", ["files", "files without request ids", "the server's log"])
+def test_an_item_keeps_its_first_impression_and_click_in_a_request(tmp_path, source):
+    request = None if source == "files without request ids" else "a"
+    rows = [event(0, "impression", "x", "p", request, event_id=f"i{n}") for n in range(3)]
+    rows += [event(n, "click", "x", "p", request, event_id=f"c{n}") for n in (3, 1, 2)]
+
+    if source == "the server's log":
+        prepared = prepare(tmp_path, browsing(), server=rows)
+    else:
+        prepared = prepare(tmp_path, browsing() + rows)
+
+    own = [(r["event"], r["timestamp"].minute, r["clicked"]) for r in prepared.rows if r["user_id"] == "x"]
+    assert own == [("impression", 0, True), ("click", 1, False)]
+
+
+def test_a_repeated_impression_keeps_the_click_that_only_the_repeat_has(tmp_path):
+    rows = [event(n, "impression", "x", "p", "a", clicked=n == 1) for n in range(3)]
+
+    assert labels(prepare(tmp_path, browsing() + rows), "clicked") == [("a", "p")]
+
+
+def test_a_live_click_under_another_users_request_labels_nothing(tmp_path):
+    rows = [event(0, "impression", "x", "p", "a"), event(1, "click", "y", "p", "a")]
+
+    assert labels(prepare(tmp_path, browsing(), server=rows), "clicked") == []
+
+
+def test_excess_impressions_are_history_but_not_examples(tmp_path, monkeypatch):
     monkeypatch.setattr(requests, "MAX_REQUEST_SIZE", 4)
     rows = [event(n, "impression", "x", item, "a") for n, item in enumerate("pqprstu")]
 
     prepared = prepare(tmp_path, browsing() + rows)
 
-    assert [row["part"] for row in prepared.of("impression", user_id="x")] == [0, 0, -1, 0, 0, -1, -1]
+    assert [row["part"] for row in prepared.of("impression", user_id="x")] == [0, 0, 0, 0, -1, -1]
 
 
 def test_each_user_and_each_anonymous_request_lies_in_one_partition(tmp_path, monkeypatch):

@@ -267,6 +267,7 @@ def test_a_treatment_with_none_of_a_noisy_metric_gets_a_verdict(local_settings):
     shop = with_experiment(local_settings, metric="revenue")
     visits = [shop.visit(f"u{number}") for number in range(300)]
     for number, visit in enumerate(visit for visit in visits if visit.arm == "control"):
+        visit.send("impression", "a1")
         visit.send("click", "a1", revenue=1 if number else 5_000)
     shop.flush()
     report = experiment_report(shop.deployments, "e")

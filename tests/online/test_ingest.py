@@ -72,7 +72,7 @@ from tests.support.events import LogBench
 bench = LogBench(Settings.from_environment(sys.argv[1]))
 for number in itertools.count():
     request = bench.rank("new")
-    bench.log.append([Incoming("click", "new", "i1", None, request, f"{number}-{n}") for n in range(5)])
+    bench.log.append([Incoming("impression", "new", f"i{n}", None, request) for n in range(5)])
     print(number, flush=True)
 """
 
@@ -88,5 +88,5 @@ def test_kill_9_loses_nothing_acknowledged_and_leaves_no_half_batch(replica):
     replica.upkeep.catch_up()
     stored = len(replica.rows(events))
     assert stored in (5 * len(acknowledged), 5 * len(acknowledged) + 5)
-    assert replica.by_arm("clicks") == {"champion": stored}
+    assert replica.by_arm("impressions") == {"champion": stored}
     assert sum(replica.history("new").totals) == stored

@@ -85,3 +85,17 @@ def test_retention_that_fails_halfway_loses_and_repeats_nothing(bench, tmp_path,
     assert exported(bench, tmp_path / "failed") == before
     apply_retention(bench.engine, bench.settings, START + 96 * DAY)
     assert exported(bench, tmp_path / "after") == before
+
+
+@pytest.mark.parametrize("released", [False, True], ids=["archived today", "archived by the first release"])
+def test_an_archived_event_is_still_known_when_it_is_sent_again(bench, released):
+    again = [Incoming(r.event, "u", "a1", None, r.request_id, r.event_id) for r in bench.rows(events)]
+    bench.now = START + 96 * DAY
+    apply_retention(bench.engine, bench.settings, bench.now)
+    if released:
+        with bench.engine.begin() as connection:
+            connection.exec_driver_sql("DELETE FROM archived_events")
+            connection.exec_driver_sql("DELETE FROM variables WHERE name = 'archive_remembered'")
+        apply_retention(bench.engine, bench.settings, bench.now)
+    new = again[2]._replace(event_id="another", timestamp=START)
+    assert [receipt[:2] for receipt in bench.log.append(again, [new])] == [(0, 30), (1, 0)]

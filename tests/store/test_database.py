@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -10,17 +11,32 @@ from alembic.migration import MigrationContext
 from afterclick.errors import AfterclickError, InputError
 from afterclick.store import database, deployment_tables, tables
 from afterclick.store.database import open_database, reading, writing
-from afterclick.store.locks import holding, holding_users
+from afterclick.store.locks import holding, holding_users, is_sqlite
+from afterclick.store.shown import other_half
 from afterclick.store.variables import Variable
 
 COUNTER = Variable("counter", 0)
 
 
+@pytest.mark.filterwarnings("ignore:.*expression-based index")
 def test_the_migrations_give_the_tables_that_the_code_uses(database_settings):
     with open_database(database_settings).connect() as connection:
-        context = MigrationContext.configure(connection)
+        # Alembic cannot compare an index on an expression, so the next test checks that one.
+        options = {"include_object": lambda _, name, *__: name != "events_by_identity"}
+        context = MigrationContext.configure(connection, opts=options)
         assert context.get_current_revision() == database.SCHEMA
         assert compare_metadata(context, [tables.metadata, deployment_tables.metadata]) == []
+
+
+def test_the_index_of_identities_is_the_one_that_queries_spell_out(database_settings):
+    query = f"SELECT {other_half('click')} FROM events AS click"
+    with open_database(database_settings).connect() as connection:
+        if is_sqlite(connection.engine):
+            plan, used = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {query}"), r"<expr>=\? AND event=\?"
+        else:
+            connection.exec_driver_sql("SET enable_seqscan = off; DROP INDEX events_by_user")
+            plan, used = connection.exec_driver_sql(f"EXPLAIN {query}"), "Index Cond: .*substr"
+        assert re.search(used, "\n".join(row[-1] for row in plan))
 
 
 def test_processes_can_race_to_create_the_schema(database_settings):

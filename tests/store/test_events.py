@@ -3,7 +3,7 @@ from itertools import permutations
 
 import pytest
 
-from afterclick.clock import DAY, HOUR, MINUTE
+from afterclick.clock import DAY, HOUR, MINUTE, SECOND
 from afterclick.errors import InputError
 from afterclick.store.events import Incoming, Receipt
 from afterclick.store.tables import events, orders, totals, user_days
@@ -46,8 +46,8 @@ def test_without_a_trigger_an_impression_is_neither_similar_nor_cross(bench):
 def test_batches_that_share_a_commit_each_get_their_own_receipt(bench):
     click, forged = Incoming("click", "u", "a1", event_id="1"), Incoming("click", "v", "a1", request_id="x")
     receipts = bench.log.append([click], [], [forged, click, forged])
-    assert receipts == [Receipt(1, 0, 0), Receipt(0, 0, 0), Receipt(2, 1, 2)]
-    assert [row.user_id for row in bench.rows(events)] == ["u", "v", "v"]
+    assert receipts == [Receipt(1, 0, 0), Receipt(0, 0, 0), Receipt(1, 2, 1)]
+    assert [row.user_id for row in bench.rows(events)] == ["u", "v"]
 
 
 def test_a_retry_counts_once_and_a_second_purchase_counts_again(bench):
@@ -63,17 +63,47 @@ def test_a_retry_counts_once_and_a_second_purchase_counts_again(bench):
 
 def test_racing_retries_count_once(bench):
     users = [f"u{n}" for n in range(20)]
-    batch = [Incoming("click", user, "a1", request_id=bench.rank(user), event_id=user) for user in users]
+    batch = [Incoming("click", user, "a1", request_id=bench.shown(user), event_id=user) for user in users]
     with ThreadPoolExecutor(6) as pool:
         receipts = [receipt for [receipt] in pool.map(bench.log.append, [batch, batch[::-1]] * 3)]
     assert sum(receipt.accepted for receipt in receipts) == 20
     assert bench.by_arm("clicks") == bench.by_arm("clicks", totals) == {"champion": 20}
 
 
-def test_users_racing_for_one_event_id_store_it_once(bench):
-    batches = [[Incoming("click", f"u{n}", "a1", event_id="shared")] for n in range(6)]
-    with ThreadPoolExecutor(6) as pool:
-        assert sum(receipt.accepted for [receipt] in pool.map(bench.log.append, batches)) == 1
+def test_events_that_share_an_id_are_all_kept_and_their_retry_is_not(bench):
+    lines = [("purchase", "u", "a1"), ("purchase", "u", "a2"), ("purchase", "v", "a1"), ("cart", "u", "a1")]
+    batch = [Incoming(*line, event_id="order") for line in lines]
+    assert bench.log.append(batch[:2], batch[2:], batch) == [Receipt(2, 0, 0)] * 2 + [Receipt(0, 4, 0)]
+    assert bench.log.append(batch) == [Receipt(0, 4, 0)]
+    assert len(bench.rows(orders)) == 3
+
+
+@pytest.mark.parametrize("named", [True, False], ids=["new event ids", "no event ids"])
+def test_an_item_takes_one_impression_and_one_click_in_a_request_in_any_order(bench, named):
+    stories = set(permutations(["impression", "impression", "click", "click"]))
+    for story in stories:
+        request = bench.rank(trigger_id="a0")
+        for number, kind in enumerate(story):
+            event_id = f"{request}{number}" if named else None
+            sent = Incoming(kind, "u", "a1", None, request, event_id, revenue=float(kind == "click"))
+            assert bench.log.append([sent, sent])[0].accepted == (kind not in story[:number])
+    for row in (*bench.rows(user_days), *bench.rows(totals)):
+        assert (row.impressions, row.clicks, row.similar_clicks, row.revenue) == (len(stories),) * 4
+
+
+def test_clicks_on_an_item_that_was_never_shown_count_for_nothing(bench):
+    request = bench.shown()
+    bench.log.append([Incoming("click", "u", "b1", None, request, str(n), revenue=1) for n in range(1000)])
+    for row in (*bench.rows(user_days), *bench.rows(totals)):
+        assert (row.impressions, row.clicks, row.revenue) == (1, 0, 0)
+    assert [row.event for row in bench.rows(events)] == ["impression", "click"]
+
+
+def test_impressions_of_items_that_the_request_did_not_return_are_dropped(bench):
+    request = bench.signer.sign(bench.served(), [f"a{n}" for n in range(20)])
+    batch = [Incoming(k, "u", f"a{n}", None, request) for n in range(520) for k in ("impression", "click")]
+    assert bench.log.append(batch) == [Receipt(540, 0, 0, not_returned=500)]
+    assert bench.by_arm("impressions") == bench.by_arm("clicks") == {"champion": 20}
 
 
 def test_a_request_id_that_is_not_ours_for_this_user_counts_nowhere(bench):
@@ -89,10 +119,10 @@ def test_a_purchase_goes_to_the_last_recommended_click_before_it_in_any_order_of
     for number, order in enumerate(permutations(range(4))):
         user = f"u{number}"
         story = [
-            Incoming("click", user, "a1", START + HOUR, bench.rank(user, arm="earlier")),
-            Incoming("click", user, "a1", START + 2 * HOUR, bench.rank(user, arm="last")),
+            Incoming("click", user, "a1", START + HOUR, bench.shown(user, arm="earlier")),
+            Incoming("click", user, "a1", START + 2 * HOUR, bench.shown(user, arm="last")),
             Incoming("purchase", user, "a1", START + 3 * HOUR, value=10, revenue=1),
-            Incoming("click", user, "a1", START + 4 * HOUR, bench.rank(user, arm="after")),
+            Incoming("click", user, "a1", START + 4 * HOUR, bench.shown(user, arm="after")),
         ]
         for index in order:
             bench.log.append([story[index]])
@@ -103,20 +133,48 @@ def test_a_purchase_goes_to_the_last_recommended_click_before_it_in_any_order_of
 
 @pytest.mark.parametrize(("delay", "credited"), [(0, True), (7 * DAY, True), (7 * DAY + 1, False)])
 def test_the_window_limits_attribution(bench, delay, credited):
-    bench.log.append([Incoming("click", "u", "a1", request_id=bench.rank())])
+    bench.log.append([Incoming("click", "u", "a1", request_id=bench.shown())])
     bench.now += delay
     bench.log.append([Incoming("cart", "u", "a1"), Incoming("purchase", "u", "a1", bench.now, value=3)])
     assert bench.by_arm("gmv") == ({"champion": 3} if credited else {})
     assert [order.value for order in bench.rows(orders)] == [3]
 
 
+@pytest.mark.parametrize(("lag", "arm"), [(MINUTE, "last"), (29 * MINUTE, "last"), (HOUR, "earlier")])
+def test_a_purchase_from_a_slow_clock_goes_to_the_click_just_before_it(bench, lag, arm):
+    for name in ("earlier", "last"):
+        bench.now += DAY
+        bench.log.append([Incoming("click", "u", "a1", request_id=bench.shown(arm=name))])
+    bench.now += 5 * SECOND
+    bench.log.append([Incoming("purchase", "u", "a1", bench.now - lag, value=3)])
+    assert bench.by_arm("gmv") == {arm: 3}
+
+
+@pytest.mark.parametrize(("lag", "clicked"), [(10 * MINUTE, False), (3 * HOUR, True)])
+def test_an_order_from_a_slow_clock_does_not_come_before_its_users_first_request(bench, lag, clicked):
+    request = bench.shown()
+    bench.now += MINUTE
+    if clicked:
+        bench.log.append([Incoming("click", "u", "a1", bench.now - lag - SECOND, request)])
+    bench.log.append([Incoming("purchase", "u", "a1", bench.now - lag, value=3)])
+    [order], [day] = bench.rows(orders), bench.rows(user_days)
+    assert order.timestamp >= day.first_request_at
+
+
+def test_an_untimed_click_does_not_claim_the_purchase_that_was_sent_before_it(bench):
+    request = bench.shown()
+    bench.log.append([Incoming("purchase", "u", "a1", value=3), Incoming("click", "u", "a1", None, request)])
+    assert bench.by_arm("gmv") == {}
+
+
 def test_other_items_users_and_unrecommended_clicks_earn_no_credit(bench):
     bench.log.append(
         [
-            Incoming("click", "u", "a2", request_id=bench.rank()),
-            Incoming("click", "v", "a1", request_id=bench.rank("v")),
+            Incoming("click", "u", "a2", request_id=bench.shown("u", "a2")),
+            Incoming("click", "v", "a1", request_id=bench.shown("v")),
             Incoming("impression", "u", "a1", request_id=bench.rank()),
             Incoming("click", "u", "a1"),
+            Incoming("click", "u", "a1", request_id=bench.rank()),
             Incoming("purchase", "u", "a1", value=3),
         ]
     )
@@ -148,9 +206,9 @@ def test_a_replica_with_a_slow_clock_cannot_write_before_the_seal(bench):
 def test_text_stays_text_in_a_batch_larger_than_one_statement(bench):
     user = "'); DROP TABLE events; -- %s ? {rows} :name 007 é"
     request = bench.rank(user, scenario=user)
-    batch = [Incoming("click", user, user, request_id=request, event_id=f"{user}{n}") for n in range(1500)]
+    batch = [Incoming("cart", user, user, request_id=request, event_id=f"{user}{n}") for n in range(1500)]
     assert bench.log.append(batch) == [Receipt(1500, 0, 0)]
-    assert [(row.user_id, row.scenario, row.clicks) for row in bench.rows(user_days)] == [(user, user, 1500)]
+    assert [(row.user_id, row.scenario, row.carts) for row in bench.rows(user_days)] == [(user, user, 1500)]
 
 
 def test_events_from_a_clock_that_is_ahead_keep_their_order(bench):

@@ -5,9 +5,10 @@ from alembic import command, config
 from sqlalchemy import create_engine, insert
 
 from afterclick.clock import DAY
+from afterclick.store.events import Incoming
 from afterclick.store.request_ids import RequestSigner, Served
 from afterclick.store.requests import RequestRecorder
-from afterclick.store.tables import requests, version_days
+from afterclick.store.tables import events, requests, version_days
 from tests.support.events import START, LogBench
 
 
@@ -44,3 +45,19 @@ def test_the_mix_of_versions_covers_requests_from_before_and_after(released, dat
         (0, day, "", "v3", 1),
         (3, day + 1, "year", "v2", 1),
     ]
+
+
+def test_a_click_that_the_release_counted_is_not_counted_again_when_its_impression_comes(
+    released, database_settings
+):
+    request = RequestSigner(released).sign(Served("u", START, "v1", "champion"))
+    row = {"timestamp": START, "received_at": START, "requested_at": START, "trigger_given": False}
+    row |= {"event": "click", "user_id": "u", "item_id": "a1", "request_id": request}
+    with released.begin() as connection:
+        connection.execute(insert(events), [row, row])
+
+    bench = LogBench(database_settings)
+    bench.log.append([Incoming(kind, "u", "a1", request_id=request) for kind in ("impression", "click")])
+
+    assert (bench.by_arm("impressions"), bench.by_arm("clicks")) == ({"champion": 1}, {})
+    assert [row.event for row in bench.rows(events)] == ["click", "click", "impression"]

@@ -1,9 +1,10 @@
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from afterclick.settings import Settings
 from afterclick.store.database import open_database
-from afterclick.store.request_ids import RequestSigner, Served
+from afterclick.store.request_ids import RequestSigner, Served, may_have_returned
 
 WHOLE = st.integers(0, 2**62)
 SERVED = Served("u", 1_700_000_000_000_000, "v3", "treatment", "test", None, 2, "a1", True, "home")
@@ -21,7 +22,7 @@ def test_another_replica_reads_what_was_signed(local_settings, served):
 
 def test_ids_are_unique_and_any_change_voids_them(local_settings):
     ours = signer(local_settings)
-    request_id = ours.sign(SERVED)
+    request_id = ours.sign(SERVED, ["a1"])
     assert request_id != ours.sign(SERVED)
     for index, character in enumerate(request_id):
         altered = request_id[:index] + ("B" if character == "A" else "A") + request_id[index + 1 :]
@@ -33,3 +34,18 @@ def test_ids_are_unique_and_any_change_voids_them(local_settings):
 def test_another_installation_does_not_accept_them(local_settings, tmp_path):
     other = signer(Settings.from_environment(tmp_path / "other"))
     assert other.verify(signer(local_settings).sign(SERVED), "u") is None
+
+
+@pytest.mark.parametrize(("returned", "passing"), [(0, 0), (1, 1e-3), (20, 1e-4), (100, 0.05), (2000, 1)])
+def test_an_id_admits_every_item_returned_and_few_others_and_stays_short(local_settings, returned, passing):
+    items = [f"i{number}" for number in range(returned + 50_000)]
+    request_id = signer(local_settings).sign(SERVED, items[:returned])
+    admitted = may_have_returned(request_id, items)
+    assert all(admitted[:returned])
+    assert sum(admitted[returned:]) <= passing * 50_000
+    assert len(request_id) <= 255
+    assert signer(local_settings).verify(request_id, "u") == SERVED
+
+
+def test_ids_that_were_given_out_keep_their_items():
+    assert may_have_returned("fields.EF50aNwK9w" + "s" * 16, ["a1", "a2", "b1"]) == [True, False, True]

@@ -35,6 +35,7 @@ def test_predictions_meet_their_events_once_whichever_is_stored_first(bench):
                 recorder.flush()
             else:
                 bench.log.append([Incoming(step, "u", item, request_id=request) for item in ("a1", "other")])
+                bench.log.append([Incoming("click", "u", "unseen", request_id=request)])
     [total] = bench.rows(totals)
     assert (total.scored_impressions, total.scored_clicks, total.predicted_clicks) == (6, 6, 1.5)
 

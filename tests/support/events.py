@@ -8,7 +8,7 @@ from afterclick.clock import DAY
 from afterclick.settings import Settings
 from afterclick.store.clock import SharedClock
 from afterclick.store.database import open_database
-from afterclick.store.events import EventLog
+from afterclick.store.events import EventLog, Incoming
 from afterclick.store.request_ids import RequestSigner, Served
 from afterclick.store.tables import user_days
 
@@ -31,6 +31,12 @@ class LogBench:
 
     def rank(self, user_id: str = "u", **fields: Any) -> str:
         return self.signer.sign(self.served(user_id, **fields))
+
+    def shown(self, user_id: str = "u", item_id: str = "a1", **fields: Any) -> str:
+        """A request whose impression of this item is stored."""
+        request_id = self.rank(user_id, **fields)
+        self.log.append([Incoming("impression", user_id, item_id, request_id=request_id)])
+        return request_id
 
     def rows(self, table: Table) -> list[Any]:
         with self.engine.connect() as connection:

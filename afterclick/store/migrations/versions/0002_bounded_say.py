@@ -1,4 +1,4 @@
-"""Which versions served each group."""
+"""Which versions served each group, and what it takes to count each event once. No stored event changes."""
 
 from collections import Counter
 
@@ -14,6 +14,24 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _add_version_days()
+    _index_identities()
+    op.create_table(
+        "archived_events",
+        sa.Column("digest", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
+        sqlite_with_rowid=False,
+    )
+    op.execute(
+        "INSERT INTO variables "
+        "SELECT 'clicks_counted_through', CAST(coalesce(max(id), 0) AS TEXT) FROM events"
+    )
+
+
+def _index_identities() -> None:
+    request = "CASE WHEN event IN ('impression', 'click') THEN 'r' || request_id END"
+    prefix = sa.text(f"substr(coalesce({request}, 'e' || event_id), 1, 32)")
+    op.drop_index("events_by_event_id", "events")
+    op.create_index("events_by_identity", "events", ["user_id", prefix, "event", "item_id"])
 
 
 def _add_version_days() -> None:
