@@ -1,20 +1,16 @@
 """Commands that read and check a log."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from afterclick.cli.common import AsJson, ConfigFile, Home, Overrides, print_json
+from afterclick.cli.validation_text import validation_lines
 from afterclick.errors import InputError
 from afterclick.settings import Settings
 
-if TYPE_CHECKING:
-    from afterclick.data.validation import Validation
-
 app = typer.Typer()
-
-_MARKS = {"passed": ("ok", "green"), "warning": ("warning", "yellow"), "failed": ("FAILED", "red")}
 
 
 @app.command()
@@ -23,24 +19,31 @@ def init(
     output: Annotated[Path, typer.Option("--output", "-o", help="The config to write.")] = Path(
         "afterclick.yaml"
     ),
+    overrides: Overrides = None,
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a commented starter config from a log's columns."""
-    from afterclick.data.starter import draft_config
+    """Write a commented starter config for a log, with what `--set` gives in it."""
+    from afterclick.data.starter.draft import draft_config
 
-    starter = draft_config(file, output.resolve().parent)
+    starter = draft_config(file, output.resolve().parent, overrides or ())
     try:
         with output.open("x", encoding="utf-8") as config:
             config.write(starter.text)
     except OSError as error:
         raise InputError(f"Cannot write {output}: {error.strerror}. Name another with -o.") from error
     if as_json:
-        print_json({"config": str(output), "columns": starter.columns, "to_do": starter.to_do})
+        found = {"columns": starter.columns, "reasons": starter.reasons, "to_do": starter.to_do}
+        print_json({"config": str(output), **found})
         return
     typer.echo(f"Wrote {output}. Check the columns that it recognised.")
-    for step in [*starter.to_do, f"Then: afterclick validate {output}"]:
-        typer.echo(f"  {step}")
+    for reason in starter.reasons:
+        typer.echo(f"  {reason}")
+    if starter.to_do:
+        typer.echo('Answer these in the file, where each is marked with "?":')
+    for question in starter.to_do:
+        typer.echo(f"  {question}")
+    typer.echo(f"Then: afterclick validate {output}")
 
 
 @app.command()
@@ -64,7 +67,7 @@ def validate(
     if as_json:
         print_json(validation.to_json())
     else:
-        _print_validation(validation)
+        typer.echo("\n".join(validation_lines(validation)))
 
 
 @app.command()
@@ -85,30 +88,3 @@ def export(
         print_json({"file": str(output), "impressions": impressions})
     else:
         typer.echo(f"Wrote {impressions:,} impressions to {output}.")
-
-
-def _print_validation(validation: "Validation") -> None:
-    def counts(by_name: dict[str, int]) -> str:
-        return ", ".join(f"{count:,} {name}" for name, count in by_name.items())
-
-    typer.echo(f"Events    {counts(validation.events)}")
-    typer.echo(f"          by {validation.users:,} users on {validation.items:,} items")
-    typer.echo(f"          from {validation.first} to {validation.last}")
-    typer.echo(f"Requests  {counts(validation.requests)}")
-    typer.echo(f"          validation from {validation.validation_from}, test from {validation.test_from}")
-    if validation.duplicates:
-        typer.echo(f"Dropped   {validation.duplicates:,} repeats of an event_id")
-    if validation.rejected:
-        typer.echo(f"Rejected  {validation.rejected:,}, listed in {validation.rejected_file}")
-        for reason, count in validation.rejected_by_reason.items():
-            typer.echo(f"          {count:,}: {reason}")
-    typer.echo()
-    for check in validation.checks:
-        mark, colour = _MARKS[check.status]
-        typer.echo(
-            f"{typer.style(f'{mark:<9}', fg=colour)} {check.name}: {check.observed} ({check.expected})"
-        )
-        if check.advice:
-            typer.echo(f"          {check.advice}")
-    if validation.notes:
-        typer.echo("\n" + "\n".join(validation.notes))

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from afterclick.cli.common import AsJson, Home, print_json, settings_in_use
+from afterclick.cli.common import AsJson, Home, Overrides, print_json, settings_in_use
+from afterclick.cli.validation_text import column_lines
 from afterclick.errors import InputError
 from afterclick.settings import Settings
 
@@ -19,18 +20,32 @@ def update(
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="A table with item_id and the columns to change.")
     ],
+    config: Annotated[
+        Path | None,
+        typer.Option("--config", metavar="CONFIG", help="Read the file as this config reads `data.items`."),
+    ] = None,
+    overrides: Overrides = None,
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
     """Add items, and change price, availability or any other column, without retraining."""
+    from afterclick.config.load import load_config, override, parse_config
     from afterclick.online.catalogue import update_catalogue
 
-    change = update_catalogue(Settings.from_environment(home), file)
+    content = {"data": {"events": str(file), "items": str(file)}}
+    for setting in overrides or ():
+        override(content, setting)
+    data = (load_config(config, overrides) if config else parse_config(content, name="--set")).data
+    change = update_catalogue(Settings.from_environment(home), file, data)
     if as_json:
         print_json(change._asdict())
     else:
         typer.echo(f"Items added: {change.added:,}. Changed: {change.changed:,}.")
         typer.echo(f"Now in the catalogue: {change.items:,}. Unavailable: {change.unavailable:,}.")
+        for line in column_lines(change.columns, change.other_columns, change.unused_columns):
+            typer.echo(line)
+        for name, reason in change.skipped_files.items():
+            typer.echo(f"Not read: {name}, which {reason}.")
 
 
 @app.command()

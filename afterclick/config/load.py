@@ -1,20 +1,38 @@
 """Read a YAML config, and explain what is wrong with it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import is_dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from typing import Any, TypeGuard, get_args, get_type_hints
 
 import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from afterclick.config.data import EVENT_COLUMNS, ITEM_COLUMNS
+from afterclick.config.data import EVENT_COLUMNS, ITEM_COLUMNS, QUESTION, EventKind, one_or_many
 from afterclick.config.root import Config
 from afterclick.errors import InputError
 
 _TABLE_KEYS = ("data.events", "data.items", "data.users")
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        """PyYAML lets the second of two equal keys replace the first, and takes no value for null."""
+        seen = set()
+        for key, value in node.value:
+            if key.value == "columns" and isinstance(value, yaml.MappingNode):
+                for ours in (ours for ours, theirs in value.value if theirs.value == ""):
+                    line = ours.start_mark.line + 1
+                    raise ValueError(
+                        f"line {line} names no column for {ours.value}. Write null if there is none."
+                    )
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise ValueError(f"line {key.start_mark.line + 1} gives {key.value} a second time.")
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
 
 
 def load_config(path: Path | str, overrides: Iterable[str] | None = None) -> Config:
@@ -22,50 +40,93 @@ def load_config(path: Path | str, overrides: Iterable[str] | None = None) -> Con
     path = Path(path).expanduser()
     try:
         with path.open("rb") as file:
-            content = yaml.safe_load(file) or {}
+            content = yaml.load(file, _Loader) or {}
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.") from error
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{path} is not UTF-8 text, at byte {error.position}. Save it as UTF-8.") from error
     except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{path} is not a YAML config: {error}") from error
+        advice = (
+            ""
+            if isinstance(error, ValueError)
+            else "\nLook there for a tab or a no-break space, or text that needs quotes."
+        )
+        raise InputError(f"{path} is not a YAML config: {error}{advice}") from error
     if not isinstance(content, dict):
         raise InputError(f"{path} is not a YAML config. `afterclick init FILE` writes one for a log.")
-    for override in overrides or ():
-        _override(content, override)
+    for setting in overrides or ():
+        override(content, setting)
     return parse_config(content, folder=path.absolute().parent, name=str(path))
 
 
 def parse_config(content: Mapping[str, Any], *, folder: Path | None = None, name: str = "config") -> Config:
     """The config in a mapping. Relative paths start at `folder`, by default the working one."""
-    try:
-        config = Config.model_validate({key: value for key, value in content.items() if value is not None})
-    except ValidationError as error:
-        problems = [_explain(problem) for problem in error.errors()]
-    else:
-        problems = _unknown_columns(config)
+    content = {key: value for key, value in content.items() if value is not None}
+    problems: list[str] = []
+    if isinstance(content.get("data"), dict):
+        content["data"], problems = _without_answered(content["data"])
+    if not problems:
+        try:
+            config = Config.model_validate(content)
+        except ValidationError as error:
+            problems = [_explain(problem) for problem in error.errors()]
+        else:
+            problems = _unknown_columns(config)
     if problems:
         raise InputError(f"{name}: " + "\n  ".join(dict.fromkeys(problems)))
     base = folder or Path.cwd()
     return config.map_paths(lambda path: path if "://" in path else str(base / Path(path).expanduser()))
 
 
-def _override(content: dict[str, Any], override: str) -> None:
-    key, equals, text = (part.strip() for part in override.partition("="))
+def override(content: dict[str, Any], setting: str) -> None:
+    key, equals, text = (part.strip() for part in setting.partition("="))
     if not key or not equals:
-        raise InputError(f"--set takes KEY=VALUE, such as train.epochs=5, not {override!r}.")
+        raise InputError(f"--set takes KEY=VALUE, such as train.epochs=5, not {setting!r}.")
     try:
-        value = yaml.safe_load(text)
+        value = yaml.safe_load(text) if text not in ("|", ">") else text
     except (yaml.YAMLError, ValueError):
         value = text  # such as %d/%m/%Y or *.csv, which YAML would want quoted
     if key in _TABLE_KEYS and isinstance(value, str) and "://" not in value and Path(value).exists():
         value = str(Path(value).absolute())  # the shell completes paths from the working folder
     *sections, last = key.split(".")
-    for section in sections:
+    for depth, section in enumerate(sections, 1):
         if content.get(section) is None:
             content[section] = {}
+        elif isinstance(content[section], str) and ".".join(sections[:depth]) in _TABLE_KEYS:
+            content[section] = {"path": content[section]}
         content = content[section]
         if not isinstance(content, dict):
             raise InputError(f"Cannot set {key}: {section} has a value, not keys.")
     content[last] = value
+
+
+def _without_answered(data: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The section without the questions from `init` that other keys answer, and those that are still open."""
+    data = dict(data)
+    columns = data["columns"] if isinstance(data.get("columns"), dict) else {}
+    if "event" in columns and _is_question(data.get("event")):
+        del data["event"]
+    values = {"event": data.get("event"), **{f"columns.{ours}": theirs for ours, theirs in columns.items()}}
+    problems = [f"answer the question in data.{key}: {v[2:]}" for key, v in values.items() if _is_question(v)]
+    if isinstance(data.get("event_names"), dict) and QUESTION in data["event_names"]:
+        names = {
+            kind: [str(n).strip().lower() for n in one_or_many(v or [])]
+            for kind, v in data["event_names"].items()
+        }
+        asked = names.pop(QUESTION)
+        data["event_names"] = {kind: value for kind, value in data["event_names"].items() if kind != QUESTION}
+        answered = {name for own in names.values() for name in own}
+        if (left := [name for name in asked if name not in answered]) and "*" not in answered:
+            problems.append(
+                f"answer the question in data.event_names: list each of {left} under one of "
+                f"{', '.join(get_args(EventKind))} or ignore. "
+                "An impression was only shown, and a click opened the item."
+            )
+    return data, problems
+
+
+def _is_question(value: object) -> TypeGuard[str]:
+    return isinstance(value, str) and value.startswith(f"{QUESTION} ")
 
 
 def _explain(problem: ErrorDetails) -> str:
@@ -79,7 +140,11 @@ def _explain(problem: ErrorDetails) -> str:
         return f"{'data.events' if keys == ['data'] else '.'.join(keys)} is required."
     if problem["type"] == "value_error":
         return f"{'.'.join(keys)}: {problem['msg'].removeprefix('Value error, ')}"
-    return f"{'.'.join(keys)}: {problem['msg']} (got {problem['input']!r})."
+    # YAML reads NULL, on and no as other things than text.
+    unquoted = problem["type"] == "string_type" and isinstance(problem["input"], bool | None)
+    advice = " If that is a word, put it in quotes." if unquoted else ""
+    advice += " Write it as 2024-05-18." if problem["type"].startswith("datetime") else ""
+    return f"{'.'.join(keys)}: {problem['msg']} (got {problem['input']!r}).{advice}"
 
 
 def _unknown(section: Sequence[str], key: str, known: Iterable[str]) -> str:
@@ -117,5 +182,13 @@ def _unknown_columns(config: Config) -> list[str]:
         _unknown([*section, "columns"], key, known) + " Our name goes first, as in {user_id: CustomerID}."
         for section, columns in mappings
         for key in columns
-        if key not in known
+        # A catalogue may have any column, so there only a likely slip is refused.
+        if key not in known and (section != ["data", "items"] or _is_a_slip(key, columns[key], known))
     ]
+
+
+def _is_a_slip(key: str, theirs: Sequence[str] | None, known: Collection[str]) -> bool:
+    """A misspelling of one of our names, or a mapping that is the wrong way round."""
+    return bool(get_close_matches(key.lower(), known, cutoff=0.8)) or any(
+        name in known for name in theirs or ()
+    )

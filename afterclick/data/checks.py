@@ -4,22 +4,32 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from afterclick.clock import DAY, iso, micros
+from afterclick.clock import DAY, HOUR, SECOND, iso, micros
 from afterclick.config.data import DataConfig
 from afterclick.config.root import Config
+from afterclick.data.events import context_columns
 from afterclick.data.files import without_secrets
 from afterclick.data.leakage import explained_by
 from afterclick.data.origins import Origin, naming_no_requests
-from afterclick.data.rejects import Rejects
+from afterclick.data.read.ledger import Account, Ledger
+from afterclick.data.read.listing import BOOKKEEPING
+from afterclick.data.read.names import listed
 from afterclick.data.requests import SERVER, sources
 from afterclick.data.schema import PARTS
 from afterclick.data.split import Split
-from afterclick.data.tables import context_columns
-from afterclick.data.validation import Check
+from afterclick.data.validation import UNREAD_FILES, Check
 from afterclick.data.workspace import Workspace, identifier
 from afterclick.runtime import keep_local
 
 Severity = Literal["warning", "failed"]
+
+# Each may be a real id too, so none is among the placeholders that are always missing.
+_NOBODY = ("0", "-1", "anonymous", "anon", "guest", "unknown", "none", "nil")
+_HAS_LINE_VALUES = """
+    SELECT count(*) < 5 OR min(low) = max(low) OR avg((low = high)::INTEGER) <= 0.95 FROM (
+        SELECT min(value) AS low, max(value) AS high FROM events
+        WHERE event = 'purchase' AND order_id IS NOT NULL
+        GROUP BY order_id HAVING count(value) > 1 AND count(DISTINCT item_id) > 1)"""
 
 
 @dataclass(frozen=True)
@@ -67,11 +77,15 @@ def judge(measures: Sequence[Measure]) -> list[Check]:
     ]
 
 
-def measure_rows(space: Workspace, data: DataConfig, rejects: Rejects, duplicates: int) -> Iterator[Measure]:
+def measure_rows(space: Workspace, data: DataConfig, ledger: Ledger, duplicates: int) -> Iterator[Measure]:
     """What can be measured before the events are gathered into requests."""
     for table in ("events", *(name for name in ("items", "users") if getattr(data, name))):
-        advice = "Fix these rows, or raise data.max_rejected." + rejects.examples(table)
-        yield Measure(f"Unusable rows of {table}", rejects.share(table), advice, high=data.max_rejected)
+        advice = "Fix these rows, or raise data.max_rejected." + ledger.examples(table)
+        yield Measure(f"Unusable rows of {table}", ledger.share(table), advice, high=data.max_rejected)
+    skipped = [pair for account in ledger.accounts.values() for pair in account.skipped_files.items()]
+    if unread := [f"{file} {reason}" for file, reason in skipped if reason != BOOKKEEPING]:
+        advice = f"{listed(unread)}. To read a file, name it in the config, or give a glob such as *.dat."
+        yield Measure(UNREAD_FILES, len(unread), advice, high=0, severity="warning", style=",.0f")
     events, anonymous, first, last = space.row("""
         SELECT count(*), count(*) - count(user_id), epoch_us(min(timestamp)), epoch_us(max(timestamp))
         FROM events""")
@@ -85,9 +99,18 @@ def measure_rows(space: Workspace, data: DataConfig, rejects: Rejects, duplicate
     advice = "They count in item statistics, but have no history. Any stable visitor id will do as user_id."
     yield Measure("Events without a user", anonymous / events, advice, high=0.5, severity="warning")
 
-    user, own = space.row("SELECT user_id, count(user_id) FROM events GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 1")
-    advice = f"{user!r} may be a robot, or a placeholder that belongs in data.null_values."
-    yield Measure("Events of the busiest user", own / events, advice, high=0.25, severity="warning")
+    yield _busiest_user(space, data, events)
+
+    yield from _measure_values(space, data, ledger.accounts["events"])
+
+    is_round = f"epoch_us(timestamp) % {10_000 * SECOND} = 0"
+    if not data.time_format and not space.rows(f"SELECT 1 FROM events WHERE NOT {is_round} LIMIT 1"):
+        times = space.value("SELECT count(DISTINCT timestamp) FROM events")
+        advice = (
+            "Every time is a multiple of 10,000 seconds, as after a spreadsheet has saved it as 1.71215E+12. "
+            "Export the log again. If the times are right, set data.time_format."
+        )
+        yield Measure("Rounded times", times, advice, high=2, style=",.0f")
 
     gap = space.value(f"""
         SELECT coalesce(max(gap), 0) FROM (
@@ -106,6 +129,47 @@ def measure_rows(space: Workspace, data: DataConfig, rejects: Rejects, duplicate
         yield Measure("Events on catalogued items", coverage, advice, low=0.9, severity=severity)
 
 
+def _measure_values(space: Workspace, data: DataConfig, account: Account) -> Iterator[Measure]:
+    """Exports use our names for other amounts. Mapping a column to its own name says that it is ours."""
+    columns = account.columns
+    mapped = data.mapped_columns()
+    # What a row gave for a list of items has been split evenly already.
+    in_orders = {"value", "order_id"} <= columns.keys() and not account.from_lists
+    if in_orders and not space.value(_HAS_LINE_VALUES):
+        advice = (
+            "If that is the order's total, it counts once for each line: write "
+            f"{{value: null, order_total: {columns['value'][0]}}} in data.columns. "
+            f"If it is each line's, write {{value: {columns['value'][0]}}}."
+        )
+        severity: Severity = "warning" if "value" in mapped else "failed"
+        yield Measure("Orders with one value on all their lines", 1, advice, high=0.95, severity=severity)
+    if "revenue" in columns and "revenue" not in mapped:
+        share = space.value(f"""
+            SELECT coalesce(avg((event = 'purchase' AND value IS NULL)::INTEGER), 0)
+            FROM events WHERE revenue > 0 AND _source <> {SERVER}""")
+        advice = (
+            f"If it is what the shopper paid, write {{value: {columns['revenue'][0]}, revenue: null}} in "
+            f"data.columns. If it is what an advertiser paid, write {{revenue: {columns['revenue'][0]}}}."
+        )
+        yield Measure("Revenue that is on purchases without a value", share, advice, high=0.95)
+
+
+def _busiest_user(space: Workspace, data: DataConfig, events: int) -> Measure:
+    busiest = space.rows("SELECT user_id, count(user_id) FROM events GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 2")
+    (user, own), runner_up = busiest[0], busiest[-1][1]
+    name, advice = (
+        "Events of the busiest user",
+        f"{user!r} may be a robot, or a placeholder that belongs in data.null_values.",
+    )
+    if data.default_null_values and str(user).lower() in _NOBODY and 0 < 3 * runner_up < own:
+        advice = (
+            f"{user!r} looks like a placeholder for anonymous visitors. "
+            "If it is, add it to data.null_values. If it is a user, set data.default_null_values to false."
+        )
+        return Measure(name, own / events, advice, high=0.05)
+    return Measure(name, own / events, advice, high=0.25, severity="warning")
+
+
 def measure_requests(space: Workspace, config: Config, origins: list[Origin]) -> Iterator[Measure]:
     """What a log loses, without an error, as it is gathered into requests."""
     if loose := [index for index in naming_no_requests(origins) if index != SERVER]:
@@ -117,6 +181,17 @@ def measure_requests(space: Workspace, config: Config, origins: list[Origin]) ->
             "outside the lists, check that both kinds of event use one clock, or give clicks a request_id."
         )
         yield Measure("Clicks that label nothing", share, advice, high=0.2, severity="warning")
+
+    share = space.value(f"""
+        SELECT coalesce(avg((epoch_us(timestamp) - time > {HOUR})::INTEGER), 0)
+        FROM events JOIN requests USING (request_id)
+        WHERE event = 'impression' AND _source <> {SERVER}""")
+    advice = (
+        "A request_id must name one showing of a list. If yours names a widget or a session, "
+        "write {request_id: null} in data.columns. A widget can be the scenario."
+    )
+    severity: Severity = "failed" if share > 0.25 else "warning"
+    yield Measure("Impressions over an hour after their request", share, advice, high=0.05, severity=severity)
 
     window = micros(config.features.trigger_window)
     share = space.value(f"""

@@ -1,6 +1,5 @@
-"""Find the files that a config names, and move them between this machine and storage."""
+"""Move the files that a config names between this machine and storage."""
 
-import glob
 import re
 import uuid
 from fnmatch import fnmatchcase
@@ -10,35 +9,12 @@ from urllib.parse import urlsplit
 import httpx
 from pyarrow import ArrowException, fs
 
-from afterclick.config.data import DATA_FILE
 from afterclick.config.root import Config
+from afterclick.data.read.listing import TABLE_FORMATS, list_files
 from afterclick.errors import InputError
 from afterclick.storage import Location
 
 _FROM_FIRST_WILDCARD = re.compile(r"/([^/]*[*?[].*)$")
-
-
-def local_files(pattern: str) -> list[Path]:
-    """The files that a path, folder or glob stands for, in name order."""
-    exact = Path(pattern).exists()
-    matches = [pattern] if exact else sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
-    files = [
-        file for match in map(Path, matches) for file in (_data_files(match) if match.is_dir() else [match])
-    ]
-    if not files:
-        raise InputError(f"{pattern}: {'this folder has no data files' if exact else 'no such file'}.")
-    return list(dict.fromkeys(files))
-
-
-def _data_files(folder: Path) -> list[Path]:
-    # Spark and its kin keep their own records in names that start with _ or a dot.
-    return [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file()
-        and DATA_FILE.search(path.name)
-        and not any(part.startswith(("_", ".")) for part in path.relative_to(folder).parts)
-    ]
 
 
 def without_secrets(path: str) -> str:
@@ -83,7 +59,7 @@ def _copy_from_storage(url: str, folder: Path) -> str:
     for entry in filesystem.get_file_info(fs.FileSelector(path, recursive=True)):
         name = entry.path.removeprefix(f"{path}/")
         # This lets through more than the glob does, which is applied again to the copies.
-        wanted = fnmatchcase(name, wildcard.replace("**/", "*") + "*")
+        wanted = any(fnmatchcase(name, glob) for glob in (wildcard.replace("**/", "*") + "*", *TABLE_FORMATS))
         if entry.is_file and wanted and ".." not in Path(name).parts:
             _copy(Location(root) / name, Location(str(folder / name)))
     return str(folder / wildcard)
@@ -104,7 +80,7 @@ def upload(config: Config, target: Location) -> Config:
 def _upload(pattern: str, target: Location) -> str:
     path = Path(pattern)
     root, rest = (str(path.parent), path.name) if path.exists() else _split_at_wildcard(pattern)
-    for file in local_files(pattern):
+    for file in list_files(pattern).files:
         _copy(Location(str(file)), target / str(file.relative_to(root)))
     return (target / rest).url
 

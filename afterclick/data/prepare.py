@@ -3,35 +3,26 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from afterclick.clock import iso
 from afterclick.config.root import Config
 from afterclick.data.assemble import assemble, define_assembled
+from afterclick.data.catalogue import read_items, read_users
 from afterclick.data.checks import judge, measure_labels, measure_leaks, measure_requests, measure_rows
+from afterclick.data.events import context_columns, read_events, set_refunds_apart
 from afterclick.data.log import Log, LogSummary
 from afterclick.data.origins import add_server_events, survey
-from afterclick.data.rejects import Rejects
+from afterclick.data.read.ledger import Ledger
 from afterclick.data.requests import add_flagged_clicks, drop_exported, drop_repeats, name_requests
-from afterclick.data.schema import EVENT_KINDS, PARTS
+from afterclick.data.schema import PARTS
 from afterclick.data.split import Split, split_requests
-from afterclick.data.tables import context_columns, read_events, read_items, read_users
+from afterclick.data.totals import Totals, count_events, count_items
 from afterclick.data.validation import InvalidLogError, Validation
 from afterclick.data.window import keep_window
 from afterclick.data.workspace import Workspace, open_workspace
 from afterclick.data.writer import write_tables
 from afterclick.progress import Progress, silent
 from afterclick.storage import Location
-
-
-class _Totals(NamedTuple):
-    """Of the events that really happened."""
-
-    events: dict[str, int]
-    users: int
-    items: int
-    first: int | None
-    last: int | None
 
 
 def prepare_log(
@@ -49,22 +40,23 @@ def prepare_log(
     """
     with open_workspace(config.data.time_zone) as space:
         progress("Reading the log", 0, 3)
-        rejected = _read(space, config, server_events, received_before)
+        ledger = _read(space, config, server_events, received_before)
         window_from, notes = keep_window(space, config.split)
         repeats = drop_repeats(space)
+        set_refunds_apart(space)
         origins = survey(space)  # while a file still has the impressions that it shares with the server
         exported = drop_exported(space)
         name_requests(space)
         add_flagged_clicks(space)
-        totals = _count(space)
-        measures = list(measure_rows(space, config.data, rejected, repeats))
-        notes += [f"data.event_names ignores {rejected.ignored:,} events."] if rejected.ignored else []
+        totals = count_events(space)
+        measures = list(measure_rows(space, config.data, ledger, repeats))
+        notes += ledger.notes
         if exported:
             notes.append(f"{exported:,} events of the files are in the server's log too, and count once.")
 
         progress("Reading the log", 1, 3)
         split = None
-        if totals.first is not None and rejected.share("events") <= config.data.max_rejected:
+        if totals.first is not None and ledger.share("events") <= config.data.max_rejected:
             notes += assemble(space, config, origins)
             split = split_requests(space, config)
             define_assembled(space)
@@ -78,15 +70,24 @@ def prepare_log(
                 )
 
         progress("Reading the log", 2, 3)
-        checks, reasons = judge(measures), rejected.by_reason()
+        checks, reasons = judge(measures), ledger.by_reason()
         if reasons and rejects:
-            rejected.save(rejects)
+            ledger.save(rejects)
+        elif rejects:
+            rejects.delete()  # an earlier one would pass for this log's
         requests = dict(space.rows("SELECT part, count(*) FROM requests GROUP BY 1")) if split else {}
         validation = Validation(
             ok=all(check.status != "failed" for check in checks),
-            events=totals.events,
+            events=totals.events | ({"refund": totals.refunds} if totals.refunds else {}),
             users=totals.users,
             items=totals.items,
+            anonymous_share=totals.anonymous_share,
+            orders=totals.orders,
+            value=totals.value,
+            refunded=totals.refunded,
+            revenue=totals.revenue,
+            catalogue=count_items(space),
+            tables=ledger.accounts,
             first=_iso(totals.first),
             last=_iso(totals.last),
             rejected=sum(reasons.values()),
@@ -122,29 +123,20 @@ def temporary_log(config: Config) -> Iterator[tuple[Log, Location]]:
 
 def _read(
     space: Workspace, config: Config, server_events: Location | None, received_before: int | None
-) -> Rejects:
-    rejected = Rejects(space)
-    read_events(space, config, rejected)
-    read_items(space, config, rejected)
-    read_users(space, config, rejected)
+) -> Ledger:
+    ledger = Ledger(space)
+    read_events(space, config, ledger)
+    read_items(space, config, ledger)
+    read_users(space, config, ledger)
     space.run("""
         ALTER TABLE events ADD received_at TIMESTAMPTZ; ALTER TABLE events ADD requested_at TIMESTAMPTZ;
         ALTER TABLE events ADD sampled BOOLEAN DEFAULT false""")
     if server_events is not None:
         add_server_events(space, server_events, received_before)
-    return rejected
+    return ledger
 
 
-def _count(space: Workspace) -> _Totals:
-    kinds = dict(space.rows("SELECT event, count(*) FROM events GROUP BY 1"))
-    others = space.row("""
-        SELECT count(DISTINCT user_id), count(DISTINCT item_id),
-            epoch_us(min(timestamp)), epoch_us(max(timestamp))
-        FROM events""")
-    return _Totals({kind: kinds[kind] for kind in EVENT_KINDS if kind in kinds}, *others)
-
-
-def _summary(totals: _Totals, split: Split, fingerprint: str, received_before: int | None) -> LogSummary:
+def _summary(totals: Totals, split: Split, fingerprint: str, received_before: int | None) -> LogSummary:
     return LogSummary(
         events=totals.events,
         users=totals.users,

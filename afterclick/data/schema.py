@@ -37,7 +37,16 @@ ASSEMBLED_EVENTS = pa.schema(
     ]
 )
 
-# Item and user columns that the config names follow these, as text.
+# What a stored log holds. The features read only the columns above.
+STORED_EVENTS = pa.schema([*ASSEMBLED_EVENTS, ("order_id", pa.string()), ("customer_id", pa.string())])
+
+# Refunds are stored apart, since they are no part of anyone's history. One of a whole order has no item.
+REFUNDS = pa.schema(
+    STORED_EVENTS.field(name)
+    for name in ("timestamp", "user_id", "customer_id", "order_id", "item_id", "value")
+)
+
+# Every catalogue has these. Its files' other columns follow: `timestamp` as an INSTANT, the rest as text.
 ITEMS = pa.schema(
     [
         ("item_id", pa.string()),
@@ -47,4 +56,6 @@ ITEMS = pa.schema(
         ("available", pa.bool_()),
     ]
 )
+
+# The columns that the config names follow, as text.
 USERS = pa.schema([("user_id", pa.string())])

@@ -1,9 +1,12 @@
 """What checking a log found."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from afterclick.data.read.ledger import Account
 from afterclick.errors import InputError
+
+UNREAD_FILES = "Files that were not read"  # may be why another check fails
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +24,13 @@ class Validation:
     events: dict[str, int]  # usable events by kind, without those that we made up
     users: int
     items: int
+    anonymous_share: float = 0  # of the events
+    orders: int = 0
+    value: float = 0  # of the purchases
+    refunded: float = 0
+    revenue: float = 0
+    catalogue: dict[str, int] = field(default_factory=dict)  # its items, and how many have each column
+    tables: dict[str, Account] = field(default_factory=dict)  # what became of each one's files and rows
     first: str | None  # ISO, UTC
     last: str | None
     rejected: int
@@ -45,6 +55,7 @@ class InvalidLogError(InputError):
     def __init__(self, validation: Validation) -> None:
         failed = [check for check in validation.checks if check.status == "failed"]
         lines = [f"{c.name}: found {c.observed}, expected {c.expected}. {c.advice}" for c in failed]
+        lines += [f"{c.name}: {c.advice}" for c in validation.checks if c.name == UNREAD_FILES and c.advice]
         if validation.rejected_file:
             lines.append(f"Every unusable row is in {validation.rejected_file}.")
         super().__init__("\n".join(lines))

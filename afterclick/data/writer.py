@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from afterclick.data.schema import ASSEMBLED_EVENTS, ITEMS, USERS
+from afterclick.data.schema import INSTANT, ITEMS, REFUNDS, STORED_EVENTS, USERS
 from afterclick.data.workspace import Workspace, identifier, literal
 from afterclick.progress import Progress
 from afterclick.storage import Location
@@ -15,7 +15,7 @@ EVENTS_PER_PARTITION = 1_000_000
 
 
 def write_tables(space: Workspace, out: Location, context: Sequence[str], progress: Progress) -> str:
-    """Write the view `assembled`, the items and the users. Returns a fingerprint of their content."""
+    """Write the view `assembled`, the refunds, items and users. Returns a fingerprint of their content."""
     # An item known only from the log keeps a null `available`, so that it overrides nothing online.
     space.run("""
         UPDATE items SET available = true WHERE available IS NULL;
@@ -24,8 +24,9 @@ def write_tables(space: Workspace, out: Location, context: Sequence[str], progre
         ANTI JOIN items USING (item_id)""")
     content = _write_events(space, out / "events", context, progress)
     hashes = [content]
-    for table, schema in (("items", ITEMS), ("users", USERS)):
-        rows = space.db.execute(f"FROM {table} ORDER BY 1").to_arrow_table()
+    for table, schema in (("items", ITEMS), ("users", USERS), ("refunds", REFUNDS)):
+        order = "ALL" if table == "refunds" else "1"
+        rows = space.db.execute(f"FROM {table} ORDER BY {order}").to_arrow_table()
         (out / f"{table}.parquet").write_parquet(_cast(rows, schema))
         hashes.append(_content_hash(space, table))
     return hashlib.sha256(repr(hashes).encode()).hexdigest()[:16]
@@ -35,7 +36,7 @@ def _write_events(space: Workspace, out: Location, context: Sequence[str], progr
     # A power of two, so that users stay in their partitions until the log has doubled.
     events = space.value("SELECT count(*) FROM events")
     count = 2 ** math.ceil(math.log2(max(1, events / EVENTS_PER_PARTITION)))
-    columns = ", ".join(map(identifier, [*ASSEMBLED_EVENTS.names, *context]))
+    columns = ", ".join(map(identifier, [*STORED_EVENTS.names, *context]))
     scratch = space.folder / "partitions"
     space.run(f"""
         SET preserve_insertion_order = false;
@@ -52,7 +53,7 @@ def _write_events(space: Workspace, out: Location, context: Sequence[str], progr
         rows = f"read_parquet({literal(f'{folder}/*.parquet')}, hive_partitioning = false)"
         table = space.db.execute(f"FROM {rows} AS _row ORDER BY timestamp, hash(_row)").to_arrow_table()
         number = int(folder.name.rpartition("=")[2])
-        (out / f"{number:05d}.parquet").write_parquet(_cast(table, ASSEMBLED_EVENTS))
+        (out / f"{number:05d}.parquet").write_parquet(_cast(table, STORED_EVENTS))
         content += _content_hash(space, rows)
     progress("Storing the log", len(folders), len(folders))
     return content
@@ -63,6 +64,7 @@ def _content_hash(space: Workspace, rows: str) -> int:
 
 
 def _cast(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """The config's own columns follow the schema's, as text."""
-    extras = [(name, pa.string()) for name in table.column_names[len(schema) :]]
+    """Other columns follow the schema's."""
+    others = list(table.schema)[len(schema) :]
+    extras = [(f.name, INSTANT if pa.types.is_timestamp(f.type) else pa.string()) for f in others]
     return table.cast(pa.schema([*schema, *extras]))

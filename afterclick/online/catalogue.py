@@ -7,7 +7,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from afterclick.data.tables import read_catalogue
+from afterclick.config.data import DataConfig
+from afterclick.data.catalogue import read_changes
+from afterclick.data.read.names import plain_name
+from afterclick.errors import InputError
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.settings import Settings
 from afterclick.store.database import open_database
@@ -18,19 +21,43 @@ class CatalogueChange(NamedTuple):
     changed: int
     items: int
     unavailable: int
+    columns: dict[str, list[str]]  # the file's names for each column that was matched
+    other_columns: list[str]  # new to the catalogue, and kept under their own names
+    unused_columns: list[str]
+    skipped_files: dict[str, str]
 
 
-def update_catalogue(settings: Settings, path: Path | str) -> CatalogueChange:
-    """Add a file's new items, and overwrite the others' values with those that it gives."""
+def update_catalogue(settings: Settings, path: Path | str, data: DataConfig | None = None) -> CatalogueChange:
+    """Add a file's new items, and overwrite the others' values with those that it gives.
+
+    The file is read as `data` would read its own catalogue.
+    """
     files = SnapshotFiles(settings)
     with publishing(open_database(settings), files) as published:
         live = files.load_items(published["catalogue"])
-        updated = _overlaid(live, read_catalogue(path, extra_columns=live.column_names))
-        changed = pc.sum(_rows_differ(live, updated.slice(0, len(live))), min_count=0).as_py()
+        changes, account = read_changes(path, live.column_names, data)
+        # Two models may know one column by two spellings.
+        given = {plain_name(name): changes[name] for name in changes.column_names}
+        twins = {name: given[plain_name(name)] for name in live.column_names if plain_name(name) in given}
+        updated = _overlaid(
+            live, pa.table(twins | dict(zip(changes.column_names, changes.columns, strict=True)))
+        )
+        before = pa.concat_tables([live, updated.schema.empty_table()], promote_options="permissive")
+        changed = pc.sum(_rows_differ(before, updated.slice(0, len(live))), min_count=0).as_py()
+        if changes.column_names == ["item_id"] and len(updated) == len(live):
+            raise InputError(f"{path} would change nothing: it has only ids, and the catalogue has them all.")
         if changed or len(updated) > len(live):
             published["catalogue"] = files.save_items(updated)
-    unavailable = pc.sum(pc.invert(updated["available"]), min_count=0).as_py()
-    return CatalogueChange(len(updated) - len(live), changed, len(updated), unavailable)
+    return CatalogueChange(
+        added=len(updated) - len(live),
+        changed=changed,
+        items=len(updated),
+        unavailable=pc.sum(pc.invert(updated["available"]), min_count=0).as_py(),
+        columns=account.columns,
+        other_columns=account.other_columns,
+        unused_columns=account.unused_columns,
+        skipped_files=account.skipped_files,
+    )
 
 
 def rebased(live: pa.Table, old: pa.Table, new: pa.Table) -> pa.Table:

@@ -39,16 +39,32 @@ def test_init_writes_a_config_that_validates(run, tmp_path):
         run("init", "logs/my: log.csv")
 
 
-def test_init_says_what_it_could_not_settle(run, tmp_path):
-    write(tmp_path / "e.csv", 'time,who,sku,action,"x\ndeploy: 1"\n2024-03-01,u,i,"fav\nsplit: 1",\n')
+def test_init_leaves_questions_that_must_be_answered(run, tmp_path):
+    rows = [*browsing(), event(0, "like\nsplit: 1", "u", "i", **{"x\ndeploy: 1": ""})]
+    write(tmp_path / "e.csv", as_csv(rows).replace("user_id", "who"))
 
     output = run("init", "e.csv")
 
-    assert "Name the user_id column" in output
-    assert "fav" in output
-    assert yaml.safe_load((tmp_path / "afterclick.yaml").read_text()) == {
-        "data": {"events": "e.csv", "columns": {"timestamp": "time", "event": "action", "item_id": "sku"}}
-    }
+    assert "Which column names the visitor?" in output
+    assert list(yaml.safe_load((tmp_path / "afterclick.yaml").read_text())) == ["data"]
+    with pytest.raises(InputError, match=r"(?s)question in data\.columns\.user_id.*data\.event_names.*like"):
+        run("validate", "afterclick.yaml")
+    answers = ["--set", "data.columns.user_id=who", "--set", 'data.event_names.ignore="like\\nsplit: 1"']
+    assert "170 used + 1 ignored + 0 rejected + 0 blank" in run("validate", "afterclick.yaml", *answers)
+
+
+def test_init_reads_with_what_is_set_and_writes_it_down(run, tmp_path):
+    body = as_csv(browsing()).split("\n", 1)[1].replace("u1", "Zoë")
+    (tmp_path / "e.csv").write_text(body, encoding="cp1252")
+    encoding, header = "data.encoding=cp1252", "data.events.header=[time, action, user, sku, request, total]"
+
+    with pytest.raises(InputError, match=f"--set {encoding}"):
+        run("init", "e.csv")
+    with pytest.raises(InputError, match=r"starts with a row.*--set 'data\.events\.header="):
+        run("init", "e.csv", "--set", encoding)
+    run("init", "e.csv", "--set", encoding, "--set", header, "--set", "split={validation: 4h, test: 4h}")
+
+    assert "Orders    10, with a value of 10,182.50" in run("validate", "afterclick.yaml")
 
 
 def test_validate_tells_of_rejected_rows_and_checks(run, tmp_path):

@@ -67,20 +67,27 @@ def test_a_config_survives_json(load, split):
         ("data.items={pth: x}", "Did you mean data.items.path?"),
         ("data.events=[{path: a, colums: {}}]", "Did you mean data.events.columns?"),
         ("data.columns.userid=x", "Did you mean data.columns.user_id?"),
-        ("data.event_names.view=click", "Known: impression, click, cart, purchase, ignore"),
+        ("data.event_names.view=click", "Known: impression, click, cart, purchase, refund, ignore"),
         ("data.time_zone=Mars", "data.time_zone: 'Mars' is not a time zone"),
         ("data.encoding=klingon", "data.encoding: unknown encoding"),
         ("data.items={path: a, sql: b}", "give either path or sql"),
         ("train.epochs=many", "train.epochs: Input should be a valid integer"),
         ("split.test=1d", "both validation and test"),
         ("data=", "data.events is required"),
-        ("data.events.path=x", "events has a value, not keys"),
+        ("data.events=[a]|data.events.path=x", "events has a value, not keys"),
+        ("data.items={path: a, columns: {SKU: item_id}}", "Our name goes first"),
+        ("data.null_values=[NULL]", "put it in quotes"),
+        (
+            "data.event_names={click: view, impression: View}",
+            "'View' is listed under both click and impression",
+        ),
+        ("data.delimiter=semicolon", "give the mark between cells"),
         ("epochs", "--set takes KEY=VALUE"),
     ],
 )
 def test_a_mistake_is_named(load, override, message):
     with pytest.raises(InputError) as raised:
-        load("data: {events: e.csv}", override)
+        load("data: {events: e.csv}", *override.split("|"))
 
     assert message in str(raised.value)
 
@@ -88,4 +95,25 @@ def test_a_mistake_is_named(load, override, message):
 @pytest.mark.parametrize("text", ["data: [", "user,item\n1,2", "split: {test_from: 2024-13-01}"])
 def test_a_file_that_is_no_config_is_named(load, text):
     with pytest.raises(InputError, match=r"afterclick\.yaml is not a YAML config"):
+        load(text)
+
+
+def test_a_key_that_is_given_twice_is_refused(load):
+    with pytest.raises(InputError, match="line 4 gives columns a second time"):
+        load("data:\n  events: e.csv\n  columns: {user_id: a}\n  columns: {item_id: b}")
+
+
+def test_a_table_that_is_only_a_path_takes_settings(load):
+    [source] = load(
+        "data: {events: e.csv}", "data.events.header=[a, b]", "data.events.delimiter=|"
+    ).data.events
+
+    assert (Path(source.path).name, source.header, source.delimiter) == ("e.csv", ("a", "b"), "|")
+
+
+def test_a_column_is_mapped_to_nothing_only_by_saying_so(load):
+    text = "data:\n  events: e.csv\n  columns:\n    user_id:"
+
+    assert load(f"{text} null").data.columns == {"user_id": None}
+    with pytest.raises(InputError, match="line 4 names no column for user_id"):
         load(text)

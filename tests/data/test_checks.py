@@ -34,8 +34,12 @@ def test_a_sound_log_passes_every_check(tmp_path):
         (as_csv([r | {"clicked": 1} for r in only("impression")]), "Unclicked impressions: found 0"),
         (as_csv(changed("click", request_id="lost")), "never shown: found 100.00%.*e.csv.*'lost and i0'"),
         (as_csv(changed("click", event="tap")), r"(?s)23.53%.*in 40 rows.*e.csv, row 4, column event: 'tap'"),
+        (
+            as_csv([r | {"timestamp": int(round(r["timestamp"].timestamp(), -4))} for r in browsing()]),
+            "Rounded times.*Export the log again",
+        ),
     ],
-    ids=["empty", "header", "no clicks", "all clicks", "never shown", "unknown kind"],
+    ids=["empty", "header", "no clicks", "all clicks", "never shown", "unknown kind", "rounded times"],
 )
 def test_a_bad_log_stops_with_its_cause_and_stores_nothing(tmp_path, text, message):
     with pytest.raises(InvalidLogError, match=message) as raised:
@@ -78,7 +82,7 @@ def test_a_catalogue_that_misses_some_items_warns_and_one_that_misses_all_fails(
 @pytest.mark.parametrize(
     ("rows", "warning"),
     [
-        ([event(n, "cart", "NULL", "i0") for n in range(99)], "Events of the busiest user"),
+        ([event(n, "cart", "robot", "i0") for n in range(99)], "Events of the busiest user"),
         ([event(n, "cart", None, "i0") for n in range(200)], "Events without a user"),
         ([event(-(10**6), "cart", "u0", "i0")], "Days in the longest silence"),
         ([event(n, "cart", "u0", "i0", event_id="order") for n in range(99)], "Repeated event ids"),
@@ -123,3 +127,60 @@ def test_a_client_that_reports_no_impressions_does_not_block_training(tmp_path):
     prepared = prepare(tmp_path, browsing(), server=live)
 
     assert list(prepared.warnings()) == ["Live clicks on what was never reported as shown"]
+
+
+ORDERS = [
+    event(n, "purchase", "u0", item, order_id=f"o{n}", value=10.0 + n)
+    for n in range(6)
+    for item in ("i0", "i1")
+]
+
+
+@pytest.mark.parametrize(
+    ("rows", "advice", "data", "figure"),
+    [
+        (
+            [row | {"request_id": "home"} for row in only("impression", "click")],
+            r"write \{request_id: null\}",
+            {"columns": {"request_id": None}},
+            ("requests", {"train": 32, "validation": 4, "test": 4}),
+        ),
+        (
+            only("impression", "click") + ORDERS,
+            r"\{value: null, order_total: value\}",
+            {"columns": {"value": None, "order_total": "value"}},
+            ("value", 75),
+        ),
+        (
+            changed("purchase", value=None, revenue=2.0),
+            r"\{value: revenue, revenue: null\}",
+            {"columns": {"value": "revenue", "revenue": None}},
+            ("value", 20),
+        ),
+        (
+            browsing() + [event(n, "cart", "guest", "i0") for n in range(170)],
+            r"add it to data\.null_values",
+            {"null_values": "guest"},
+            ("anonymous_share", 0.5),
+        ),
+    ],
+    ids=["widget", "order total", "revenue", "guest"],
+)
+def test_a_column_that_means_something_else_stops_until_its_advice_is_followed(
+    tmp_path, rows, advice, data, figure
+):
+    with pytest.raises(InvalidLogError, match=advice):
+        prepare(tmp_path, rows)
+
+    assert getattr(prepare(tmp_path, rows, data=data).validation, figure[0]) == figure[1]
+
+
+def test_a_file_that_is_not_read_warns_and_old_rejects_do_not_linger(tmp_path):
+    write(tmp_path / "days/1.csv", as_csv(browsing()))
+    write(tmp_path / "days/2.dat", "more")
+    write(tmp_path / "rejected.csv", "from an earlier log")
+
+    warnings = prepare(tmp_path, data={"events": "days"}).warnings()
+
+    assert "2.dat has another extension" in warnings["Files that were not read"]
+    assert not (tmp_path / "rejected.csv").exists()

@@ -1,4 +1,4 @@
-"""The configs in examples/. Alimama and ContentWise are generated here, in their documented layouts."""
+"""The configs in examples/. Most of their files are generated here, in the documented layouts."""
 
 import random
 from pathlib import Path
@@ -9,7 +9,9 @@ import yaml
 from afterclick.clock import HOUR
 from afterclick.config.load import parse_config
 from afterclick.data.prepare import prepare_log
-from tests.support.files import as_csv, prepare, write
+from afterclick.data.starter.draft import draft_config
+from tests.support import exports
+from tests.support.files import as_csv, as_json_lines, browsing, prepare, write
 
 ROOT = Path(__file__).parents[2]
 RAW = ROOT.parent / "shared" / "data" / "raw"
@@ -83,6 +85,89 @@ def test_contentwise(tmp_path):
     )
     assert len(prepared.of("impression", purchased=True)) == 25
     assert prepared.rows[0]["event"] == "impression"
+
+
+def figures(validation):
+    return validation.events, validation.users, validation.orders, validation.value, validation.rejected
+
+
+TRACKED = ({"impression": 90, "click": 30, "cart": 10, "purchase": 20, "refund": 1}, 5, 10, exports.VALUE, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("ga4", "ga4/events_000.json"),
+        ("ga4", "ga4/events_000.parquet"),
+        ("segment", "segment-logs/web/1709251200.a1.gz"),
+        ("snowplow", "snowplow/part-0.json"),
+        ("snowplow", "snowplow/part-0.parquet"),
+    ],
+)
+def test_trackers(tmp_path, name, file):
+    rows = [getattr(exports, name)(step) for step in exports.steps()]
+    write(tmp_path / file, rows if file.endswith("parquet") else as_json_lines(rows))
+
+    prepared = example(name, tmp_path)
+
+    assert figures(prepared.validation) == TRACKED
+    assert (prepared.validation.refunded, prepared.validation.revenue) == (exports.REFUND, 0)
+    assert len(prepared.of("impression", clicked=True)) == 30
+    assert len(prepared.of("click", customer_id="c1")) == 6
+    assert prepared.warnings() == {}
+    if name != "segment":
+        assert prepared.log.items()["price"].to_pylist() == list(exports.PRICES.values())
+
+
+@pytest.mark.parametrize("name", ["ga4", "segment"])
+def test_init_finds_the_same_in_nested_exports(tmp_path, name):
+    path = write(
+        tmp_path / "e.jsonl", as_json_lines([getattr(exports, name)(step) for step in exports.steps()])
+    )
+
+    config = yaml.safe_load(draft_config(path, tmp_path).text)
+
+    assert figures(prepare(tmp_path, **config).validation) == TRACKED
+
+
+def test_shopify(tmp_path):
+    write(tmp_path / "orders_export_1.csv", as_csv(list(exports.shopify_orders())))
+    write(tmp_path / "products_export_1.csv", as_csv(list(exports.shopify_products())))
+
+    prepared = example("shopify", tmp_path)
+
+    assert figures(prepared.validation)[1:] == TRACKED[1:]
+    assert prepared.validation.anonymous_share == 0
+    assert (
+        prepared.log.items().to_pylist()[7].items()
+        >= {
+            "item_id": "P7",
+            "group_id": "thing-3",
+            "title": 'Thing "3"',
+            "category": "things",
+            "brand": "Acme",
+            "price": 11.5,
+            "available": False,
+            "Option1 Value": "P7",
+        }.items()
+    )
+
+
+def test_google_merchant(tmp_path):
+    write(tmp_path / "events.csv", as_csv(browsing()))
+    write(
+        tmp_path / "feed.tsv",
+        "id\ttitle\tlink\timage link\tavailability\tprice\tsale_price\tproduct_type\titem_group_id\n"
+        'i0\t"Oak" stool\t/oak\t/oak.jpg\tbackorder\t20.00 EUR\t15.00 EUR\tHome > Stools\tg\n'
+        "i1\tElm stool\t/elm\t/elm.jpg\tout_of_stock\t25.00 EUR\t\tHome > Stools\tg\n",
+    )
+
+    items = example("google-merchant", tmp_path).log.items().to_pylist()
+
+    assert [list(item.values()) for item in items[:2]] == [
+        ["i0", "Home > Stools", None, 15, True, '"Oak" stool', "g", "/oak.jpg", "/oak"],
+        ["i1", "Home > Stools", None, 25, False, "Elm stool", "g", "/elm.jpg", "/elm"],
+    ]
 
 
 @pytest.mark.skipif(not RAW.exists(), reason="the raw data sets are not beside the checkout")

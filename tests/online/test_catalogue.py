@@ -38,7 +38,48 @@ def test_the_command_works_before_any_run(local_settings, changes):
     result = CliRunner().invoke(
         app, ["catalogue", "update", str(changes), "--home", local_settings.home, "--json"]
     )
-    assert json.loads(result.stdout) == {"added": 3, "changed": 0, "items": 3, "unavailable": 1}
+    assert (
+        json.loads(result.stdout).items() >= {"added": 3, "changed": 0, "items": 3, "unavailable": 1}.items()
+    )
+
+
+def update(settings, path, *options):
+    arguments = ["catalogue", "update", str(path), "--home", settings.home, *options]
+    return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+
+
+def test_a_feed_withdraws_items_and_brings_new_columns(local_replica, changes):
+    changes.write_text("id;availability;title;Ships to;_rev\ni1;out of stock;Café;PL;7\n", encoding="cp1252")
+    options = ["--set", "data.items.columns.item_id=id", "--set", "data.encoding=cp1252"]
+
+    output = update(local_replica.settings, changes, *options)
+
+    assert "Changed: 1." in output
+    assert "Kept, but not used: Ships to\nNot used: _rev" in output
+    assert (
+        live_items(local_replica)["i1"].items()
+        >= {"available": False, "title": "Café", "Ships to": "PL"}.items()
+    )
+    changes.write_text("item_id,ships_to\ni1,DE\n")
+    assert "Changed: 1." in update(local_replica.settings, changes)
+    assert live_items(local_replica)["i1"]["Ships to"] == "DE"
+
+
+def test_a_file_is_read_as_a_config_reads_its_catalogue(local_settings, changes, tmp_path):
+    changes.write_text("SKU,Cost\na,1.234\n")
+    config = tmp_path / "c.yaml"
+    config.write_text(
+        "data: {events: e.csv, decimal: '.', items: {path: i.csv, columns: {item_id: SKU, price: Cost}}}"
+    )
+
+    assert "price from Cost" in update(local_settings, changes, "--config", str(config))
+
+
+@pytest.mark.parametrize("text", ["item_id,availabilty\ni1,no\n", "item_id\ni1\n"])
+def test_an_update_that_matches_no_column_fails(local_replica, changes, text):
+    changes.write_text(text)
+    with pytest.raises(InputError, match="would change nothing"):
+        update_catalogue(local_replica.settings, changes)
 
 
 def test_a_bad_file_changes_nothing(local_replica, changes):

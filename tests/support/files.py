@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from afterclick.config.load import parse_config
+from afterclick.data.events import read_events
 from afterclick.data.log import Log
 from afterclick.data.prepare import prepare_log
-from afterclick.data.rejects import Rejects
-from afterclick.data.tables import read_events
+from afterclick.data.read.ledger import Account, Ledger
 from afterclick.data.validation import Validation
 from afterclick.data.workspace import open_workspace
 from afterclick.storage import Location
@@ -85,11 +85,16 @@ class Read(NamedTuple):
 
 def read(events: Any, **data: Any) -> Read:
     """The usable events in the files' order, before any check."""
+    return read_and_count(events, **data)[0]
+
+
+def read_and_count(events: Any, **data: Any) -> tuple[Read, Account]:
     config = parse_config({"data": {"events": events, **data}})
     with open_workspace(config.data.time_zone) as space:
-        rejects = Rejects(space)
-        read_events(space, config, rejects)
-        return Read(space.db.execute("FROM events").to_arrow_table().to_pylist(), rejects.by_reason())
+        ledger = Ledger(space)
+        read_events(space, config, ledger)
+        rows = space.db.execute("FROM events").to_arrow_table().to_pylist()
+        return Read(rows, ledger.by_reason()), ledger.accounts["events"]
 
 
 class Prepared(NamedTuple):

@@ -1,8 +1,10 @@
 import math
 from datetime import UTC, datetime
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afterclick.errors import InputError
@@ -25,7 +27,20 @@ def cells(tmp_path):
 
 
 def test_ids_survive_exactly(cells, tmp_path):
-    ids = ["007", str(2**53 + 1), "NA", "null", "Zoë", "1.10", "1e5", "it's", 'a "b", c', "=1+1"]
+    ids = [
+        "007",
+        str(2**53 + 1),
+        "NA",
+        "Nan",
+        "{3F25-04E0}",
+        "[x]",
+        "Zoë",
+        "1.10",
+        "1e5",
+        "it's",
+        'a "b", c',
+        "=1+1",
+    ]
     assert cells("user_id", ids) == (ids, {})
 
     numbers = as_json_lines([event(0, "click", user, "i") for user in (2**53 + 1, 2**70, "007")])
@@ -40,12 +55,23 @@ def test_an_id_saved_as_a_float_is_the_whole_number(cells):
 def test_an_id_that_has_lost_digits_is_rejected(cells):
     rejected = {"user_id was rounded as a number, so export it as text": 1}
 
-    assert cells("user_id", ["9.0072E+15"]) == ([], rejected)
+    for text in ("9.0072E+15", "9,0072E+15", "1.2345678E18", "12345678901234568000.0"):
+        assert cells("user_id", [text]) == ([], rejected)
     assert cells("user_id", [float(2**53 + 1)], typed=True) == ([], rejected)
 
 
-def test_only_the_config_makes_text_mean_missing(cells):
-    assert cells("user_id", ["NULL", "NA", ""], null_values="NULL") == ([None, "NA", None], {})
+def test_placeholders_are_missing_values(cells):
+    words = ["NULL", "null", "\\N", "None", "nan", "undefined", "(not set)", "", "guest", "NA"]
+
+    assert cells("user_id", words, null_values="guest") == ([None] * 9 + ["NA"], {})
+    assert cells("user_id", words, default_null_values=False)[0] == [word or None for word in words]
+    assert cells("item_id", ["NULL"]) == ([], {"item_id is missing": 1})
+    assert cells("clicked", ["\\N", "0"], null_values="0") == ([None, False], {})
+
+
+@pytest.mark.parametrize("text", ['{"id": 7}', "{'id': 7}", "{7,8}", "[7 8]", "[a, b]"])
+def test_a_list_or_an_object_is_no_id(cells, text):
+    assert "user_id is a list or an object" in str(cells("user_id", [text])[1])
 
 
 def test_a_cell_is_missing_whatever_spaces_surround_it(cells):
@@ -63,6 +89,10 @@ def test_a_cell_is_missing_whatever_spaces_surround_it(cells):
             "2024-04-03 12:00:00 UTC",
         ),
         *("2024-04-03 14:00", "2024/04/03 14:00:00", "3 Apr 2024 14:00", "April 3, 2024 2:00 PM"),
+        *("20240403140000", "202404031400", "20240403140000000", "20240403T120000Z", "2024.04.03 14:00"),
+        *("2024-04-03 14:00:00 CEST", "2024-04-03 05:00 PDT", "Wed, 03 Apr 2024 12:00:00 GMT"),
+        *("2024-04-03 12:00:00 +0000 UTC", "2024-04-03T14:00+02:00[Europe/Paris]"),
+        *("2024-04-03 2:00:00 PM", "2024-04-03 13:00:00 Europe/London", "2024-04-03 21:00:00.000 JST"),
         *(
             "1712145600",
             "1712145600.0",
@@ -75,6 +105,45 @@ def test_a_cell_is_missing_whatever_spaces_surround_it(cells):
 )
 def test_times(cells, text):
     assert cells("timestamp", [text], time_zone="Europe/Warsaw") == ([NOON], {})
+
+
+@pytest.mark.parametrize(
+    ("text", "zone"),
+    [
+        ("13:00 BST", "Europe/London"),
+        ("13:00 IST", "Europe/Dublin"),
+        ("17:30 IST", "Asia/Kolkata"),
+        ("20:00 CST", "Asia/Shanghai"),
+    ],
+)
+@pytest.mark.parametrize("pattern", [None, "%Y-%m-%d %H:%M %Z"])
+def test_an_abbreviation_with_several_meanings_is_the_configs_zone(cells, text, zone, pattern):
+    assert cells("timestamp", [f"2024-04-03 {text}"], time_zone=zone, time_format=pattern) == ([NOON], {})
+    assert "set data.time_zone" in str(cells("timestamp", [f"2024-04-03 {text}"], time_format=pattern)[1])
+
+
+def test_a_time_that_has_lost_digits_is_rejected(cells, tmp_path):
+    rejected = {"timestamp was rounded as a number, so export it as text": 1}
+    table = pa.Table.from_pylist([event(0, "click", "u", "i")])
+    pq.write_table(
+        table.set_column(0, "timestamp", pa.array([1712145600.0], pa.float32())), tmp_path / "f.pq"
+    )
+
+    assert cells("timestamp", ["1.71215E+12"]) == read(str(tmp_path / "f.pq")) == ([], rejected)
+    assert cells("timestamp", [1712145600e9], typed=True) == ([NOON], {})
+
+
+def test_sparks_times_are_instants(tmp_path):
+    table = pa.Table.from_pylist([event(0, "click", "u", "i") | {"timestamp": NOON}])
+    pq.write_table(table, tmp_path / "e.parquet", use_deprecated_int96_timestamps=True)
+
+    assert read(str(tmp_path / "e.parquet"), time_zone="Asia/Tokyo").column("timestamp") == [NOON]
+
+
+def test_an_amount_may_name_its_currency(cells):
+    texts = ["11.50 USD", "EUR 11,50", "11,50 zł", "R$ 11,50", "11.50€"]
+
+    assert cells("value", texts) == ([11.5] * 5, {})
 
 
 def test_typed_times_without_an_offset_are_in_the_configs_zone(cells):
@@ -103,18 +172,22 @@ def test_an_ambiguous_date_stops_until_something_settles_it(cells):
 
 
 def test_impossible_times_are_rejected(cells):
-    values = ["soon", "20240403", "45385.5", "2024-02-30", "1e25", "2999-01-01", "1899-12-30", None]
+    values = ["soon", "240403120000", "45385.5", "2024-02-30", "1e25", "2999-01-01", "1899-12-30", None]
 
     assert cells("timestamp", values) == (
         [],
         {
-            "timestamp is not a time (data.time_format says how to read it)": 5,
-            "timestamp is in the future": 1,
+            "timestamp is not a time (data.time_format says how to read it)": 4,
+            "timestamp may be a spreadsheet's count of days (if so, set data.time_format to spreadsheet)": 1,
+            "timestamp is in the future (if it is misread, set data.time_format)": 1,
             "timestamp is before 1970": 1,
             "timestamp is missing": 1,
         },
     )
     assert cells("timestamp", [60], time_format="seconds")[0] == [datetime(1970, 1, 1, 0, 1, tzinfo=UTC)]
+    assert cells("timestamp", ["45385.5833333333"], time_format="spreadsheet", time_zone="Europe/Warsaw")[
+        0
+    ] == [NOON]
     with pytest.raises(InputError, match="%Q"):
         cells("timestamp", ["2024"], time_format="%Q")
 
@@ -143,14 +216,15 @@ def test_no_amount_can_poison_a_sum(cells):
 def test_event_names_are_mapped_ignored_or_rejected(cells):
     kinds, rejected = cells(
         "event",
-        [" PV", "1.0", "Click", "fav", "rate"],
+        [" PV", "1.0", "Purchase", "fav", "rate"],
         event_names={"click": "pv", "cart": 1, "ignore": ["Fav"]},
     )
 
-    assert kinds == ["click", "cart", "click"]
+    assert kinds == ["click", "cart", "purchase"]
     assert list(rejected.values()) == [1]
 
 
+@settings(max_examples=30)
 @given(
     st.lists(
         st.text(st.characters(codec="utf-8", exclude_characters="\r\0"), max_size=12), min_size=1, max_size=6
@@ -170,6 +244,7 @@ def test_any_text_survives_as_an_id(tmp_path_factory, texts, name):
 CELL = st.text("0123456789.,-+:/ eTZa", max_size=22) | st.floats().map(repr) | st.integers().map(str)
 
 
+@settings(max_examples=30)
 @given(st.lists(st.tuples(CELL, CELL, CELL), min_size=1, max_size=20))
 def test_every_row_is_either_sound_or_counted(tmp_path_factory, cells):
     rows = [

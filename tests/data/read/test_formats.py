@@ -1,6 +1,8 @@
 """The same log gives the same events, however it was saved."""
 
+import json
 import random
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -25,6 +27,9 @@ FILES = {
     "lines.jsonl.gz": as_json_lines(ROWS),
     "marked.jsonl": "\ufeff" + as_json_lines(ROWS).replace("\n", "\r\n\r\n"),
     "array.json": "[" + ",".join(as_json_lines(ROWS).splitlines()) + "]",
+    "indented.json": json.dumps(list(map(json.loads, as_json_lines(ROWS).splitlines())), indent=1),
+    "run-together": as_json_lines(ROWS).replace("\n", ""),
+    "misnamed.csv": as_json_lines(ROWS),
     "german.csv": with_cells(
         float, lambda v: f"{v:_.2f} €".replace(".", ",").replace("_", "."), delimiter=";"
     ),
@@ -81,8 +86,8 @@ def test_row_order_and_format_leave_no_trace_in_the_log(tmp_path):
         first = prepare(tmp_path / "a", rows)
         second = prepare(tmp_path / "b", data={"events": write(tmp_path / "e.csv", as_csv(shuffled))})
 
-        assert (first.validation, first.log.summary, first.rows) == (
-            second.validation,
+        assert (replace(first.validation, tables={}), first.log.summary, first.rows) == (
+            replace(second.validation, tables={}),
             second.log.summary,
             second.rows,
         )
@@ -103,8 +108,25 @@ def test_broken_lines_are_counted_and_the_rest_is_read(tmp_path, expected):
     )
 
 
+@pytest.mark.parametrize("cut", ['t":"click"}', '[{"id": 1}], "n": 2}'])
+def test_a_first_line_that_was_cut_is_rejected_alone(tmp_path, expected, cut):
+    found = read(write(tmp_path / "e.log", f"{cut}\n{as_json_lines(ROWS)}"))
+
+    assert found == (expected.rows, {"line is not a JSON object": 1})
+
+
+def test_json_follows_only_its_own_tables_encoding(tmp_path):
+    text = as_json_lines([ROWS[0] | {"user_id": "Zoë"}])
+    (tmp_path / "w.jsonl").write_text(text, encoding="utf-16")
+
+    assert read(write(tmp_path / "e.jsonl", text), encoding="cp1252").column("user_id") == ["Zoë"]
+    with pytest.raises(InputError, match=r"Set data\.events\.encoding"):
+        read(str(tmp_path / "w.jsonl"))
+    assert read({"path": str(tmp_path / "w.jsonl"), "encoding": "utf-16"}).column("user_id") == ["Zoë"]
+
+
 @pytest.mark.parametrize("lines_before", [5, 30_000])
-def test_an_unclosed_quote_does_not_swallow_rows_silently(tmp_path, lines_before):
+def test_an_unclosed_quote_swallows_no_rows(tmp_path, lines_before):
     line = "2024-03-01,click,u,i,a pan\n"
     text = (
         "timestamp,event,user_id,item_id,name\n"
@@ -113,12 +135,12 @@ def test_an_unclosed_quote_does_not_swallow_rows_silently(tmp_path, lines_before
         + line * 9
     )
 
-    with pytest.raises(InputError, match="quote"):
-        read(write(tmp_path / "e.csv", text))
+    assert len(read(write(tmp_path / "e.csv", text)).rows) == lines_before + 10
 
 
 @pytest.mark.parametrize(
-    ("name", "content"), [("e.parquet", TEXT), ("e.xlsx", TEXT), ("e.jsonl", TEXT), ("cut.csv.gz", None)]
+    ("name", "content"),
+    [("e.parquet", TEXT), ("e.xlsx", "PK\3\4"), ("e", "ARROW1\0\0"), ("e.jsonl", TEXT), ("cut.csv.gz", None)],
 )
 def test_a_file_that_cannot_be_read_is_named(tmp_path, name, content):
     write(tmp_path / name, content or TEXT)
