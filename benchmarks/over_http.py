@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count, cycle, repeat
 from pathlib import Path
+from typing import Any
 
 import orjson
 
@@ -20,7 +21,9 @@ from afterclick.serving.launch import free_port
 from afterclick.serving.process import Server, background_server
 from afterclick.settings import Settings
 from afterclick.store.bundle import bundle_location
+from afterclick.store.database import open_database
 from afterclick.store.deployment import open_deployments
+from afterclick.store.request_ids import RequestSigner, read_request_id
 from benchmarks.load import Load, send
 from benchmarks.shops import Deployed
 from benchmarks.timing import GIB, Row, median_milliseconds
@@ -106,18 +109,22 @@ def _events(server: Server, visits: list[dict[str, object]]) -> Iterator[Row]:
     """Impressions of lists that the server ranked, with a click in every ten, each with an id of its own."""
     with server.client() as client:
         replies = [(v["user_id"], client.post("/v1/rank", json=v).json()) for v in visits]
+    signer, ticks = RequestSigner(open_database(server.settings)), count()
+
+    def shown(user: Any, reply: dict[str, Any], size: int) -> list[dict[str, Any]]:
+        """Under a new request id each time, or the server would drop them as repeats."""
+        served, item_ids = read_request_id(reply["request_id"], user), [i["item_id"] for i in reply["items"]]
+        request_id = signer.sign(served._replace(requested_at=served.requested_at + next(ticks)), item_ids)
+        return [{"user_id": user, "request_id": request_id, "item_id": item} for item in item_ids[:size]]
 
     def batches(users: int, size: int) -> Iterator[bytes]:
         lists, draws = cycle(replies), random.Random(0)
         for _ in range(50_000 // max(size, 10)):
-            events = [
-                {"user_id": user, "request_id": reply["request_id"], "item_id": item["item_id"]}
-                for user, reply in (next(lists) for _ in range(users))
-                for item in reply["items"][: size // users]
-            ]
-            for event in events:
-                kind = "impression" if draws.random() > 0.1 else "click"
-                event |= {"event": kind, "event_id": uuid.uuid4().hex}
+            events = [event for _ in range(users) for event in shown(*next(lists), size // users)]
+            for number, event in enumerate(events):
+                is_click = draws.random() < 0.1
+                event |= events[max(number - 1, 0)] if is_click else {}
+                event |= {"event": "click" if is_click else "impression", "event_id": uuid.uuid4().hex}
             yield orjson.dumps({"events": events})
 
     for work, users, size, target in (

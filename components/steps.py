@@ -25,12 +25,14 @@ def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = Fa
     from afterclick.data.prepare import prepare_log
     from afterclick.data.window import window_start
     from afterclick.store.export import daily_events, export_events
+    from afterclick.store.forgotten import read_forgotten
 
     deployments = open_deployments(run.settings)
     own = Recipe.of(config.features.spec(), config.model, config.train)
     plan = deployments.dry_run().plan(own, config.deploy, run.settings, retrain=retrain)
     columns = config.features.with_columns_of([recipe.features for recipe in plan.recipes.values()])
 
+    forgotten = read_forgotten(deployments.engine)
     since = received_before = None
     if config.data.server_log:
         since = window_start(daily_events(deployments.engine, run.settings), config.split)
@@ -42,6 +44,7 @@ def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = Fa
         run.log,
         server_events=None if received_before is None else run.server_events,
         received_before=received_before,
+        forgotten=forgotten,
         rejects=run.folder / "rejected.csv",
         progress=progress,
     )

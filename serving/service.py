@@ -13,7 +13,6 @@ from afterclick.experiments.guardrail import stop_if_harmful
 from afterclick.features.crowd import Crowd
 from afterclick.features.history import History
 from afterclick.features.online import OnlineHistories
-from afterclick.online.forget import FORGETTINGS
 from afterclick.online.ingest import Ingest
 from afterclick.online.snapshots import Snapshots
 from afterclick.online.upkeep import Upkeep
@@ -29,6 +28,7 @@ from afterclick.settings import Settings
 from afterclick.store.clock import SharedClock
 from afterclick.store.database import OUTAGES, open_database
 from afterclick.store.deployment import Deployments
+from afterclick.store.forgotten import FORGETTINGS
 from afterclick.store.locks import is_sqlite
 from afterclick.store.request_ids import RequestSigner, Served
 from afterclick.store.requests import RequestRecorder
@@ -219,7 +219,7 @@ class Service:
             with suppress(*OUTAGES, TimeoutError):
                 await self._database_deadline.read(self.clock.pull)  # another replica may just have jumped
         now = self.clock.arrival(timestamp)
-        if self._in_step and not self._histories.failing:  # a refresh needs both stores
+        if self._in_step:
             with suppress(Exception):  # ranking goes on while a store is down, and the chores say so
                 specs = self.lineup.specs
                 if any(self._snapshots.crowd(spec).until < spec.counts_as_of(now) for spec in specs):

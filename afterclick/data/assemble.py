@@ -4,6 +4,7 @@ from afterclick.clock import micros
 from afterclick.config.root import Config
 from afterclick.data.negatives import sample_impressions
 from afterclick.data.origins import Origin, naming_no_requests, needing_negatives
+from afterclick.data.outliers import set_aside_outliers
 from afterclick.data.requests import (
     MAX_REQUEST_SIZE,
     SERVER,
@@ -14,6 +15,7 @@ from afterclick.data.requests import (
     label,
     match_clicks,
 )
+from afterclick.data.schema import ALL_PARTS
 from afterclick.data.workspace import Workspace
 
 
@@ -41,16 +43,24 @@ def assemble(space: Workspace, config: Config, origins: list[Origin]) -> list[st
         notes.append(
             f"{excess:,} impressions lie past a request's first {MAX_REQUEST_SIZE:,}, and are only history."
         )
+    impressions, users = set_aside_outliers(space)
+    if impressions:
+        notes.append(
+            f"{impressions:,} impressions, of {users:,} of the users, are far beyond what busy users have. "
+            "They are history, but nothing is trained or judged on them."
+        )
     return notes
 
 
 def define_assembled(space: Workspace) -> None:
-    space.run("""
+    space.run(f"""
         CREATE VIEW assembled AS
         SELECT events.*, coalesce(labels.clicked AND event = 'impression', false) AS clicked,
             coalesce(labels.purchased AND event = 'impression', false) AS purchased,
-            CASE WHEN event = 'impression' AND surplus.row IS NULL THEN part ELSE -1 END AS part
+            CASE WHEN event <> 'impression' OR surplus.row IS NOT NULL THEN -1
+                WHEN set_aside.row IS NOT NULL THEN {len(ALL_PARTS)} ELSE part END::TINYINT AS part
         FROM events
         LEFT JOIN requests ON requests.request_id = events.request_id
         LEFT JOIN labels ON labels.request_id = events.request_id AND labels.item_id = events.item_id
-        LEFT JOIN surplus ON surplus.row = events.rowid""")
+        LEFT JOIN surplus ON surplus.row = events.rowid
+        LEFT JOIN set_aside ON set_aside.row = events.rowid""")

@@ -23,7 +23,8 @@ def shows(impression: str, click: str) -> str:
     same = " AND ".join(
         f"{impression}.{name} = {click}.{name}" for name in ("user_id", "request_id", "item_id")
     )
-    return f"{impression}.event = 'impression' AND {click}.event = 'click' AND {same}"
+    # With a condition on one row alone, DuckDB would not use a hash join.
+    return f"{same} AND {impression}.event = CASE {click}.event WHEN 'click' THEN 'impression' END"
 
 
 def sold_at(timestamp: str, received_at: str) -> str:

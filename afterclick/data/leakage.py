@@ -1,6 +1,7 @@
 """Whether a column of the files gives the click away, as one that was filled in after the click does."""
 
 from afterclick.data.requests import SERVER
+from afterclick.data.schema import ALL_PARTS
 from afterclick.data.workspace import Workspace, identifier
 
 _FEWEST_OUTCOMES = 30  # of each kind; with fewer, a column can match them by chance
@@ -13,7 +14,7 @@ def explained_by(space: Workspace, column: str) -> float:
     """
     shown = f"""
         SELECT request_id, {identifier(column)} AS value, clicked FROM assembled
-        WHERE part >= 0 AND NOT sampled AND _source <> {SERVER}"""
+        WHERE part BETWEEN 0 AND {len(ALL_PARTS) - 1} AND NOT sampled AND _source <> {SERVER}"""
     requests = f"SELECT min(value) AS value, bool_or(clicked) AS clicked FROM ({shown}) GROUP BY request_id"
     return max(_explained(space, rows) for rows in (shown, requests))
 

@@ -20,6 +20,7 @@ class LogSummary:
     sampled: bool  # the evaluated negatives are sampled, so scores are not calibrated
     fingerprint: str
     received_before: int | None = None  # holds the server's own events up to this instant, if any
+    forgettings: int = -1  # it holds nobody who was forgotten up to this number
     refit: bool = False  # once judged, the model is to learn from validation and test too
 
 

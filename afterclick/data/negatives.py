@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from afterclick.config.data import DataConfig
 from afterclick.data.origins import Origin
+from afterclick.data.outliers import crawlers
 from afterclick.data.requests import DERIVED_REQUEST_ID, sources
 from afterclick.data.workspace import Workspace
 
@@ -19,9 +20,10 @@ def sample_impressions(space: Workspace, origins: Sequence[Origin], data: DataCo
     _fill_pool(space, has_catalogue=data.items is not None)
     # A click on an item that could not have been drawn would give itself away.
     space.run(f"""
-        UPDATE events SET request_id = CASE
-            WHEN event = '{kind}' AND _since < timestamp THEN 'sampled/' || {DERIVED_REQUEST_ID} END
-        FROM pool WHERE pool.item_id = events.item_id AND {chosen}""")
+        UPDATE events SET request_id = NULL WHERE request_id IS NOT NULL AND {chosen};
+        UPDATE events SET request_id = 'sampled/' || {DERIVED_REQUEST_ID}
+        FROM pool WHERE pool.item_id = events.item_id
+            AND event = '{kind}' AND _since < timestamp AND {chosen}""")
     if kind != "click":
         space.run(f"""
             INSERT INTO events SELECT * REPLACE ('click' AS event, NULL AS value, NULL AS revenue)
@@ -39,6 +41,7 @@ def _fill_pool(space: Workspace, *, has_catalogue: bool) -> None:
     """Number the items in the order they became known: from the start if catalogued, else at first sight.
 
     A catalogue with no item beyond the log's may have been cut from it, and would tell what is clicked later.
+    A crawler makes no item known, or the ids that it makes up could be most of everyone's negatives.
     """
     independent = has_catalogue and space.value(
         "SELECT count(*) > 0 FROM items ANTI JOIN events USING (item_id)"
@@ -47,7 +50,7 @@ def _fill_pool(space: Workspace, *, has_catalogue: bool) -> None:
         CREATE TABLE pool AS
         SELECT item_id, min(timestamp) AS _since, row_number() OVER (ORDER BY _since, item_id) AS _number
         FROM (
-            SELECT item_id, timestamp FROM events
+            SELECT item_id, timestamp FROM events ANTI JOIN ({crawlers(space)}) USING (user_id)
             UNION ALL SELECT item_id, '-infinity'::TIMESTAMPTZ FROM items WHERE {independent}
         ) GROUP BY item_id""")
 

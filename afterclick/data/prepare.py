@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from afterclick.clock import iso
 from afterclick.config.root import Config
@@ -10,6 +11,7 @@ from afterclick.data.assemble import assemble, define_assembled
 from afterclick.data.catalogue import read_items, read_users
 from afterclick.data.checks import judge, measure_labels, measure_leaks, measure_requests, measure_rows
 from afterclick.data.events import context_columns, read_events, set_refunds_apart
+from afterclick.data.forgotten import NOBODY, Forgotten, drop_forgotten
 from afterclick.data.log import Log, LogSummary
 from afterclick.data.origins import add_server_events, survey
 from afterclick.data.read.ledger import Ledger
@@ -31,6 +33,7 @@ def prepare_log(
     *,
     server_events: Location | None = None,
     received_before: int | None = None,
+    forgotten: Forgotten = NOBODY,
     rejects: Location | None = None,
     progress: Progress = silent,
 ) -> Validation:
@@ -41,7 +44,9 @@ def prepare_log(
     with open_workspace(config.data.time_zone) as space:
         progress("Reading the log", 0, 3)
         ledger = _read(space, config, server_events, received_before)
+        left_out = drop_forgotten(space, forgotten)
         window_from, notes = keep_window(space, config.split)
+        notes += left_out
         repeats = drop_repeats(space)
         set_refunds_apart(space)
         origins = survey(space)  # while a file still has the impressions that it shares with the server
@@ -108,7 +113,8 @@ def prepare_log(
         if out is not None:
             (out / "summary.json").delete()  # it is written last, and marks a whole Log
             fingerprint = write_tables(space, out, context_columns(config), progress)
-            Log(out, _summary(totals, split, fingerprint, received_before)).save_summary()
+            summary = _summary(totals, split, fingerprint, received_before)
+            Log(out, replace(summary, forgettings=forgotten.through)).save_summary()
         return validation
 
 

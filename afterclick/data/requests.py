@@ -152,7 +152,8 @@ def label(space: Workspace, purchase_window: int) -> None:
         ), clicks AS (
             SELECT clicker AS user_id, item_id, request_id,
                 epoch_us(if(clicked, timestamp - {FLAG_DELAY}, timestamp)) AS instant
-            FROM visitors AS click SEMI JOIN visitors AS shown ON {shows("shown", "click")}
+            FROM (FROM visitors WHERE event = 'click') AS click
+            SEMI JOIN (FROM visitors WHERE event = 'impression') AS shown ON {shows("shown", "click")}
             UNION ALL
             SELECT user_id, item_id, request_id, epoch_us(timestamp) FROM matched WHERE _source = {SERVER}
         ), purchases AS (

@@ -1,5 +1,6 @@
 """Judge a challenger, beside the champion, on the test requests."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.parquet as pq
 
 from afterclick import metrics
 from afterclick.data.log import Log
+from afterclick.data.schema import SET_ASIDE
 from afterclick.errors import InputError
 from afterclick.evaluation.rehearsal import rehearse
 from afterclick.evaluation.results import CalibrationBin, Champion, Drift, Estimate, Evaluation, Refit, Slice
@@ -64,7 +66,7 @@ def evaluate(
     )
     scoring = ShardScoring(judged, rival, scratch / "scores")
     files = _score(scoring, mapper, progress)
-    table = _gather(files, out / "predictions.parquet")
+    table = _gather(files, _set_aside(judged.scorer, dataset), out / "predictions.parquet")
     scratch.delete()
 
     clicked, scores, users = _columns(table, "clicked", "score", "user")
@@ -104,7 +106,14 @@ def _score(scoring: ShardScoring, mapper: Mapper, progress: Progress) -> list[Lo
     return [scoring.file(index) for index in indices]
 
 
-def _gather(files: list[Location], predictions: Location) -> pa.Table:
+def _set_aside(scorer: Scorer, dataset: Dataset) -> Iterator[pa.Table]:
+    """Predictions for the test impressions that count in no metric."""
+    for shard in dataset.shards(SET_ASIDE):
+        scored = shard.ids().append_column("score", [scorer.score(shard.features()).click])
+        yield scored.select(_PREDICTIONS.names).cast(_PREDICTIONS)
+
+
+def _gather(files: list[Location], others: Iterator[pa.Table], predictions: Location) -> pa.Table:
     """Stream the ids into the predictions file, and return the rest, some 40 bytes an impression."""
     kept = pa.unify_schemas([OUTCOMES, SCORES])
     tables = [kept.empty_table()]
@@ -113,6 +122,8 @@ def _gather(files: list[Location], predictions: Location) -> pa.Table:
             table = file.read_parquet()
             writer.write_table(table.select(_PREDICTIONS.names))
             tables.append(table.select(kept.names))
+        for table in others:
+            writer.write_table(table)
     return pa.concat_tables(tables)
 
 

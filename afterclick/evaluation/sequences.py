@@ -41,7 +41,7 @@ def export_sequences(config: Config, out: Location) -> int:
         with out.writing() as stream, pq.ParquetWriter(stream, SEQUENCES) as writer:
             for table in _tables(dataset):
                 writer.write_table(table)
-        return sum(shard.impressions for shard in dataset.all_shards)
+        return sum(shard.impressions for part in PARTS for shard in dataset.shards(part))
 
 
 def _tables(dataset: Dataset) -> Iterator[pa.Table]:

@@ -33,10 +33,25 @@ class Items(NamedTuple):
         return Items(*[array[:count] for array in self]), Items(*[array[count:] for array in self])
 
 
+def has_items_file(items: pa.Table) -> bool:
+    """Of a data set's own items. An item that a file lists is available unless it says otherwise."""
+    return bool(pc.any(items["available"]).as_py())
+
+
+def is_bare(items: pa.Table) -> Array:
+    """Which rows hold nothing but an id."""
+    empty = [items[name].is_null().to_numpy() for name in items.column_names if name != "item_id"]
+    return np.asarray(np.logical_and.reduce(empty))
+
+
 class Catalogue:
     """A table of items, each found by its id. Rows 0 and 1 stand for no item and an unknown one."""
 
-    def __init__(self, items: pa.Table) -> None:
+    def __init__(self, items: pa.Table, *, only_listed: bool | None = None) -> None:
+        """With `only_listed`, recall leaves out the bare rows, of ids that only events have named.
+
+        By default that holds if the table came from an items file.
+        """
         self.table = items.combine_chunks()
         self._keys: dict[str, Array] = {}
         self._facts: dict[str, Array] = {}
@@ -45,6 +60,11 @@ class Catalogue:
         self._sorted_keys, self._sorted_rows = frozen(keys[order]), frozen(order + RESERVED_ROWS)
         # An item that the catalogue does not know may still be ranked when a caller offers it.
         self.available: Array = np.concatenate([[False, True], items["available"].fill_null(True).to_numpy()])
+        self.retrievable = self.available.copy()
+        self.retrievable[UNKNOWN_ROW] = False
+        self._only_listed = has_items_file(items) if only_listed is None else only_listed
+        if self._only_listed:
+            self.retrievable[RESERVED_ROWS:] &= ~is_bare(items)
 
     def __len__(self) -> int:
         return int(self.table.num_rows) + RESERVED_ROWS
@@ -95,7 +115,9 @@ class Catalogue:
         if not len(new):
             return self
         bare = pa.table({"item_id": new.cast(self.table["item_id"].type)})
-        return Catalogue(pa.concat_tables([self.table, bare], promote_options="default"))
+        return Catalogue(
+            pa.concat_tables([self.table, bare], promote_options="default"), only_listed=self._only_listed
+        )
 
 
 @compiled

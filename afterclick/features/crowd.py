@@ -5,27 +5,27 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 
 from afterclick.feature_repo.layout import CROWD_VIEWS, SOURCE, TARGET, TIME
-from afterclick.features.activity import CLICK
 from afterclick.features.arrays import read_arrays, write_arrays
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.compiled import frozen
+from afterclick.features.compiled import Array, frozen
 from afterclick.features.counts import CountTable, Views
 from afterclick.features.deltas import crowd_deltas
-from afterclick.features.history import History
+from afterclick.features.ledger import CountedEvents
 from afterclick.features.names import WINDOWS
 from afterclick.features.running import running_totals
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.sql import query
-from afterclick.features.timeline import KIND, KNOWN_AT, ORDER, Timeline
-from afterclick.features.totals import combined, count_table
+from afterclick.features.timeline import KNOWN_AT, Timeline, timeline_query
+from afterclick.features.totals import combined, count_table, subtracted
 from afterclick.storage import Location
 
 _WINDOWED = "item_stats"  # read over recent windows, and its first entry gives an item's age
-_EARLIER = pa.schema(
-    {"user_id": pa.string(), "item_id": pa.string(), "time": pa.int64(), "known_at": pa.int64()}
+_TIMELINE = timeline_query(
+    f"SELECT *, false AS sampled, epoch_us(timestamp) AS time, {KNOWN_AT} AS known_at FROM events"
 )
 
 
@@ -74,38 +74,23 @@ class Crowd:
         return cls(tables, header["until"])
 
     def advanced(
-        self,
-        events: pa.Table,
-        earlier: Mapping[str, History],
-        catalogue: Catalogue,
-        spec: FeatureSpec,
-        until: int,
-    ) -> "Crowd":
-        """These counts with the events known in [self.until, until) added, given their users' online rows."""
-        clicks = [
-            {
-                "user_id": user_id,
-                "item_id": click.item_id,
-                "time": click.timestamp,
-                "known_at": click.known_at,
-            }
-            for user_id, history in earlier.items()
-            for click in history.events("click")
-            if click.known_at < self.until
-        ]
-        sql = f"""
-            SELECT user_id, {KIND} AS kind, item_id, trigger_id, epoch_us(timestamp) AS time,
-                   {KNOWN_AT} AS known_at, request_id IS NOT NULL AS answered
-            FROM events WHERE known_at >= {self.until:d} AND known_at < {until:d}
-            UNION ALL BY NAME SELECT *, {CLICK} AS kind, false AS answered FROM clicks
-            ORDER BY {ORDER}
+        self, events: pa.Table, earlier: CountedEvents, catalogue: Catalogue, spec: FeatureSpec, until: int
+    ) -> tuple["Crowd", CountedEvents]:
+        """These counts with the events that come to count in [self.until, until), and those that did.
+
+        `events` also holds the earlier impression or click of any that needs one. `earlier` is all that these
+        counts hold of the same users.
         """
-        table = query(sql, events=events, clicks=pa.Table.from_pylist(clicks, _EARLIER))
-        added = crowd_deltas(
-            Timeline.of(table), table["answered"].to_numpy(), catalogue, spec, since=self.until
-        )
-        tables = {name: count_table(running_totals(deltas)) for name, deltas in added}
-        return self._plus(tables, spec, until)
+        table = query(_TIMELINE, events=events)
+        new = CountedEvents.of(Timeline.of(table), table, since=self.until)
+        counted, is_new = earlier.admitting(new.take(new.counted_at < until))
+        return self._plus(_tables(counted, is_new, catalogue, spec), spec, until), counted.take(is_new)
+
+    def without(self, events: CountedEvents, catalogue: Catalogue, spec: FeatureSpec) -> "Crowd":
+        """These counts less all that they hold of some users."""
+        theirs = _tables(events, np.ones(events.size, bool), catalogue, spec)
+        tables = {v.name: subtracted(self.tables[v.name], theirs[v.name], v.columns) for v in CROWD_VIEWS}
+        return Crowd(tables, self.until)
 
     def compacted(self, spec: FeatureSpec) -> "Crowd":
         """Only what requests from now on can ask for."""
@@ -118,3 +103,10 @@ class Crowd:
             horizon = oldest_request - (max(WINDOWS.values()) if name == _WINDOWED else 0)
             tables[name] = combined(table, added[name], horizon, keep_first=name == _WINDOWED)
         return Crowd(tables, until)
+
+
+def _tables(
+    events: CountedEvents, is_new: Array, catalogue: Catalogue, spec: FeatureSpec
+) -> dict[str, CountTable]:
+    deltas = crowd_deltas(events, is_new, catalogue, spec)
+    return {name: count_table(running_totals(added)) for name, added in deltas}

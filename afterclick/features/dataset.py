@@ -7,12 +7,13 @@ from typing import Self
 import pyarrow as pa
 
 from afterclick.data.log import LogSummary
-from afterclick.data.schema import ALL_PARTS
+from afterclick.data.schema import ALL_PARTS, SET_ASIDE
 from afterclick.errors import AfterclickError
 from afterclick.feature_repo.layout import USER_EVENTS
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.crowd import Crowd
 from afterclick.features.history import History
+from afterclick.features.ledger import CountedEvents
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 from afterclick.features.timeline import histories_of
@@ -29,6 +30,7 @@ class Layout:
         self.manifest = root / "dataset.json"
         self.sources = root / "sources"
         self.crowd_history = root / "crowd.arrow"
+        self.ledger = root / "ledger"
         self.items = root / "items.parquet"
         self.users = root / "users.parquet"
         self.scratch = root / "scratch"
@@ -37,8 +39,8 @@ class Layout:
         return self.root / part / name
 
     def clear(self) -> None:
-        files = (self.manifest, self.crowd_history, self.items, self.users, self.scratch)
-        for location in (*files, *(self.root / part for part in ALL_PARTS), self.sources):
+        files = (self.manifest, self.crowd_history, self.ledger, self.items, self.users, self.scratch)
+        for location in (*files, *(self.root / part for part in (*ALL_PARTS, SET_ASIDE)), self.sources):
             location.delete()
 
 
@@ -90,6 +92,10 @@ class Dataset:
         Layout(self.location).manifest.write_json({"format": FORMAT_VERSION, **manifest})
 
     def shards(self, part: str) -> list[Shard]:
+        """Those of ALL_PARTS hold the examples, among which no user has an outsized share.
+
+        Those of SET_ASIDE hold the test window's other impressions: predict them, but judge nothing by them.
+        """
         return [shard for shard in self.all_shards if shard.part == part]
 
     def catalogue(self) -> Catalogue:
@@ -105,6 +111,10 @@ class Dataset:
     def crowd(self) -> Crowd:
         """The counts at the end of the log, as serving holds them."""
         return self.crowd_history().compacted(self.spec)
+
+    def ledger(self) -> Iterator[CountedEvents]:
+        """The events that the counts hold, for each partition. Format 1 has none."""
+        return map(CountedEvents.load, Layout(self.location).ledger.children())
 
     def user_events(self) -> Iterator[pa.Table]:
         """Each partition's timeline."""

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from afterclick.feature_repo.layout import CROWD_VIEWS, SOURCE, TARGET, TIME
-from afterclick.features.activity import CART, CLICK, IMPRESSION, KEPT, KINDS, insert_by_time
+from afterclick.features.activity import CART, CLICK, IMPRESSION, KEPT, insert_by_time
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.compiled import Array, compiled
+from afterclick.features.compiled import Array, compiled, frozen
 from afterclick.features.keys import ANY, NO_KEY
+from afterclick.features.ledger import CountedEvents
 from afterclick.features.spec import FeatureSpec
-from afterclick.features.timeline import Timeline
 
 LINKED_CLICKS = 4  # DUIN links each click to the same user's next four
 
@@ -19,21 +19,15 @@ _COLUMNS = {view.name: view.columns for view in CROWD_VIEWS}
 
 
 def crowd_deltas(
-    timeline: Timeline, answered: Array, catalogue: Catalogue, spec: FeatureSpec, *, since: int | None = None
+    events: CountedEvents, is_new: Array, catalogue: Catalogue, spec: FeatureSpec
 ) -> Iterator[tuple[str, pa.Table]]:
-    """Each view's additions per refresh interval, from the events known at `since` or later.
+    """Each view's additions per refresh interval, from the new events. The others only start links."""
+    kind, interval_end = events.kind, (events.counted_at // spec.refresh + 1) * spec.refresh
+    items, triggers = (catalogue.describe(keys, spec.attribute) for keys in (events.item, events.trigger))
 
-    Earlier clicks only start links. `answered` marks the clicks that label an impression.
-    """
-    runs, activity = timeline.runs, timeline.activity(catalogue, spec)
-    kind = np.repeat((np.arange(len(runs.starts) - 1) % KINDS).astype(np.int8), np.diff(runs.starts))
-    interval_end = (activity.known_at // spec.refresh + 1) * spec.refresh
-    is_new = np.ones(len(kind), bool) if since is None else activity.known_at >= since
-    items, triggers = activity.items, activity.triggers
-
-    counted = [kind == IMPRESSION, (kind == CLICK) & answered, kind == CLICK, kind >= CART]
+    counted = [kind == IMPRESSION, events.answered, kind == CLICK, kind >= CART]
     rated = is_new & (counted[0] | counted[1])
-    yield _view("item_stats", is_new, interval_end, counted, (ANY, items.key), (ANY, ANY))
+    yield _view("item_stats", is_new & ~events.is_return, interval_end, counted, (ANY, items.key), (ANY, ANY))
     yield _view("attribute_stats", rated, interval_end, counted[:2], (ANY, items.attribute))
     yield _view("brand_stats", rated, interval_end, counted[:2], (ANY, items.brand))
     yield _view("trigger_stats", rated, interval_end, counted[:2], (triggers.key, items.key))
@@ -41,8 +35,10 @@ def crowd_deltas(
         "trigger_attribute_stats", rated, interval_end, counted[:2], (triggers.attribute, items.attribute)
     )
 
-    earlier, later, distance = _links(runs.starts, runs.user_keys, activity.time)
-    completing = np.maximum(earlier, later)  # the click that became known last
+    clicks = np.flatnonzero((kind == CLICK) & (events.user != NO_KEY))
+    earlier, later, distance = _links(frozen(events.user[clicks]), frozen(events.time[clicks]))
+    earlier, later = clicks[earlier], clicks[later]
+    completing = np.maximum(earlier, later)  # the click that was counted last
     is_new, interval_end = is_new[completing], interval_end[completing]
     start, end = items.key[earlier], items.key[later]
     start_attribute, end_attribute = items.attribute[earlier], items.attribute[later]
@@ -81,27 +77,22 @@ def _view(
 
 
 @compiled
-def _links(starts: Array, user_keys: Array, time: Array) -> tuple[Array, Array, Array]:
+def _links(user: Array, time: Array) -> tuple[Array, Array, Array]:
     """The earlier click, the later click and their distance, for every link.
 
-    A click is linked when it becomes known, to its neighbours in time among those known by then.
+    A click is linked when it is counted, to its neighbours in time among its user's that were counted before.
     So a late click adds links and takes none away, which keeps the counts additive.
     """
-    clicks = 0
-    for user in range(len(user_keys)):
-        clicks += starts[user * KINDS + CLICK + 1] - starts[user * KINDS + CLICK]
-    links = np.empty((3, 2 * LINKED_CLICKS * clicks), np.int64)
-    order, made = np.empty(clicks, np.int64), 0
-    for user in range(len(user_keys)):
-        if user_keys[user] == NO_KEY:
-            continue
-        first = starts[user * KINDS + CLICK]
-        for count in range(starts[user * KINDS + CLICK + 1] - first):
-            floor = max(0, count - KEPT[CLICK])
-            place = insert_by_time(order, floor, count, first + count, time)
-            for other in range(max(floor, place - LINKED_CLICKS), min(count, place + LINKED_CLICKS) + 1):
-                if other != place:
-                    links[0, made], links[1, made] = order[min(place, other)], order[max(place, other)]
-                    links[2, made] = abs(place - other)
-                    made += 1
+    links = np.empty((3, 2 * LINKED_CLICKS * len(user)), np.int64)
+    order, made, first = np.empty(len(user), np.int64), 0, 0
+    for click in range(len(user)):
+        if user[click] != user[first]:
+            first = click
+        floor = max(first, click - KEPT[CLICK])
+        place = insert_by_time(order, floor, click, click, time)
+        for other in range(max(floor, place - LINKED_CLICKS), min(click, place + LINKED_CLICKS) + 1):
+            if other != place:
+                links[0, made], links[1, made] = order[min(place, other)], order[max(place, other)]
+                links[2, made] = abs(place - other)
+                made += 1
     return links[0, :made], links[1, :made], links[2, :made]

@@ -11,7 +11,7 @@ import torch
 
 from afterclick.errors import AfterclickError
 from afterclick.features.arrays import read_arrays, write_arrays
-from afterclick.features.catalogue import PADDING_ROW, UNKNOWN_ROW, Catalogue
+from afterclick.features.catalogue import PADDING_ROW, Catalogue
 from afterclick.features.compiled import Array
 from afterclick.features.keys import column_keys
 from afterclick.features.names import COUNTS, REQUEST_COUNTS
@@ -210,8 +210,8 @@ class BoundEncoder:
         )
 
     def unknown_share(self, features: Features) -> float:
-        """The share of candidates that the catalogue has never heard of."""
-        return np.count_nonzero(features.items == UNKNOWN_ROW) / max(len(features.items), 1)
+        """The share of candidates whose id the model has not learnt."""
+        return np.count_nonzero(self._item_fields[features.items, 0] == UNKNOWN) / max(len(features.items), 1)
 
 
 def _padding(features: Features) -> Callable[[Array], Array]:

@@ -9,16 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from afterclick.data.log import Log
-from afterclick.data.schema import ALL_PARTS
+from afterclick.data.schema import ALL_PARTS, SET_ASIDE
 from afterclick.features.arrays import read_arrays, write_arrays
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.counts import CountTable
 from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Layout, Shard
 from afterclick.features.deltas import crowd_deltas
+from afterclick.features.ledger import CountedEvents
 from afterclick.features.offline import OfflineFeatures
 from afterclick.features.parallel import at_once
-from afterclick.features.requests import take_apart
+from afterclick.features.requests import keeping, take_apart
 from afterclick.features.running import running_totals
 from afterclick.features.sources import read_user_events, write_user_events
 from afterclick.features.spec import FeatureSpec
@@ -39,7 +40,10 @@ class PartitionJob:
         """Store its requests and its users' events. Returns its last instant."""
         name, tables = _name(partition), take_apart(partition.read_parquet(), self.spec)
         tasks = (
-            lambda: write_user_events(self.layout.sources, name, tables.timeline),
+            lambda: write_user_events(self.layout.sources, name, tables.timeline.drop_columns("counted_at")),
+            lambda: self._scratch("counting", name).write_arrow(
+                tables.timeline.select(["counted_at", "answered"])
+            ),
             lambda: self._scratch("requests", name).write_arrow(tables.requests),
             lambda: self._scratch("candidates", name).write_arrow(tables.candidates),
         )
@@ -49,8 +53,9 @@ class PartitionJob:
     def count(self, partition: Location) -> None:
         """Store what its users add to the crowd counts, and their timeline."""
         name = _name(partition)
-        events = read_user_events(self.layout.sources, name)
-        timeline, answered = Timeline.of(events), events["answered"].to_numpy()
+        timeline = Timeline.of(read_user_events(self.layout.sources, name))
+        events = CountedEvents.of(timeline, self._scratch("counting", name).read_arrow())
+        counted, is_new = CountedEvents.empty().admitting(events)
 
         def store(view: str, deltas: pa.Table) -> None:
             with self._scratch(view, name).writing() as stream:
@@ -58,23 +63,41 @@ class PartitionJob:
 
         def tasks() -> Iterator[Callable[[], None]]:
             yield partial(timeline.save, self._scratch("timeline", name))
-            for view, deltas in crowd_deltas(timeline, answered, self._catalogue, self.spec):
+            yield partial(counted.save, self.layout.ledger / name)
+            for view, deltas in crowd_deltas(counted, is_new, self._catalogue, self.spec):
                 yield partial(store, view, deltas)
 
         list(at_once(tasks()))
 
     def compute(self, partition: Location) -> list[Shard]:
         """Store the features of its requests, one shard for each part."""
-        name = _name(partition)
+        name, summary = _name(partition), self.log.summary
         requests, candidates = (
             self._scratch(table, name).read_arrow() for table in ("requests", "candidates")
         )
+        is_set_aside = candidates["set_aside"].to_numpy()
+        examples = keeping(requests, candidates, ~is_set_aside)
+        edges = np.searchsorted(examples[0]["part"].to_numpy(), range(len(ALL_PARTS) + 1)).tolist()
+        spans = dict(zip(ALL_PARTS, pairwise(edges), strict=True))
+        shards = self._store(name, *examples, {part: spans[part] for part in self.parts})
+
+        time, is_sampled = (requests[column].to_numpy() for column in ("time", "is_sampled"))
+        is_tested = (time >= summary.test_from) & (is_sampled == summary.sampled)
+        to_predict = is_set_aside & is_tested[candidates["request"].to_numpy()]
+        if "test" in self.parts and to_predict.any():
+            others = keeping(requests, candidates, to_predict)
+            shards += self._store(name, *others, {SET_ASIDE: (0, len(others[0]))})
+        return shards
+
+    def _store(
+        self, name: str, requests: pa.Table, candidates: pa.Table, spans: dict[str, tuple[int, int]]
+    ) -> list[Shard]:
+        """`spans` gives each part's requests."""
         crowd, timeline = (
             Crowd.load(self.layout.crowd_history),
             Timeline.load(self._scratch("timeline", name)),
         )
         offline = OfflineFeatures(self.spec, self._catalogue, crowd, timeline, requests, candidates)
-        edges = np.searchsorted(requests["part"].to_numpy(), range(len(ALL_PARTS) + 1)).tolist()
 
         def store(part: str, shown: pa.Table, features: Features) -> Shard:
             labels = {label: shown[label].to_numpy() for label in ("clicked", "purchased")}
@@ -84,8 +107,8 @@ class PartitionJob:
             return shard
 
         def tasks() -> Iterator[Callable[[], Shard]]:
-            for part, (start, stop) in zip(ALL_PARTS, pairwise(edges), strict=True):
-                if part in self.parts and start < stop:
+            for part, (start, stop) in spans.items():
+                if start < stop:
                     shown = candidates[offline.offsets[start] : offline.offsets[stop]]
                     yield partial(store, part, shown, offline.span(start, stop))
 

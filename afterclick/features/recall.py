@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary, proxy
 import numpy as np
 
 from afterclick.clock import DAY, HOUR
-from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
+from afterclick.features.catalogue import Catalogue
 from afterclick.features.compiled import Array, compiled, frozen
 from afterclick.features.counts import CountTable, entry_as_of, pairs_of, total
 from afterclick.features.crowd import Crowd
@@ -80,7 +80,7 @@ def recall_rows(
 
     rows, numbers = np.unique(np.concatenate([rows for rows, _ in sources]), return_inverse=True)
     scores = np.bincount(numbers, np.concatenate([shares for _, shares in sources]), len(rows))
-    usable = catalogue.available[rows] & (rows >= RESERVED_ROWS) & (rows != trigger)
+    usable = catalogue.retrievable[rows] & (rows != trigger)
     return np.asarray(rows[usable][np.argsort(-scores[usable], kind="stable")[:limit]])
 
 
@@ -151,18 +151,18 @@ def _trends(crowd: Crowd, catalogue: Catalogue, as_of: int) -> _Trends:
         shares += weight * recent / (recent[keys == ANY].sum() + PRIOR_LINKS)
     heat = np.full(len(catalogue), 1e-12)
     heat[catalogue.rows_of_keys(keys[ever > 0])] += shares[ever > 0]
-    available = np.flatnonzero(catalogue.available[RESERVED_ROWS:]) + RESERVED_ROWS
+    available = np.flatnonzero(catalogue.retrievable)
     hottest = available[_top(heat[available], 2 * MAX_RECALL)]
     return _Trends(heat, hottest[np.argsort(-heat[hottest], kind="stable")])
 
 
 @_cached
 def _rows_by_attribute(catalogue: Catalogue, column: str) -> dict[int, Array]:
-    available = np.flatnonzero(catalogue.available)
+    available = np.flatnonzero(catalogue.retrievable)
     keys = catalogue.attribute_keys(column)[available]
     order = np.argsort(keys, kind="stable")
     distinct, starts = np.unique(keys[order], return_index=True)
-    return dict(zip(distinct.tolist(), np.split(available[order], starts[1:]), strict=True))
+    return dict(zip(distinct.tolist(), np.split(available[order], starts)[1:], strict=True))
 
 
 @_cached

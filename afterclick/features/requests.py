@@ -2,16 +2,17 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from afterclick.data.schema import ASSEMBLED_EVENTS
+from afterclick.data.schema import ALL_PARTS, ASSEMBLED_EVENTS
 from afterclick.features.activity import CLICK, latest_clicks
-from afterclick.features.compiled import frozen
+from afterclick.features.compiled import Array, frozen
 from afterclick.features.keys import column_keys
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.sql import query
-from afterclick.features.timeline import KIND, KNOWN_AT, ORDER, Runs
+from afterclick.features.timeline import KNOWN_AT, Runs, timeline_query
 
 _REQUESTS = """
     SELECT row_number() OVER (ORDER BY part, time, request_id) - 1 AS request, * FROM (
@@ -21,20 +22,21 @@ _REQUESTS = """
         FROM events WHERE event = 'impression' AND part >= 0 GROUP BY request_id
     ) ORDER BY request
 """
-_CANDIDATES = """
-    SELECT request, item_id, clicked, purchased FROM events JOIN requests USING (request_id)
+_CANDIDATES = f"""
+    SELECT request, item_id, clicked, purchased, events.part = {len(ALL_PARTS)} AS set_aside
+    FROM events JOIN requests USING (request_id)
     WHERE event = 'impression' AND events.part >= 0 ORDER BY ALL
 """
 # An event cannot be known before its own request, even where a file's clocks say so.
-_TIMELINE = f"""
-    FROM (
-        SELECT events.user_id, {KIND} AS kind, item_id, events.trigger_id, request,
-               epoch_us(timestamp) AS time, greatest({KNOWN_AT}, requests.time) AS known_at,
-               events.request_id IS NOT NULL AND is_sampled IS NOT true AS answered
-        FROM events LEFT JOIN requests USING (request_id)
-        WHERE NOT (sampled AND event = 'impression')
-    ) ORDER BY {ORDER}, request
-"""
+# The server knew no trigger for an event without one of its request ids, so that takes none here either.
+_TIMELINE = timeline_query(
+    f"""
+    SELECT event, events.user_id, item_id, request_id, events.trigger_id, sampled,
+           epoch_us(timestamp) AS time, greatest({KNOWN_AT}, requests.time) AS known_at,
+           CASE WHEN received_at IS NULL OR requested_at IS NOT NULL THEN request END AS request
+    FROM events LEFT JOIN requests USING (request_id)""",
+    "request",
+)
 
 
 class Tables(NamedTuple):
@@ -58,6 +60,20 @@ def _split(events: pa.Table, spec: FeatureSpec) -> Tables:
     requests = query(_REQUESTS.format(context=context), events=events)
     return Tables(
         requests, *(query(sql, events=events, requests=requests) for sql in (_CANDIDATES, _TIMELINE))
+    )
+
+
+def keeping(requests: pa.Table, candidates: pa.Table, chosen: Array) -> tuple[pa.Table, pa.Table]:
+    """These tables with only the chosen candidates, and without the requests that have none left."""
+    if chosen.all():
+        return requests, candidates
+    candidates = candidates.filter(chosen)
+    kept, numbers, sizes = np.unique(
+        candidates["request"].to_numpy(), return_inverse=True, return_counts=True
+    )
+    return (
+        requests.take(kept).drop_columns(["request", "size"]).append_column("size", [sizes]),
+        candidates.drop_columns("request").append_column("request", [numbers]),
     )
 
 

@@ -39,6 +39,13 @@ class FeatureSpec:
         """Models with the same key can share one snapshot of crowd counts."""
         return f"{self.attribute.encode().hex()}-{self.refresh}-{self.trigger_window}"
 
+    @classmethod
+    def of_crowd_key(cls, key: str) -> "FeatureSpec":
+        attribute, refresh, window = key.split("-")
+        return cls(
+            attribute=bytes.fromhex(attribute).decode(), refresh=int(refresh), trigger_window=int(window)
+        )
+
     @property
     def grace(self) -> int:
         """How long serving has to publish an interval's counts before requests use them."""

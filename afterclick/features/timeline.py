@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from afterclick.data.counting import shows
 from afterclick.data.schema import EVENT_KINDS
 from afterclick.features.activity import CLICK, KEPT, KINDS, Activity
 from afterclick.features.arrays import read_arrays, write_arrays
@@ -22,9 +23,37 @@ from afterclick.features.spec import FeatureSpec
 from afterclick.storage import Location
 
 # Columns of a timeline, as SQL over the columns of an events table.
-KIND = f"(list_position({list(EVENT_KINDS)}, event) - 1)::TINYINT"
+_KIND = f"(list_position({list(EVENT_KINDS)}, event) - 1)::TINYINT"
 KNOWN_AT = "epoch_us(greatest(timestamp, received_at))"
-ORDER = "user_id, kind, known_at, time, item_id"
+
+
+def timeline_query(events: str, *columns: str) -> str:
+    """SQL for the sorted timeline of a query's events, with these further columns.
+
+    The events have event, user_id, item_id, request_id, trigger_id, sampled, time and known_at.
+    `counted_at` is when an event may enter the crowd counts. A click in a request waits for its impression,
+    and without one it is null.
+    """
+    more = "".join(f", {name}" for name in columns)
+    return f"""
+        WITH happened AS NOT MATERIALIZED (
+            SELECT * REPLACE (coalesce(user_id, '') AS user_id) FROM ({events})
+        ), clicks AS (
+            FROM happened WHERE event = 'click'
+        ), shown AS (
+            SELECT event, user_id, request_id, item_id, min(known_at) AS known_at, bool_or(sampled) AS sampled
+            FROM happened SEMI JOIN clicks ON {shows("happened", "clicks")} GROUP BY ALL
+        )
+        SELECT nullif(user_id, '') AS user_id, {_KIND} AS kind, item_id, trigger_id, time, known_at,
+            counted_at, answered{more}
+        FROM (
+            SELECT *, known_at AS counted_at, false AS answered FROM happened
+            WHERE event <> 'click' AND NOT (sampled AND event = 'impression')
+            UNION ALL
+            SELECT clicks.*, CASE WHEN clicks.request_id IS NULL OR shown.known_at IS NOT NULL
+                THEN greatest(clicks.known_at, shown.known_at) END, shown.sampled IS false
+            FROM clicks LEFT JOIN shown ON {shows("shown", "clicks")}
+        ) ORDER BY 1, kind, known_at, time, item_id{more}"""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from afterclick.data.schema import INSTANT
 from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.compiled import Array, compiled, frozen, inlined
-from afterclick.features.counts import CountTable, total
+from afterclick.features.counts import CountTable, pairs_of, total
 from afterclick.features.running import count_columns
 
 Run = tuple[int, int]  # the start and stop of what is left of a sorted run
@@ -41,6 +41,35 @@ def added(tables: Sequence[CountTable]) -> CountTable:
         return tables[0]
     half = len(tables) // 2
     return combined(added(tables[:half]), added(tables[half:]), np.iinfo(np.int64).min)
+
+
+def subtracted(table: CountTable, part: CountTable, columns: Sequence[str]) -> CountTable:
+    """The table less a part of it, and without the entries and pairs that only the part had.
+
+    An item may have changed its attributes since it was counted, so no total is let fall, or go below zero.
+    A pair that remains keeps its first entry, since a compacted table no longer knows its second.
+    """
+    if not len(table.times):
+        return table
+    totals = table.totals.copy()
+    for source, first, stop in zip(
+        part.sources.tolist(), part.source_starts, part.source_starts[1:], strict=False
+    ):
+        low, high = pairs_of(table, source)
+        for pair in range(first, stop):
+            at = low + np.searchsorted(table.targets[low:high], part.targets[pair])
+            if at < high and table.targets[at] == part.targets[pair]:
+                entries, own = (
+                    slice(*table.target_starts[at : at + 2]),
+                    slice(*part.target_starts[pair : pair + 2]),
+                )
+                so_far = np.searchsorted(part.times[own], table.times[entries], "right")
+                left = totals[entries] - part.totals[own][so_far - 1] * (so_far > 0)[:, None]
+                totals[entries] = np.minimum.accumulate(left[::-1])[::-1].clip(0)
+    is_kept = np.ones(len(totals), bool)
+    is_kept[1:] = (totals[1:] != totals[:-1]).any(axis=1)
+    is_kept[table.target_starts[:-1]] = totals[table.target_starts[1:] - 1].any(axis=1)
+    return count_table(rows_of(table._replace(totals=totals), columns).filter(is_kept))
 
 
 def combined(old: CountTable, new: CountTable, horizon: int, *, keep_first: bool = False) -> CountTable:

@@ -10,6 +10,7 @@ from afterclick.features.catalogue import Catalogue
 from afterclick.features.crowd import Crowd
 from afterclick.features.history import History
 from afterclick.features.keys import keys_of
+from afterclick.features.ledger import CountedEvents
 from afterclick.features.live import request_features
 from afterclick.features.recall import prepare_recall, recall
 from afterclick.features.scaling import scaled, scaling_table
@@ -32,7 +33,8 @@ def compile_kernels() -> None:
     """Into Numba's cache."""
     spec, catalogue = FeatureSpec(), Catalogue(pa.Table.from_pylist([{"item_id": "item"}], ITEMS))
     click = {"timestamp": 0, "event": "click", "user_id": "user", "item_id": "item"}
-    crowd = Crowd.empty(0).advanced(pa.Table.from_pylist([click], EVENTS), {}, catalogue, spec, spec.refresh)
+    events = pa.Table.from_pylist([click], EVENTS)
+    crowd, _ = Crowd.empty(0).advanced(events, CountedEvents.empty(), catalogue, spec, spec.refresh)
     candidates = recall(spec, catalogue, crowd, History(), now=0, trigger_id=None, limit=1)
     features = request_features(
         spec,

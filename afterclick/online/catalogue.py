@@ -11,6 +11,7 @@ from afterclick.config.data import DataConfig
 from afterclick.data.catalogue import read_changes
 from afterclick.data.read.names import plain_name
 from afterclick.errors import InputError
+from afterclick.features.catalogue import is_bare
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.settings import Settings
 from afterclick.store.database import open_database
@@ -42,9 +43,10 @@ def update_catalogue(settings: Settings, path: Path | str, data: DataConfig | No
         updated = _overlaid(
             live, pa.table(twins | dict(zip(changes.column_names, changes.columns, strict=True)))
         )
+        updated = _listing(updated, changes)
         before = pa.concat_tables([live, updated.schema.empty_table()], promote_options="permissive")
         changed = pc.sum(_rows_differ(before, updated.slice(0, len(live))), min_count=0).as_py()
-        if changes.column_names == ["item_id"] and len(updated) == len(live):
+        if changes.column_names == ["item_id"] and len(updated) == len(live) and not changed:
             raise InputError(f"{path} would change nothing: it has only ids, and the catalogue has them all.")
         if changed or len(updated) > len(live):
             published["catalogue"] = files.save_items(updated)
@@ -77,6 +79,9 @@ def rebased(live: pa.Table, old: pa.Table, new: pa.Table) -> pa.Table:
     changes["available"] = pc.if_else(stays_withdrawn, None, changes["available"])
     # An unavailable item is never dropped, since a caller may offer one that the catalogue does not know.
     dropped = pc.and_(_has(old, live), pc.invert(_has(new, live)))
+    # One that left the items file, but not the log, comes back as a bare row.
+    listed, unlisted = old.filter(old["available"].is_valid()), new.filter(new["available"].is_null())
+    dropped = pc.or_(dropped, pc.and_(_has(listed, live), _has(unlisted, live)))
     withdrawn = pc.or_(_has(_withdrawn(live), live), _has(_withdrawn(old), live))
     return _overlaid(live.filter(pc.or_(pc.invert(dropped), withdrawn)), pa.table(changes))
 
@@ -84,6 +89,12 @@ def rebased(live: pa.Table, old: pa.Table, new: pa.Table) -> pa.Table:
 def next_base(old: pa.Table, new: pa.Table) -> pa.Table:
     """The next rebase's `old`. It remembers what the files withdrew, so that they can bring that back."""
     return _overlaid(_withdrawn(old), new)
+
+
+def _listing(items: pa.Table, changes: pa.Table) -> pa.Table:
+    """An update lists its items, even one of which it gives only the id."""
+    available = pc.if_else(pc.and_(_has(changes, items), is_bare(items)), True, items["available"])
+    return items.set_column(items.column_names.index("available"), "available", available)
 
 
 def _withdrawn(items: pa.Table) -> pa.Table:

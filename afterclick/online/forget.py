@@ -3,25 +3,28 @@
 import pyarrow.compute as pc
 from sqlalchemy import Engine, Table, bindparam, delete, select
 
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.keys import key_of
+from afterclick.features.spec import FeatureSpec
 from afterclick.online.histories import HistoryWriter
-from afterclick.online.recovery import HISTORIES_LOCK, bases_location, user_digest
+from afterclick.online.ledgers import Ledgers
+from afterclick.online.publishing import SnapshotFiles, publishing
+from afterclick.online.recovery import HISTORIES_LOCK, bases_location
 from afterclick.settings import Settings
 from afterclick.storage import Location
 from afterclick.store.archive import ARCHIVE_LOCK, archive_location
-from afterclick.store.database import open_database, upsert, writing
+from afterclick.store.database import open_database, writing
+from afterclick.store.forgotten import note_forgotten
 from afterclick.store.locks import hold_users_until_commit, holding, is_sqlite
-from afterclick.store.tables import events, forgotten, orders, requests, user_days
-from afterclick.store.variables import Variable
-
-FORGETTINGS = Variable("forgettings", 0)  # when this changes, replicas drop the rows that they remember
+from afterclick.store.tables import events, orders, requests, user_days
 
 REMAINS = (
-    "Your source files. Remove the user there too, or the next run trains on them again.",
+    "Your source files. Later runs leave the user out, but cannot delete them there.",
     "The data sets, predictions and uploaded files of past runs, under the storage folder or URL.",
     "Model bundles, whose weights were fitted to the user's events and may hold an embedding for them. "
-    "Retrain without the user to replace them.",
-    "Crowd counts and Prometheus totals, which name nobody.",
-    "A SHA-256 hash of the id, so that a run on old files does not put the user's history back online.",
+    "Retrain to replace them.",
+    "Prometheus totals and the daily counts of requests by version, which name nobody.",
+    "Hashes of the id, so that a run on old files does not bring the user back.",
     "Any backups of the database and of Redis.",
 )
 
@@ -31,10 +34,8 @@ def forget(settings: Settings, user_id: str) -> dict[str, int]:
     engine = open_database(settings)
     histories = HistoryWriter(engine, settings)
     with holding(engine, HISTORIES_LOCK), holding(engine, ARCHIVE_LOCK):
-        with writing(engine) as connection:
-            connection.execute(
-                upsert(connection, forgotten).values(digest=user_digest(user_id)).on_conflict_do_nothing()
-            )
+        note_forgotten(engine, user_id)
+        _take_out_of_counts(engine, settings, user_id)  # while a missing ledger can be made from their events
         removed = {
             table.name: _delete(engine, table, user_id) for table in (events, requests, orders, user_days)
         }
@@ -44,12 +45,24 @@ def forget(settings: Settings, user_id: str) -> dict[str, int]:
             _scrub(bases, user_id)
         had_history = any(histories.store.read([user_id])[0].totals)
         histories.delete(user_id)
-        with writing(engine) as connection:
-            FORGETTINGS.set(connection, FORGETTINGS.get(connection) + 1)
+        # Again, for a refresh or a run that read the events before they were deleted.
+        _take_out_of_counts(engine, settings, user_id)
+        note_forgotten(engine, user_id)
     if is_sqlite(engine):
         with engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # the WAL holds old copies of pages
     return {"events": removed["events"], "requests": removed["requests"], "histories": int(had_history)}
+
+
+def _take_out_of_counts(engine: Engine, settings: Settings, user_id: str) -> None:
+    files, ledgers, keys = SnapshotFiles(settings), Ledgers(engine, settings), [key_of(user_id)]
+    with publishing(engine, files) as published:
+        catalogue = Catalogue(files.load_items(published["catalogue"]))
+        for key, versions in published["crowds"].items():
+            spec, latest = FeatureSpec.of_crowd_key(key), versions["latest"]
+            was_refreshed = latest != versions["base"]
+            base = versions["base"] = ledgers.without(versions["base"], keys, catalogue, spec)
+            versions["latest"] = ledgers.without(latest, keys, catalogue, spec) if was_refreshed else base
 
 
 def _delete(engine: Engine, table: Table, user_id: str) -> int:

@@ -4,10 +4,10 @@ from sqlalchemy import Engine
 
 from afterclick.clock import micros
 from afterclick.config.attribution import AttributionConfig
-from afterclick.features.crowd import Crowd
 from afterclick.features.dataset import Dataset
 from afterclick.online.catalogue import next_base, rebased
 from afterclick.online.histories import HistoryWriter
+from afterclick.online.ledgers import Ledgers
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.online.recovery import HISTORIES_LOCK, Recovery
 from afterclick.online.refresh import Refresher
@@ -30,26 +30,23 @@ def materialize(
 ) -> dict[str, int]:
     """Safe while serving: every model that is live can read what is there before, during and after."""
     engine = open_database(settings)
-    histories, crowd, users = HistoryWriter(engine, settings), dataset.crowd(), dataset.summary.users
+    summary, until = dataset.summary, dataset.crowd_history().until
     with holding(engine, HISTORIES_LOCK):
-        recovery = Recovery(engine, settings, histories)
-        written = recovery.replace_bases(dataset.histories(), crowd.until, progress, users)
-        items = _publish(
-            engine, SnapshotFiles(settings), Refresher(engine, settings, histories), dataset, crowd
-        )
-        note_end_of_data(engine, max(crowd.until, dataset.summary.last + 1))
+        recovery = Recovery(engine, settings, HistoryWriter(engine, settings))
+        written = recovery.replace_bases(dataset.histories(), until, progress, summary)
+        items = _publish(engine, settings, dataset)
+        note_end_of_data(engine, max(until, summary.last + 1))
         if attribution:
             with writing(engine) as connection:
                 WINDOW.set(connection, micros(attribution.window))
                 RETENTION.set(connection, micros(attribution.retention))
-    return {"users": users, "histories_written": written, "items": items}
+    return {"users": summary.users, "histories_written": written, "items": items}
 
 
-def _publish(
-    engine: Engine, files: SnapshotFiles, refresher: Refresher, dataset: Dataset, crowd: Crowd
-) -> int:
+def _publish(engine: Engine, settings: Settings, dataset: Dataset) -> int:
     """Returns the size of the catalogue."""
     spec, own_items = dataset.spec, dataset.catalogue().table
+    files, refresher = SnapshotFiles(settings), Refresher(engine, settings)
     with publishing(engine, files) as published:
         live, old = files.load_items(published["catalogue"]), files.load_items(published["base_catalogue"])
         items = rebased(live, old, own_items)
@@ -57,7 +54,7 @@ def _publish(
             published["catalogue"] = files.save_items(items)
         published["base_catalogue"] = files.save_items(next_base(old, own_items))
 
-        base = files.save_crowd(crowd)
+        base = Ledgers(engine, settings).save_base(dataset)
         before = published["crowds"].get(spec.crowd_key, CrowdVersions(base=base, latest=base, clock_epoch=0))
         # Counts that a server has refreshed are brought as far, so that the champion never sees staler ones.
         was_refreshed = before["latest"] != before["base"]

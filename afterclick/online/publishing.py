@@ -11,6 +11,7 @@ from sqlalchemy import Engine
 from afterclick.data.schema import ITEMS
 from afterclick.errors import AfterclickError
 from afterclick.features.crowd import Crowd
+from afterclick.features.ledger import CountedEvents
 from afterclick.settings import Settings
 from afterclick.storage import Location
 from afterclick.store.database import writing
@@ -38,6 +39,14 @@ class SnapshotFiles:
     def load_crowd(self, file: CrowdFile) -> Crowd:
         return Crowd(Crowd.load(self._folder / file["name"]).tables, file["until"])
 
+    def save_ledger(self, events: CountedEvents) -> str:
+        name = f"ledger-{uuid.uuid4().hex}.arrow"
+        events.save(self._folder / name)
+        return name
+
+    def load_ledger(self, name: str) -> CountedEvents:
+        return CountedEvents.load(self._folder / name)
+
     def keep_only(self, names: set[str | None]) -> None:
         for file in self._folder.children():
             if file.name not in names:
@@ -58,11 +67,18 @@ def publishing(engine: Engine, files: SnapshotFiles) -> Iterator[Published]:
             if PUBLISHED.get(connection) != before:  # the lock went with a lost connection
                 raise AfterclickError("Another process published features meanwhile; try again.")
             PUBLISHED.set(connection, after)
-        files.keep_only(_names(before) | _names(after))  # a replica may still be loading the previous ones
+        # A replica may still be loading the previous catalogue and counts, but it reads no ledger.
+        ledgers = {name for file in _crowds(after) for name in file.get("ledger", [])}
+        files.keep_only(_names(before) | _names(after) | ledgers)
+
+
+def _crowds(published: Published) -> list[CrowdFile]:
+    return [file for each in published["crowds"].values() for file in (each["base"], each["latest"])]
 
 
 def _names(published: Published) -> set[str | None]:
-    crowds = [
-        file["name"] for each in published["crowds"].values() for file in (each["base"], each["latest"])
-    ]
-    return {published["catalogue"], published["base_catalogue"], *crowds}
+    return {
+        published["catalogue"],
+        published["base_catalogue"],
+        *(file["name"] for file in _crowds(published)),
+    }

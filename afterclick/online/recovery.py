@@ -1,18 +1,19 @@
 """Keeping every online row whole, whatever was lost: a writer, some minutes of Redis, or all of it.
 
-A row is its base, from the live data set, plus the user's events since. A copy of the bases is kept in
-storage. The online store holds a marker of its own progress, so it loses the marker when it loses rows.
+A row is its base, from the last data set that had the user, plus their events since. A copy of the bases is
+kept in storage. The online store holds a marker of its own progress, so it loses that when it loses rows.
 """
 
-import hashlib
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import TypedDict
 
 import pyarrow as pa
 from sqlalchemy import Engine, func, select
 
+from afterclick.data.log import LogSummary
 from afterclick.errors import AfterclickError
 from afterclick.feature_repo.layout import USER_HISTORY
 from afterclick.features.history import Event, History
@@ -23,8 +24,9 @@ from afterclick.settings import Settings
 from afterclick.storage import Location
 from afterclick.store.archive import ARCHIVE_LOCK, read_archived
 from afterclick.store.database import writing
+from afterclick.store.forgotten import forgotten_after, user_digest
 from afterclick.store.locks import holding
-from afterclick.store.tables import events, forgotten
+from afterclick.store.tables import events
 from afterclick.store.variables import Variable
 from afterclick.store.watermark import ARCHIVED, last_settled_id
 
@@ -46,8 +48,17 @@ def bases_location(settings: Settings) -> Location:
     return Location(settings.storage_url) / "online" / "histories"
 
 
-def user_digest(user_id: str) -> str:
-    return hashlib.sha256(user_id.encode()).hexdigest()
+def stored_bases(engine: Engine, settings: Settings) -> Iterator[tuple[int, Rows]]:
+    """The copy of the current bases in batches, each with the instant before which it holds events."""
+    with engine.connect() as connection:
+        bases = _BASES.get(connection)
+    for file in (bases_location(settings) / bases["name"]).children():
+        table = file.read_parquet()
+        if USER_HISTORY not in table.column_names:
+            raise AfterclickError(f"{file.url} is not in the format {USER_HISTORY}. Run the pipeline again.")
+        user_ids, contents = table.to_pydict().values()
+        since = int((table.schema.metadata or {}).get(b"since", bases["since"]))
+        yield since, dict(zip(user_ids, map(History.from_bytes, contents), strict=True))
 
 
 def read_if_whole(store: OnlineHistories, user_id: str) -> History:
@@ -72,17 +83,17 @@ class Recovery:
                 return
             bases = self._current()
             if not self._next_id(bases):
-                self._reset(self._load(bases), bases)
+                self._reset(stored_bases(self._engine, self._settings), bases)
             self._add_logged(bases)
             self._mark_whole(bases)
 
-    def replace_bases(self, batches: Iterable[Rows], since: int, progress: Progress, users: int) -> int:
+    def replace_bases(self, batches: Iterable[Rows], since: int, progress: Progress, log: LogSummary) -> int:
         """Derive the rows from a new data set, holding HISTORIES_LOCK. Returns how many changed.
 
         Each row is whole before and after, so a kill halfway harms nothing.
         """
         old, bases = self._current(), Bases(name=uuid.uuid4().hex, since=since)
-        changed = self._reset(self._saving(batches, bases), bases, progress, users)
+        changed = self._reset(self._saving(batches, bases, log.forgettings), bases, progress, log.users)
         self._add_logged(bases)
         self._mark_whole(bases)
         with writing(self._engine) as connection:
@@ -98,13 +109,13 @@ class Recovery:
             return _BASES.get(connection)
 
     def _reset(
-        self, batches: Iterable[Rows], bases: Bases, progress: Progress = silent, users: int = 0
+        self, batches: Iterable[tuple[int, Rows]], bases: Bases, progress: Progress = silent, users: int = 0
     ) -> int:
         changed, done = 0, set[str]()
         with holding(self._engine, ARCHIVE_LOCK):
-            for rows in batches:
+            for since, rows in batches:
                 for user_ids in in_batches(list(rows)):
-                    changed += self._histories.reset({u: rows[u] for u in user_ids}, bases["since"])
+                    changed += self._histories.reset({u: rows[u] for u in user_ids}, since)
                 done.update(rows)
                 progress("Writing histories", len(done), max(users, len(done)))
             self._add_archived(bases["since"], done)
@@ -153,27 +164,25 @@ class Recovery:
     def _set_next_id(self, bases: Bases, next_id: int) -> None:
         self._histories.store.write({_marker(bases): History(through=next_id)})
 
-    def _saving(self, batches: Iterable[Rows], bases: Bases) -> Iterator[Rows]:
-        with self._engine.connect() as connection:
-            digests = set(connection.scalars(select(forgotten.c.digest)))
-        for number, batch in enumerate(batches):
-            rows = {u: row for u, row in batch.items() if not digests or user_digest(u) not in digests}
+    def _saving(self, batches: Iterable[Rows], bases: Bases, forgettings: int) -> Iterator[tuple[int, Rows]]:
+        """Store and yield these rows. Then store the earlier bases of the users whom they lack."""
+        digests, numbers, saved = forgotten_after(self._engine, forgettings), count(), set[str]()
+
+        def save(since: int, rows: Rows) -> None:
             table = pa.table(
                 {"user_id": list(rows), USER_HISTORY: [row.to_bytes() for row in rows.values()]},
-                pa.schema({"user_id": pa.string(), USER_HISTORY: pa.binary()}),
+                pa.schema({"user_id": pa.string(), USER_HISTORY: pa.binary()}, {"since": str(since)}),
             )
-            (self._folder / bases["name"] / f"{number:06d}.parquet").write_parquet(table)
-            yield rows
+            (self._folder / bases["name"] / f"{next(numbers):06d}.parquet").write_parquet(table)
 
-    def _load(self, bases: Bases) -> Iterator[Rows]:
-        for file in (self._folder / bases["name"]).children():
-            table = file.read_parquet()
-            if USER_HISTORY not in table.column_names:
-                raise AfterclickError(
-                    f"{file.url} is not in the format {USER_HISTORY}. Run the pipeline again."
-                )
-            user_ids, contents = table.to_pydict().values()
-            yield dict(zip(user_ids, map(History.from_bytes, contents), strict=True))
+        for batch in batches:
+            rows = {u: row for u, row in batch.items() if not digests or user_digest(u) not in digests}
+            save(bases["since"], rows)
+            saved.update(rows)
+            yield bases["since"], rows
+        for since, older in stored_bases(self._engine, self._settings):
+            if idle := {user_id: row for user_id, row in older.items() if user_id not in saved}:
+                save(since, idle)
 
 
 def _marker(bases: Bases) -> str:

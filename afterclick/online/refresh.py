@@ -8,24 +8,26 @@ import pyarrow.compute as pc
 from sqlalchemy import Engine
 
 from afterclick.features.catalogue import Catalogue
+from afterclick.features.keys import column_keys
 from afterclick.features.spec import FeatureSpec
-from afterclick.online.histories import HistoryWriter, in_batches
+from afterclick.online.ledgers import Ledgers
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.settings import Settings
 from afterclick.store.archive import read_events
 from afterclick.store.clock import clock_state
 from afterclick.store.export import as_log_events
 from afterclick.store.published import PUBLISHED, CrowdFile, Published, current_crowd
+from afterclick.store.shown import earlier_halves
 from afterclick.store.watermark import seal
 
 STEP = 1_000_000  # a longer backlog is added about this many events at a time
 
 
 class Refresher:
-    def __init__(self, engine: Engine, settings: Settings, histories: HistoryWriter) -> None:
+    def __init__(self, engine: Engine, settings: Settings) -> None:
         self._engine = engine
         self._settings = settings
-        self._histories = histories
+        self._ledgers = Ledgers(engine, settings)
         self._files = SnapshotFiles(settings)
 
     def is_due(self, specs: Iterable[FeatureSpec], now: int) -> bool:
@@ -53,20 +55,21 @@ class Refresher:
             return start
         steps = _steps(read_events(self._engine, self._settings, start["until"], seal(self._engine, until)))
         if (first := next(steps, None)) is None:
-            return CrowdFile(name=start["name"], until=until)
-        crowd = self._files.load_crowd(start)
+            return {**start, "until": until}
+        crowd, segments = self._files.load_crowd(start), self._ledgers.segments(start)
         catalogue = known = Catalogue(self._files.load_items(published["catalogue"]))
         for stored in chain([first], steps):
             catalogue = catalogue.including(stored["item_id"]).including(stored["trigger_id"])
-            clickers = pc.unique(stored.filter(pc.field("event") == "click")["user_id"]).to_pylist()
-            earlier = {
-                u: row for users in in_batches(clickers) for u, row in self._histories.update(users).items()
-            }
             end = stored["received_at"][-1].as_py() + 1
-            crowd = crowd.advanced(as_log_events(stored), earlier, catalogue, spec, end)
+            with self._engine.connect() as connection:
+                halves = earlier_halves(connection, crowd.until, end)
+            events = pa.concat_tables(map(as_log_events, (stored, halves)))
+            earlier = self._ledgers.of_users(segments, column_keys(stored["user_id"]))
+            crowd, counted = crowd.advanced(events, earlier, catalogue, spec, end)
+            segments = self._ledgers.adding(segments, counted)
         if catalogue is not known:
             published["catalogue"] = self._files.save_items(catalogue.table)
-        return CrowdFile(name=self._files.save_crowd(crowd)["name"], until=until)
+        return CrowdFile(name=self._files.save_crowd(crowd)["name"], until=until, ledger=segments)
 
 
 def _due(spec: FeatureSpec, now: int) -> int:

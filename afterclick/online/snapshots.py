@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from sqlalchemy import Engine
 
 from afterclick.errors import AfterclickError
-from afterclick.features.catalogue import Catalogue
+from afterclick.features.catalogue import Catalogue, has_items_file
 from afterclick.features.crowd import Crowd
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.warm import prepare
@@ -22,7 +22,9 @@ class Snapshots:
         self._engine = engine
         self._files = SnapshotFiles(settings)
         self._polling = threading.Lock()
-        self._catalogue_name: str | None = None
+        self._catalogue_key: tuple[str | None, bool] = None, False
+        self._base_name: str | None = None
+        self._only_listed = False
         self._crowds: dict[str, tuple[CrowdFile, Crowd]] = {}
         self.catalogue = Catalogue(self._files.load_items(None))
 
@@ -33,11 +35,15 @@ class Snapshots:
             with self._engine.connect() as connection:
                 published = PUBLISHED.get(connection)
             in_use = {self.catalogue}  # models keep the old one until they are bound to the new
-            if published["catalogue"] != self._catalogue_name:
-                catalogue = Catalogue(self._files.load_items(published["catalogue"]))
+            if (base_name := published["base_catalogue"]) != self._base_name:
+                self._only_listed = has_items_file(self._files.load_items(base_name))
+                self._base_name = base_name
+            if (catalogue_key := (published["catalogue"], self._only_listed)) != self._catalogue_key:
+                items = self._files.load_items(published["catalogue"])
+                catalogue = Catalogue(items, only_listed=self._only_listed)
                 for key in wanted.keys() & self._crowds.keys():
                     prepare(wanted[key], catalogue, self.crowd(wanted[key]))
-                self.catalogue, self._catalogue_name = catalogue, published["catalogue"]
+                self.catalogue, self._catalogue_key = catalogue, catalogue_key
                 in_use.add(catalogue)
             # Counts that are no longer asked for stay, for requests that a retired model is still scoring.
             for key in wanted.keys() & published["crowds"].keys():

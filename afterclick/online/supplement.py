@@ -3,6 +3,7 @@
 import pyarrow.compute as pc
 
 from afterclick.features.dataset import Dataset
+from afterclick.online.ledgers import Ledgers
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.settings import Settings
 from afterclick.store.database import open_database
@@ -14,7 +15,7 @@ def supplement(dataset: Dataset, settings: Settings) -> None:
     files, own = SnapshotFiles(settings), dataset.catalogue().table
     with publishing(open_database(settings), files) as published:
         if dataset.spec.crowd_key not in published["crowds"]:
-            base = files.save_crowd(dataset.crowd())
+            base = Ledgers(open_database(settings), settings).save_base(dataset)
             published["crowds"][dataset.spec.crowd_key] = CrowdVersions(base=base, latest=base, clock_epoch=0)
         items = files.load_items(published["catalogue"])
         if missing := [name for name in own.column_names if name not in items.column_names]:

@@ -16,14 +16,12 @@ class Upkeep:
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self._engine = engine
         self._settings = settings
-        histories = HistoryWriter(engine, settings)
-        self._recovery = Recovery(engine, settings, histories)
-        self._refresher = Refresher(engine, settings, histories)
+        self._recovery = Recovery(engine, settings, HistoryWriter(engine, settings))
+        self._refresher = Refresher(engine, settings)
 
     def refresh(self, specs: Collection[FeatureSpec], now: int) -> None:
         """On return, the counts that a request at `now` is due are published."""
         if self._refresher.is_due(specs, now):
-            self.catch_up()  # a new click is linked to the earlier ones in its user's row
             self._refresher.refresh(specs, now)
 
     def catch_up(self) -> None:

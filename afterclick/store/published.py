@@ -1,6 +1,6 @@
 """Which catalogue and crowd counts are live. The files never change; this record names them."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from afterclick.store.variables import Variable
 
@@ -8,6 +8,7 @@ from afterclick.store.variables import Variable
 class CrowdFile(TypedDict):
     name: str
     until: int  # later than the file's own, after intervals in which nothing happened
+    ledger: NotRequired[list[str]]  # the files of the events that it holds; the first release kept none
 
 
 class CrowdVersions(TypedDict):

@@ -182,5 +182,11 @@ totals = Table(
     sqlite_with_rowid=False,
 )
 
-# Hashes of the users who were forgotten, so that a run on old files does not put their histories back.
-forgotten = Table("forgotten", metadata, Column("digest", Text, primary_key=True))
+# Hashes of the users who were forgotten: see store.forgotten.
+forgotten = Table(
+    "forgotten",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("number", Integer, nullable=False, server_default="0"),
+    Column("user_key", BigInteger),
+)

@@ -6,6 +6,8 @@ from collections import Counter
 import pytest
 
 from afterclick.clock import DAY, HOUR, MINUTE, SECOND, to_datetime
+from afterclick.data.counting import shows
+from afterclick.data.workspace import open_workspace
 from afterclick.store.events import Incoming
 from afterclick.store.tables import events, totals, user_days
 from tests.support.events import START, LogBench
@@ -96,3 +98,15 @@ def test_reports_and_labels_follow_the_same_rules(database_settings, tmp_path, s
     assert sorted((row["request_id"], row["item_id"]) for row in examples) == sorted(shown)
     for label, pairs in {"clicked": clicked, "purchased": shown & set(bought)}.items():
         assert {(row["request_id"], row["item_id"]) for row in examples if row[label]} == pairs, label
+
+
+@pytest.mark.parametrize("kind", ["LEFT", "SEMI"])
+def test_pairing_clicks_with_impressions_does_not_compare_every_pair(kind):
+    with open_workspace() as space:
+        space.run("""
+            CREATE TABLE events AS SELECT ['impression', 'click'][1 + n % 2] AS event,
+                n % 7 AS user_id, n // 2 AS request_id, n % 5 AS item_id FROM range(1000) AS _(n)""")
+        _, plan = space.row(
+            f"EXPLAIN FROM events click {kind} JOIN events shown ON {shows('shown', 'click')}"
+        )
+    assert "HASH_JOIN" in plan and "NL_JOIN" not in plan

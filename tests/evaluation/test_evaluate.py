@@ -1,4 +1,5 @@
 import pickle
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -183,3 +184,23 @@ def test_by_default_an_equal_retrain_passes_and_a_clearly_worse_model_does_not(f
         )
     assert retrain.passed
     assert "beyond gate.margin" in worse.reason
+
+
+def test_a_robots_impressions_are_predicted_but_not_judged(trained_shop, model, folder, tmp_path):
+    shop = shutil.copytree(trained_shop.config_path.parent, tmp_path / "shop")
+    events = pd.read_parquet(shop / "events.parquet")
+    shown = {"event": "impression", "user_id": "bot", "timestamp": events["timestamp"].max()}
+    robot = pd.DataFrame([shown | {"request_id": f"bot{n}", "item_id": f"i{n % 100}"} for n in range(5000)])
+    pd.concat([events, robot, robot.assign(event="click")]).to_parquet(shop / "events.parquet")
+    config = load_config(shop / "afterclick.yaml", [])
+
+    with temporary_log(config) as (log, scratch):
+        dataset = build_dataset(log, config.features.spec(), scratch / "dataset")
+        found = evaluate(log, dataset, model, None, folder / "out")
+
+    predictions = pd.read_parquet(found.predictions)
+    assert predictions["request_id"].str.startswith("bot").sum() == 5000
+    usual = trained_shop.run.read("evaluate")["evaluation"]["test"]
+    assert (found.test.impressions, found.test.clicks) == pytest.approx(
+        (usual["impressions"], usual["clicks"]), rel=0.05
+    )

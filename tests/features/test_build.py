@@ -14,6 +14,7 @@ from tests.support.logs import (
     START,
     assert_same_features,
     build,
+    counted,
     event,
     known_at,
     random_events,
@@ -77,13 +78,15 @@ def test_triggers_and_paired_sequences(events, dataset):
 
 
 def test_relations_link_each_click_to_the_next_four(tmp_path):
-    events = random_events(1, late=0)
+    events = random_events(1, late=0, users=12)
+    clicked = [e for e in counted(events) if e["event"] == "click"]
     requests, highest = requests_of(build(tmp_path, events)), 0
     for request in requests.values():
         links = Counter()
         for user in {e["user_id"] for e in events}:
             clicks = [
-                e["item_id"] for e in clicks_before(events, user, SPEC.counts_as_of(request.features.time[0]))
+                e["item_id"]
+                for e in clicks_before(clicked, user, SPEC.counts_as_of(request.features.time[0]))
             ]
             for place, start in enumerate(clicks):
                 for end in clicks[place + 1 : place + 5]:
@@ -108,9 +111,11 @@ def test_relations_link_each_click_to_the_next_four(tmp_path):
 
 
 def test_crowd_counts_are_as_of_the_last_refresh(events, dataset):
-    def tally(kind, since, until, item=None, answered=False):
-        chosen = (e for e in events if e["event"] == kind and since <= known_at(e) < until)
-        return sum(item in (None, e["item_id"]) and (not answered or "request_id" in e) for e in chosen)
+    held = [e for e in counted(events) if not e.get("is_return")]
+
+    def tally(kind, since, until, item=None):
+        chosen = (e for e in held if e["event"] == kind and since <= e["counted_at"] < until)
+        return sum(item in (None, e["item_id"]) for e in chosen)
 
     for request in requests_of(dataset).values():
         now = int(request.features.time[0])
@@ -186,3 +191,10 @@ def test_pieces_of_any_size_give_the_same_features(events, dataset, tmp_path, mo
     monkeypatch.setattr("afterclick.features.offline._CANDIDATES_PER_PIECE", 7)
     for pieced, whole in zip(build(tmp_path, events).all_shards, dataset.all_shards, strict=True):
         assert_same_features(pieced.features(), whole.features())
+
+
+def test_a_live_event_without_one_of_our_requests_has_no_trigger_as_on_the_server(tmp_path):
+    events = [event("click", "u", "i0", 0), event("impression", "u", "i1", 9, request_id="theirs")]
+    dataset = build(tmp_path, [e | {"received_at": e["timestamp"]} for e in events])
+    assert not len(dataset.crowd().views.trigger_stats.targets)
+    assert dataset.catalogue().ids(requests_of(dataset)["theirs"].features.trigger) == ["i0"]

@@ -57,6 +57,15 @@ def test_unknown_ids_differ_from_padding(dataset):
     assert bound.unknown_share(features) == pytest.approx(1 / 3)
 
 
+def test_an_item_of_the_catalogue_that_was_never_learnt_counts_as_unknown(dataset):
+    catalogue = dataset.catalogue().including(["added"])
+    options = {"user_id": "u0", "now": START, "trigger_id": None, "context": {}}
+    features = request_features(
+        SPEC, catalogue, dataset.crowd(), History(), candidates=["added", "i0"], **options
+    )
+    assert Encoder.fit(dataset, min_count=1).bind(catalogue).unknown_share(features) == 0.5
+
+
 def test_rare_ids_share_the_unknown_index(dataset):
     assert Encoder.fit(dataset, min_count=1).sizes.item_fields == (14, 5, 6)
     assert Encoder.fit(dataset, min_count=10**6).sizes.item_fields == (2, 5)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from afterclick.clock import DAY, HOUR, SECOND
 from afterclick.data.schema import EVENT_KINDS, EVENTS
 from afterclick.features.history import Event, History
+from afterclick.features.ledger import CountedEvents
 from afterclick.features.live import request_features
 from tests.support.logs import (
     CATALOGUE,
@@ -48,6 +49,7 @@ def test_replaying_events_as_they_arrive_gives_trainings_features(tmp_path, user
     cut = next(b for a, b in pairwise(times[-100:]) if b - a > HOUR)
 
     start = build(tmp_path / "start", [e for e in events if known_at(e) < cut])
+    ledger = CountedEvents.joined(list(start.ledger()))
     crowd, rows = start.crowd(), {user: row for batch in start.histories(2) for user, row in batch.items()}
     arriving = [e | {"trigger_id": resolved.get(e.get("request_id"))} for e in events if known_at(e) >= cut]
     given_triggers = {e["request_id"]: e["trigger_id"] for e in events if e["event"] == "impression"}
@@ -61,7 +63,8 @@ def test_replaying_events_as_they_arrive_gives_trainings_features(tmp_path, user
         applied = now
         if SPEC.counts_as_of(now) > crowd.until:
             table = pa.Table.from_pylist(arriving, EVENTS)
-            crowd = crowd.advanced(table, rows, catalogue, SPEC, SPEC.counts_as_of(now))
+            crowd, counted = crowd.advanced(table, ledger, catalogue, SPEC, SPEC.counts_as_of(now))
+            ledger = CountedEvents.joined([ledger, counted])
         history = rows.get(request.user_id, History())
         live = request_features(
             SPEC,

@@ -1,5 +1,8 @@
 import json
+import shutil
 
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
@@ -7,13 +10,16 @@ from afterclick.cli.online import app
 from afterclick.clock import DAY
 from afterclick.errors import InputError
 from afterclick.features.history import History
+from afterclick.features.keys import key_of
 from afterclick.online.forget import forget
 from afterclick.online.materialize import materialize
-from afterclick.online.recovery import bases_location
+from afterclick.online.publishing import SnapshotFiles, publishing
+from afterclick.online.recovery import bases_location, stored_bases
 from afterclick.store.archive import read_events
 from afterclick.store.events import Incoming
 from afterclick.store.requests import RequestRecorder
 from afterclick.store.tables import events, orders, requests, user_days
+from tests.support.online import build, latest_totals
 
 
 def visit(replica, *user_ids):
@@ -47,6 +53,67 @@ def test_a_user_leaves_every_store_and_old_files_do_not_bring_them_back(replica,
     visit(replica, "u1")
     materialize(online_dataset, replica.settings)
     assert replica.clicked("u1") == ["i1"]
+
+
+@pytest.fixture(scope="module")
+def counts_without_u1(online_config, tmp_path_factory):
+    shop = shutil.copytree(online_config.parent, tmp_path_factory.mktemp("without") / "shop")
+    logged = pq.read_table(shop / "events.parquet")
+    pq.write_table(logged.filter(pc.field("user_id") != "u1"), shop / "events.parquet")
+    return latest_totals(build(shop / online_config.name, shop / "run").crowd())
+
+
+def test_a_users_say_leaves_the_counts_at_once_and_stays_out(
+    local_replica, online_dataset, online_config, counts_without_u1, tmp_path
+):
+    local_replica.ingest.add([Incoming("click", "u1", f"i{number}") for number in range(60)])
+    local_replica.now += DAY
+    assert latest_totals(local_replica.refreshed()) != counts_without_u1
+
+    for _ in range(2):
+        forget(local_replica.settings, "u1")
+        assert latest_totals(local_replica.refreshed()) == counts_without_u1
+    stored = (local_replica.settings.home / "storage" / "online").rglob("*.arrow")
+    assert not any(key_of("u1").to_bytes(8, "little") in file.read_bytes() for file in stored)
+
+    materialize(online_dataset, local_replica.settings)  # as a run that began earlier would
+    assert latest_totals(local_replica.refreshed()) == counts_without_u1
+    later = build(online_config, tmp_path, server=local_replica)
+    assert latest_totals(later.crowd()) == counts_without_u1
+    assert not any("u1" in shard.ids()["user_id"].to_pylist() for shard in later.all_shards)
+
+
+def test_a_user_who_returns_keeps_their_new_history_through_a_run(local_replica, online_config, tmp_path):
+    forget(local_replica.settings, "u1")
+    visit(local_replica, "u1")
+    materialize(build(online_config, tmp_path, server=local_replica), local_replica.settings)
+    rows = {
+        u: row
+        for _, batch in stored_bases(local_replica.engine, local_replica.settings)
+        for u, row in batch.items()
+    }
+    assert rows["u1"].totals == [0, 1, 0, 1]
+
+
+def test_a_say_in_counts_that_have_no_ledger_is_taken_out_too(local_replica):
+    def click_totals():
+        return [(row[0], row[3]) for row in latest_totals(local_replica.refreshed())["item_stats"]]
+
+    before = click_totals()
+    local_replica.ingest.add([Incoming("click", "bot", "i1")])
+    local_replica.now += DAY
+    assert click_totals() != before
+    with publishing(local_replica.engine, SnapshotFiles(local_replica.settings)) as published:
+        for versions in published["crowds"].values():
+            del versions["base"]["ledger"], versions["latest"]["ledger"]
+
+    local_replica.ingest.add([Incoming("click", "bot", "i2")])
+    local_replica.now += DAY
+    local_replica.refreshed()
+    forget(local_replica.settings, "bot")
+    assert click_totals() == before
+    forget(local_replica.settings, "u1")  # who is only in the files
+    assert sum(clicks for _, clicks in click_totals()) < sum(clicks for _, clicks in before)
 
 
 def test_the_command_says_what_remains_and_no_file_holds_the_id(local_replica):

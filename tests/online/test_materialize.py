@@ -1,16 +1,23 @@
+import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 from afterclick.clock import HOUR
 from afterclick.config.attribution import AttributionConfig
+from afterclick.feature_repo.layout import PROJECT, USER_HISTORY
 from afterclick.features.online import OnlineHistories
 from afterclick.online import histories
+from afterclick.online.catalogue import update_catalogue
 from afterclick.online.materialize import materialize
 from afterclick.online.publishing import SnapshotFiles
 from afterclick.store.events import Incoming
-from tests.support.online import build, latest_totals
+from tests.support.online import Replica, build, latest_totals
 
 
 def test_the_data_set_goes_online(replica, online_dataset):
@@ -41,6 +48,41 @@ def test_events_before_and_during_a_retrain_count_once(replica, online_config, t
     after = replica.snapshots.crowd(replica.spec)
     assert (after.until, latest_totals(after)) == (crowd.until, latest_totals(crowd))
     assert replica.store.read(["u1", "new", "newest"]) == rows
+
+
+def test_a_user_whom_the_next_data_set_lacks_keeps_a_row_that_can_be_rebuilt(
+    local_replica, online_config, tmp_path
+):
+    row = local_replica.history("u1")
+    shop = shutil.copytree(online_config.parent, tmp_path / "shop")
+    logged = pq.read_table(shop / "events.parquet")
+    pq.write_table(logged.filter(pc.field("user_id") != "u1"), shop / "events.parquet")
+    materialize(build(shop / online_config.name, tmp_path / "run"), local_replica.settings)
+    assert any(row.totals) and local_replica.history("u1") == row
+
+    with closing(sqlite3.connect(local_replica.settings.home / "online.db")) as store, store:
+        store.execute(f"DELETE FROM {PROJECT}_{USER_HISTORY}")
+    local_replica.upkeep.catch_up()
+    assert local_replica.history("u1") == row
+
+
+def test_an_item_that_leaves_the_items_file_is_no_longer_retrieved(local_replica, online_config, tmp_path):
+    shop = shutil.copytree(online_config.parent, tmp_path / "shop")
+    pq.write_table(
+        pq.read_table(shop / "items.parquet").filter(pc.field("item_id") != "i1"), shop / "items.parquet"
+    )
+    materialize(build(shop / online_config.name, tmp_path / "run"), local_replica.settings)
+    local_replica.refreshed()
+    catalogue = local_replica.snapshots.catalogue
+    assert catalogue.retrievable[catalogue.rows(["i1", "i2"])].tolist() == [False, True]
+
+
+def test_without_an_items_file_any_item_is_retrieved(local_settings, online_config, tmp_path):
+    dataset = build(online_config, tmp_path / "run", "data.items=null")
+    materialize(dataset, local_settings)
+    (tmp_path / "changes.csv").write_text("item_id,available\ni1,true\n")
+    update_catalogue(local_settings, tmp_path / "changes.csv")
+    assert Replica(local_settings, dataset).snapshots.catalogue.retrievable[2:].all()
 
 
 def test_counts_of_other_definitions_stay_refreshed(local_replica, online_config, tmp_path):

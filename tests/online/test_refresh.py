@@ -5,8 +5,9 @@ import numpy as np
 
 from afterclick.clock import DAY, HOUR, MINUTE, SECOND, wall_clock
 from afterclick.data.schema import PARTS
+from afterclick.features import ledger
 from afterclick.features.live import request_features
-from afterclick.online import refresh
+from afterclick.online import ledgers, refresh
 from afterclick.online.materialize import materialize
 from afterclick.storage import Location
 from afterclick.store import archive
@@ -42,6 +43,11 @@ def shop_with_delays(replica, requests):
         happened = [Incoming("impression", user, item, replica.now + 1, request) for item in items]
         happened.append(Incoming("click", user, chance.choice(items), replica.now + 2, request))
         happened.append(Incoming(chance.choice(["click", "cart", "purchase"]), user, "i5", replica.now + 3))
+        happened += [chance.choice(happened), Incoming("click", user, "i6", replica.now + 4, request)]
+        happened += [
+            Incoming(kind, user, items[0], replica.now + 5, f"x{replica.now}")
+            for kind in ("impression", "click")
+        ]
         on_their_way += [(replica.now + chance.choice([0, 0, 2, 12]) * MINUTE, event) for event in happened]
     replica.now += SECOND
     replica.ingest.add([event for _, event in on_their_way])
@@ -63,6 +69,26 @@ def test_training_sees_what_serving_saw_when_events_are_delayed(replica, online_
     assert compared == 40
     replica.now += HOUR
     assert latest_totals(replica.refreshed()) == latest_totals(dataset.crowd())
+
+
+def test_limits_and_links_span_refreshes_and_runs(local_replica, online_config, tmp_path, monkeypatch):
+    monkeypatch.setattr(ledgers, "SEGMENT", 50)
+    monkeypatch.setattr(ledger, "MOST_PER_DAY", (500, 150, 100, 100))
+    chance = random.Random(0)
+    for number in range(8):
+        local_replica.now += 5 * HOUR
+        clicks = [
+            Incoming("click", "u1", f"i{chance.randrange(400)}") for _ in range(chance.choice([5, 200]))
+        ]
+        local_replica.ingest.add(clicks)
+        local_replica.now += HOUR
+        crowd = local_replica.refreshed()
+        if number == 3:
+            materialize(
+                build(online_config, tmp_path / "night", server=local_replica), local_replica.settings
+            )
+    expected = build(online_config, tmp_path / "retrain", server=local_replica).crowd()
+    assert latest_totals(crowd) == latest_totals(expected)
 
 
 def test_a_long_backlog_gives_the_same_counts_in_steps(local_replica, online_config, tmp_path, monkeypatch):

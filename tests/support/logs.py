@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from afterclick.clock import DAY, MINUTE, SECOND
 from afterclick.data.log import Log, LogSummary
-from afterclick.data.schema import ASSEMBLED_EVENTS, ITEMS, USERS
+from afterclick.data.schema import ASSEMBLED_EVENTS, EVENT_KINDS, ITEMS, USERS
+from afterclick.features import ledger
 from afterclick.features.build import build_dataset
 from afterclick.features.spec import FeatureSpec
 from afterclick.storage import Location
@@ -28,6 +29,40 @@ def known_at(row):
     return max(row["timestamp"], row.get("received_at") or 0)
 
 
+def counted(events):
+    """The events that the crowd counts hold, in order, each with `counted_at` and `answered`."""
+    shown = {
+        (e["user_id"], e["request_id"], e["item_id"]): known_at(e)
+        for e in events
+        if e["event"] == "impression"
+    }
+    eligible, kept = [], []
+    for e in events:
+        slot = e["user_id"], e.get("request_id"), e["item_id"]
+        if e["event"] != "click" or not slot[1]:
+            eligible.append(e | {"counted_at": known_at(e), "answered": False})
+        elif slot in shown:
+            eligible.append(e | {"counted_at": max(known_at(e), shown[slot]), "answered": True})
+
+    def order(e):
+        return e["counted_at"], EVENT_KINDS.index(e["event"]), known_at(e), e["timestamp"], e["item_id"]
+
+    for e in sorted(eligible, key=order):
+        kind, own = EVENT_KINDS.index(e["event"]), [k for k in kept if k["user_id"] == e["user_id"]]
+        on_item = [k["event"] for k in own if k["item_id"] == e["item_id"]]
+        on_day = [k["event"] for k in own if k["counted_at"] // DAY == e["counted_at"] // DAY]
+        if e["user_id"] is None:
+            kept.append(e)
+        elif (
+            on_item.count(e["event"]) < ledger.MOST_PER_ITEM[kind]
+            and on_day.count(e["event"]) < ledger.MOST_PER_DAY[kind]
+        ):
+            is_return = e["event"] in on_item
+            answered = e["answered"] and "impression" in on_item and not is_return
+            kept.append(e | {"answered": answered, "is_return": is_return})
+    return kept
+
+
 def random_events(seed, *, requests=150, users=5, span=3 * DAY, late=0.2):
     """Lists with and without triggers, with ties in time, late arrivals and anonymous visitors."""
     chance, events = random.Random(seed), []
@@ -42,6 +77,7 @@ def random_events(seed, *, requests=150, users=5, span=3 * DAY, late=0.2):
         user = chance.choice([f"u{n}" for n in range(users)] + [None])
         at = chance.choice(sessions) + chance.randrange(40) * MINUTE
         request = {"request_id": f"r{number}", "trigger_id": chance.choice([None, chance.choice(items)])}
+        request["requested_at"] = START + at
         if request["trigger_id"] and chance.random() < 0.5:
             add("click", user, request["trigger_id"], at - SECOND - number)
         for item in chance.sample(items, chance.randint(1, 4)):

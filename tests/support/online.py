@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from afterclick.config.load import load_config
+from afterclick.data.forgotten import NOBODY
 from afterclick.data.log import Log
 from afterclick.data.prepare import prepare_log
 from afterclick.features.build import build_dataset
@@ -22,14 +23,18 @@ from afterclick.simulation.log import write_log
 from afterclick.simulation.shop import Shop
 from afterclick.storage import Location
 from afterclick.store.export import export_events
+from afterclick.store.forgotten import read_forgotten
 from tests.support.events import LogBench
 
 
 def build(config_path: Path, folder: Path, *overrides: str, server: LogBench | None = None) -> Dataset:
     config, root = load_config(config_path, overrides), Location(str(folder))
+    forgotten = read_forgotten(server.engine) if server else NOBODY
     received_before = server and export_events(server.engine, server.settings, root / "server")
     events = root / "server" if received_before else None
-    prepare_log(config, root / "log", server_events=events, received_before=received_before)
+    prepare_log(
+        config, root / "log", server_events=events, received_before=received_before, forgotten=forgotten
+    )
     return build_dataset(Log.open(root / "log"), config.features.spec(), root / "dataset")
 
 

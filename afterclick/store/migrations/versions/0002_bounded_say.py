@@ -15,6 +15,8 @@ down_revision = "0001"
 def upgrade() -> None:
     _add_version_days()
     _index_identities()
+    op.add_column("forgotten", sa.Column("number", sa.Integer(), nullable=False, server_default="0"))
+    op.add_column("forgotten", sa.Column("user_key", sa.BigInteger(), nullable=True))
     op.create_table(
         "archived_events",
         sa.Column("digest", sa.BigInteger(), autoincrement=False, nullable=False),
