@@ -23,8 +23,9 @@ class Progress(NamedTuple):
     readiness: float = 0  # the share that there is of the data that a first interval needs
     persistent: float = 0  # the share of the variance that more visits by the same users do not remove
 
-    def days_to_first_interval(self) -> float | None:
-        return self.days * (1 / self.readiness - 1) if 0 < self.readiness < 1 else None
+    def days_to_first_interval(self) -> float:
+        """Zero where there is nothing to estimate it from."""
+        return self.days * (1 / self.readiness - 1) if 0 < self.readiness < 1 else 0
 
     def days_to_exclude(self, lift: Lift, bounds: Iterable[float]) -> float:
         """Until the interval is narrow enough to exclude any of these lifts, if the estimate holds."""
@@ -45,13 +46,13 @@ def measure_progress(
     now: int,
 ) -> Progress:
     # A quiet night counts towards the wait, but idle days after the last request do not.
-    age = min(((study.ended_at or now) - activity.first_request_at) / DAY, activity.days + 1)
+    age = activity.days + min(1.0, max(0, now - activity.last_request_at) / DAY)
     days = _days_at_todays_share(study, activity)
     return Progress(
         running=study.running,
         days=max(days.values(), default=0),
         min_days=study.min_days,
-        wait=max(0.0, study.min_days - max(0.0, age)) if days else study.min_days,
+        wait=max(0.0, study.min_days - age) if days else study.min_days,
         readiness=readiness,
         persistent=max(_persistent_share(timeline, study.metric, days) for timeline in timelines),
     )

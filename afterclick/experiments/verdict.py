@@ -139,9 +139,9 @@ def _too_early(metric: str, progress: Progress) -> Verdict:
     lack = f"too little data to estimate {METRICS[metric].title}"
     if not progress.running:
         return Verdict(decision="inconclusive", verdict=f"Inconclusive: it ended with {lack}.")
-    if (days := progress.days_to_first_interval()) is None:
-        return Verdict(decision="continue", verdict=f"Keep running: there is still {lack}.")
-    return _keep_running(max(days, progress.wait), f", or longer: there is still {lack}")
+    if days := max(progress.days_to_first_interval(), progress.wait):
+        return _keep_running(days, f", or longer: there is still {lack}")
+    return Verdict(decision="continue", verdict=f"Keep running: there is still {lack}.")
 
 
 def _undecided(subject: str, metric: str, lift: Lift, progress: Progress) -> Verdict:

@@ -92,7 +92,7 @@ def test_cuped_sees_only_the_orders_from_before_the_study(local_settings):
 
 def test_a_study_without_traffic_has_a_report(database_settings):
     report = experiment_report(with_experiment(database_settings).deployments, "e")
-    assert report.decision == "continue"
+    assert (report.decision, report.days_left) == ("continue", 7)
     assert [(arm.users, arm.ctr) for arm in report.arms.values()] == [(0, None), (0, None)]
 
 
