@@ -47,7 +47,6 @@ CASES = {
     "60 outliers, 5% holdout": Case(Design(users=20_000, baseline_share=0.05, outliers=_MIXED * 4)),
     "60 outliers, tiny holdout": Case(Design(baseline_share=0.025, outliers=_MIXED * 4)),
     "every minute": Case(Design(), every=MINUTE),
-    "every minute, 15 outliers": Case(Design(outliers=_MIXED), every=MINUTE),
     "+15% lift": Case(Design(lift=0.15)),
     "+8% lift": Case(Design(lift=0.08)),
     "+8% lift, 15 outliers": Case(Design(lift=0.08, outliers=_MIXED)),
