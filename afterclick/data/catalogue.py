@@ -115,6 +115,7 @@ def read_changes(
         _refuse_conflicts(space, path, [name for name in account.columns if name != "image_url"])
         _merge(space, "items", "item_id", ())
         names = ", ".join(map(identifier, present))
+        space.run("SET TimeZone = 'UTC'")  # which Arrow gives to the timestamps
         return space.db.execute(f"SELECT {names} FROM items ORDER BY item_id").to_arrow_table(), account
 
 

@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
@@ -122,3 +123,10 @@ def test_an_item_that_the_file_withdrew_returns_only_when_the_file_offers_it_aga
     for new, available in ((meanwhile, False), (meanwhile, False), (items(a=1), True)):
         live, base = rebased(live, base, new), next_base(base, new)
         assert live["available"].to_pylist() == [available]
+
+
+def test_a_rows_time_is_kept_as_an_instant_whatever_zone_each_file_was_in(local_replica, changes):
+    for zone, hour in (("Asia/Tokyo", 0), ("UTC", 9)):
+        changes.write_text("item_id,timestamp\ni1,2024-03-01 09:00\n")
+        update(local_replica.settings, changes, "--set", f"data.time_zone={zone}")
+        assert live_items(local_replica)["i1"]["timestamp"] == datetime(2024, 3, 1, hour, tzinfo=UTC)

@@ -90,7 +90,8 @@ class Mapping:
         if headers := fields.find(theirs.removesuffix("?") or theirs, chosen=column.name in self.names):
             self.found.add(pair)
         elif pair not in self._absences:
-            if column.required and column.kind != "event" and not fields.has(column.name):
+            is_needed = column.required and column.kind != "event" and not theirs.endswith("?")
+            if is_needed and not fields.has(column.name):
                 for header in fields.nesting():
                     fields.look_into(header)  # so that the message can suggest a nested field
             self._absences[pair] = fields.missing(*pair, self.table)

@@ -76,7 +76,8 @@ def trimmed(text: str, null_values: Sequence[str]) -> str:
     """Null where the cell is empty or one of `null_values`. trim is slow, and few cells need it."""
     blanks = ", ".join(map(literal, ["", *null_values]))
     bare = f"trim(trim({text}), chr(9) || chr(10) || ' ')"
-    return f"""CASE WHEN contains({text}, ' ') OR contains({text}, chr(160)) OR contains({text}, chr(9))
+    ends = " OR ".join(f"suffix({text}, chr({code}))" for code in (32, 160, 9))
+    return f"""CASE WHEN {text} < '!' OR prefix({text}, chr(160)) OR {ends}
         THEN CASE WHEN {bare} NOT IN ({blanks}) THEN {bare} END
         WHEN {text} NOT IN ({blanks}) THEN {text} END"""
 
@@ -135,7 +136,8 @@ def kind_of(text: str, reading: ReadingConfig) -> str:
     kinds |= {name.strip().lower(): kind for kind, names in reading.event_names.items() for name in names}
     others = f"ELSE CASE WHEN {text} IS NOT NULL THEN '{kinds.pop('*')}' END" if "*" in kinds else ""
     cases = " ".join(f"WHEN {literal(name)} THEN '{kind}'" for name, kind in kinds.items())
-    return f"CASE {event_name(text)} {cases} {others} END"
+    # Most names are already in lower case, and lower is slow.
+    return f"CASE {text} {cases} ELSE CASE {event_name(text)} {cases} {others} END END"
 
 
 def event_name(text: str) -> str:
@@ -146,13 +148,16 @@ def _id(text: str) -> Parsed:
     rounded = r"\d([.,]\d+)?[eE]\+\d\d|\d\.\d{4,}[eE]\d\d?|(9[1-9]\d{14}|900[8-9]\d{12}|[1-9]\d{16,})\.0"
     faults = {
         "was rounded as a number, so export it as text": (
-            f"(contains({text}, '+') OR contains({text}, '.')) AND regexp_full_match({text}, '{rounded}')"
+            f"CASE WHEN {text} < ':' AND (contains({text}, '+') OR contains({text}, '.')) "
+            f"THEN regexp_full_match({text}, '{rounded}') END"
         ),
         "is a list or an object (data.columns can name a field in it, as in user.id)": (
-            f"{text} >= '[' AND (prefix({text}, '[') OR prefix({text}, '{{')) "
+            f"(prefix({text}, '[') OR prefix({text}, '{{')) "
             f"AND regexp_full_match({text}, {literal(_NESTED)}, 's')"
         ),
-        f"is longer than {MAX_ID_LENGTH} characters": f"length({text}) > {MAX_ID_LENGTH}",
+        f"is longer than {MAX_ID_LENGTH} characters": (
+            f"strlen({text}) > {MAX_ID_LENGTH} AND length({text}) > {MAX_ID_LENGTH}"  # strlen is the quicker
+        ),
         "holds a NUL character": f"contains({text}, chr(0))",
     }
     # ="007" is how an export keeps a spreadsheet from dropping the zeros.
@@ -164,7 +169,7 @@ def _id(text: str) -> Parsed:
 
 def _without_point_zero(text: str) -> str:
     """pandas saves the id 17850 as 17850.0 once its column has a gap."""
-    return f"""CASE WHEN suffix({text}, '0') AND contains({text}, '.')
+    return f"""CASE WHEN {text} < ':' AND suffix({text}, '0') AND contains({text}, '.')
         THEN regexp_replace({text}, '^(-?\\d+)\\.0+$', '\\1') ELSE {text} END"""
 
 

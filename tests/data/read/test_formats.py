@@ -8,7 +8,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from afterclick.errors import InputError
-from tests.support.files import as_csv, as_json_lines, browsing, prepare, read, write
+from tests.support.files import as_csv, as_json_lines, browsing, prepare, read, read_and_count, write
 
 ROWS = browsing(12)
 TEXT = as_csv(ROWS)
@@ -155,3 +155,43 @@ def test_a_query_is_a_table(tmp_path, expected):
     assert read({"sql": f"FROM '{write(tmp_path / 'e.csv', TEXT)}' -- all of it\n;"}) == expected
     with pytest.raises(InputError, match=r"Cannot read the query: .*nonsense"):
         read({"sql": "SELECT nonsense"})
+
+
+VALUES = [
+    None,
+    True,
+    7,
+    -1.5,
+    1e300,
+    "",
+    " ",
+    "NULL",
+    "[",
+    "[1",
+    "{",
+    "a|b",
+    '"',
+    "\\",
+    "\n",
+    "\u2028",
+    "\0",
+    "=1",
+]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_json_line_is_used_or_accounted_for_whatever_it_holds(tmp_path, seed):
+    chance, lines, untouched = random.Random(seed), [], set()
+    for number in range(300):
+        row = {"timestamp": 1709251200, "event": "click", "user_id": "u", "item_id": f"i{number}", "value": 1}
+        value = chance.choice([*VALUES, chance.choices(VALUES, k=3), {"k": chance.choice(VALUES)}])
+        spoil = chance.choice([None, None, "cut", *row])
+        line = json.dumps(row | {spoil: value} if spoil in row else row, ensure_ascii=False)
+        lines.append(line[: chance.randrange(len(line))] if spoil == "cut" else line)
+        untouched |= set() if spoil else {row["item_id"]}
+
+    found, account = read_and_count(write(tmp_path / "e.jsonl", "\n".join(lines) + "\n"))
+
+    assert account.rows == 300
+    assert len(found.rows) + sum(found.rejected.values()) + lines.count("") == 300 + account.from_lists
+    assert untouched <= set(found.column("item_id"))

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from afterclick.errors import InputError
@@ -224,7 +224,6 @@ def test_event_names_are_mapped_ignored_or_rejected(cells):
     assert list(rejected.values()) == [1]
 
 
-@settings(max_examples=30)
 @given(
     st.lists(
         st.text(st.characters(codec="utf-8", exclude_characters="\r\0"), max_size=12), min_size=1, max_size=6
@@ -244,7 +243,6 @@ def test_any_text_survives_as_an_id(tmp_path_factory, texts, name):
 CELL = st.text("0123456789.,-+:/ eTZa", max_size=22) | st.floats().map(repr) | st.integers().map(str)
 
 
-@settings(max_examples=30)
 @given(st.lists(st.tuples(CELL, CELL, CELL), min_size=1, max_size=20))
 def test_every_row_is_either_sound_or_counted(tmp_path_factory, cells):
     rows = [
