@@ -1,5 +1,6 @@
 """Commands that maintain the catalogue and the event log."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -32,10 +33,13 @@ def update(
     from afterclick.config.load import load_config, override, parse_config
     from afterclick.online.catalogue import update_catalogue
 
-    content = {"data": {"events": str(file), "items": str(file)}}
-    for setting in overrides or ():
-        override(content, setting)
-    data = (load_config(config, overrides) if config else parse_config(content, name="--set")).data
+    if config:
+        data = load_config(config, overrides).data
+    else:
+        content = {"data": {"events": str(file), "items": str(file)}}
+        for setting in overrides or ():  # with one table, every mapping is meant for it
+            override(content, re.sub(r"^data\.columns\b", "data.items.columns", setting))
+        data = parse_config(content, name="--set").data
     change = update_catalogue(Settings.from_environment(home), file, data)
     if as_json:
         print_json(change._asdict())

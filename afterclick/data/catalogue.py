@@ -1,20 +1,17 @@
-"""The columns of the items and the users, and how their rows become one for each id."""
+"""The columns of the items and the users, and how each table is read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-import pyarrow as pa
-
-from afterclick.config.data import EVENT_COLUMNS, ITEM_COLUMNS, DataConfig, ReadingConfig, Source
+from afterclick.config.data import EVENT_COLUMNS, ITEM_COLUMNS, ReadingConfig, Source
 from afterclick.config.root import Config
+from afterclick.data.merge import merge_rows
 from afterclick.data.read.columns import MISSING, Column, with_extras
-from afterclick.data.read.ledger import Account, Ledger
+from afterclick.data.read.ledger import Ledger
 from afterclick.data.read.lists import spread
-from afterclick.data.read.names import listed, plain_name
 from afterclick.data.read.reader import TableReader
 from afterclick.data.schema import ITEMS
-from afterclick.data.workspace import Workspace, identifier, open_workspace
+from afterclick.data.workspace import Workspace
 from afterclick.errors import InputError
 
 # The aliases are Google Merchant's names, and the usual ones for stock.
@@ -44,8 +41,8 @@ def read_items(space: Workspace, config: Config, ledger: Ledger) -> None:
     data, features = config.data, config.features
     wanted = [*features.item_columns, *([features.attribute] if features.attribute != "category" else [])]
     if data.items:
-        _read_catalogue(space, data.items, data, ledger, wanted)
-        _merge(space, "items", "item_id", wanted, any_available=True)
+        read_catalogue(space, data.items, data, ledger, wanted)
+        merge_rows(space, "items", "item_id", wanted, any_available=True)
         return
     mapped = data.mapped_columns()
     in_log = wanted or mapped.intersection(ITEM_COLUMNS) - {"item_id", "timestamp"}
@@ -58,7 +55,7 @@ def read_items(space: Workspace, config: Config, ledger: Ledger) -> None:
     reader.drop_placeholders()
     reader.ignore("'rows without an item'", "item_id IS NULL")
     reader.finish()
-    _merge(space, "items", "item_id", wanted)
+    merge_rows(space, "items", "item_id", wanted)
     # These are the files of the events, whose account has their rows already.
     account, events = ledger.accounts.pop("items"), ledger.accounts["events"]
     space.run("DELETE FROM rejects WHERE \"table\" = 'items' AND header IS NULL")
@@ -76,56 +73,20 @@ def read_users(space: Workspace, config: Config, ledger: Ledger) -> None:
     reader.stage([data.users] if data.users else [], wanted)
     reader.drop_placeholders()
     reader.finish()
-    _merge(space, "users", "user_id", wanted)
+    merge_rows(space, "users", "user_id", wanted)
     if data.users is None:
         del ledger.accounts["users"]
 
 
-def read_changes(
-    path: Path | str, known: Iterable[str] = (), data: DataConfig | None = None
-) -> tuple[pa.Table, Account]:
-    """A file of changes to the catalogue, with only the columns that it has. Every row must be usable.
-
-    `known` are the catalogue's columns so far. The file is read as `data` would read its own catalogue.
-    """
-    reading, source = data or ReadingConfig(), Source(path=str(path))
-    if data and data.items:
-        source = data.items.model_copy(update={"path": source.path, "sql": None})
-    with open_workspace(reading.time_zone) as space:
-        ledger = Ledger(space)
-        extras = {
-            plain_name(name): name
-            for name in [*source.columns, *known]
-            if plain_name(name) not in map(plain_name, ITEM_COLUMNS)
-        }
-        present = _read_catalogue(space, source, reading, ledger, (), extras.values())
-        account = ledger.accounts["items"]
-        if account.rejected:
-            raise InputError(f"Some rows of {path} cannot be used.{ledger.examples('items')}")
-        if not account.used:
-            raise InputError(f"{path} has no rows.")
-        if list(account.columns) == ["item_id"] and (
-            others := account.other_columns + account.unused_columns
-        ):
-            raise InputError(
-                f"{path} would change nothing: it has {listed(others)}, and the catalogue has "
-                f"{listed([*ITEM_COLUMNS[1:], *extras.values()])}. Rename the column, or name it as in "
-                "--set data.items.columns.available=YOUR_COLUMN. A new column is named in the same way."
-            )
-        _refuse_conflicts(space, path, [name for name in account.columns if name != "image_url"])
-        _merge(space, "items", "item_id", ())
-        names = ", ".join(map(identifier, present))
-        space.run("SET TimeZone = 'UTC'")  # which Arrow gives to the timestamps
-        return space.db.execute(f"SELECT {names} FROM items ORDER BY item_id").to_arrow_table(), account
-
-
-def _read_catalogue(
+def read_catalogue(
     space: Workspace,
     source: Source,
     reading: ReadingConfig,
     ledger: Ledger,
     wanted: Sequence[str],
+    *,
     optional: Iterable[str] = (),
+    elsewhere: Collection[str] = (),
 ) -> list[str]:
     """Fill `items`, and return the columns that the files have."""
     # The timestamp in data.columns is the events'.
@@ -137,7 +98,7 @@ def _read_catalogue(
     reader = TableReader(
         space, "items", columns, reading.model_copy(update={"columns": shared}), ledger, keep_others=True
     )
-    reader.stage([source], wanted)
+    reader.stage([source], wanted, elsewhere)
     reader.add(_ITEMS[0])
     spread(reader)
     reader.drop_placeholders()
@@ -157,40 +118,3 @@ def _read_catalogue(
         if column.name not in reader.present and column.name not in (*ITEMS.names, *wanted):
             space.run(f"ALTER TABLE items DROP {column.text}")
     return [column.name for column in reader.columns if column.name in reader.present]
-
-
-def _refuse_conflicts(space: Workspace, path: Path | str, names: list[str]) -> None:
-    differ = " OR ".join(f"min({identifier(name)}) <> max({identifier(name)})" for name in names)
-    key = "item_id, timestamp" if "timestamp" in names else "item_id"
-    if torn := space.rows(f"SELECT item_id FROM items GROUP BY {key} HAVING {differ} ORDER BY 1 LIMIT 3"):
-        raise InputError(f"{path} has differing rows for one item: {', '.join(repr(i) for (i,) in torn)}.")
-
-
-def _merge(
-    space: Workspace, table: str, key: str, wanted: Sequence[str], *, any_available: bool = False
-) -> None:
-    """Of rows with one id, each cell comes from the newest, then the commonest, then the fullest that has it.
-
-    Row order must not matter, so ties go by content.
-    """
-    space.run(f"ALTER TABLE {table} DROP _source")
-    if not space.value(f"SELECT count(*) > count(DISTINCT {key}) FROM {table}"):
-        return
-    types = {name: kind for name, kind, *_ in space.rows(f"DESCRIBE {table}")}
-    names = [identifier(name) for name in types]
-    read = ", ".join(identifier(name) for name in types if name in (key, *ITEMS.names, *wanted))
-    newest = "timestamp DESC, " if types.get("timestamp", "VARCHAR") != "VARCHAR" else ""
-    filled = " + ".join(f"({name} IS NOT NULL)::INTEGER" for name in names)
-    cells = [f"arg_min({name}, _rank) AS {name}" for name in names[1:]]
-    if any_available:  # a product can be bought while one of its variants can
-        cells[3] = f"any_value(available ORDER BY {newest}available DESC) AS available"
-    space.run(f"""
-        CREATE OR REPLACE TABLE {table} AS
-        SELECT {", ".join([key, *cells])} FROM (
-            SELECT *, row_number() OVER (
-                PARTITION BY {key} ORDER BY {newest}_times DESC, {filled} DESC, {read}, {", ".join(names)}
-            ) AS _rank
-            FROM (
-                SELECT *, sum(_copies) OVER (PARTITION BY {read}) AS _times
-                FROM (SELECT *, count(*) AS _copies FROM {table} GROUP BY ALL))
-        ) GROUP BY {key}""")

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afterclick.config.data import DataConfig
-from afterclick.data.catalogue import read_changes
+from afterclick.data.catalogue_changes import read_changes
 from afterclick.data.read.names import plain_name
 from afterclick.errors import InputError
 from afterclick.features.catalogue import is_bare

@@ -1,6 +1,6 @@
 import pytest
 
-from afterclick.data.catalogue import read_changes
+from afterclick.data.catalogue_changes import read_changes
 from afterclick.errors import InputError
 from tests.support.files import START, as_csv, browsing, event, prepare, write
 

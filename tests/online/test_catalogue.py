@@ -74,6 +74,11 @@ def test_a_file_is_read_as_a_config_reads_its_catalogue(local_settings, changes,
     )
 
     assert "price from Cost" in update(local_settings, changes, "--config", str(config))
+    changes.write_text("item_id,price\na,2\n")
+    config.write_text("data: {events: e.csv, items: i.csv, columns: {item_id: OnlyInTheLog}}")
+    assert "Changed: 1." in update(local_settings, changes, "--config", str(config))
+    with pytest.raises(InputError, match="no column 'SKU'"):
+        update(local_settings, changes, "--set", "data.columns.item_id=SKU")
 
 
 @pytest.mark.parametrize("text", ["item_id,availabilty\ni1,no\n", "item_id\ni1\n"])
