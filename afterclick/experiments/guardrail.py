@@ -1,10 +1,10 @@
-"""Ends an experiment that is doing clear harm, if it was started with `auto_stop`."""
+"""Ends an experiment that is doing clear harm or is broken, if it was started with `auto_stop`."""
 
 from afterclick.clock import MINUTE, SECOND, Clock, wall_clock
 from afterclick.errors import InputError
 from afterclick.experiments.recent import reuse_seconds
 from afterclick.experiments.report import experiment_report
-from afterclick.experiments.verdict import clear_harm
+from afterclick.experiments.verdict import clear_harm, describe_mismatch
 from afterclick.store.database import writing
 from afterclick.store.deployment import Deployments
 from afterclick.store.locks import holding
@@ -43,6 +43,11 @@ def _look(deployments: Deployments, name: str) -> str | None:
         for arm, comparison in report.comparisons.items()
         if comparison.clearly_harmful
     ]
+    # An arm that fails to answer has no clicks to lose, and shows only in its missing users.
+    if mismatch := describe_mismatch(
+        report.sample_ratio, {name: arm.users for name, arm in report.arms.items()}
+    ):
+        harms.append(f"a {mismatch}")
     if not harms:
         return None
     reason = f"Stopped automatically: {'; '.join(harms)}."

@@ -110,7 +110,6 @@ def test_lopsided_arms_withhold_a_win(local_settings):
     report = experiment_report(shop.deployments, "e")
     assert (report.decision, report.winner) == ("withheld", None)
     assert "sample-ratio mismatch" in report.verdict
-    assert stop_if_harmful(shop.deployments) is None
 
 
 def test_harm_is_called_and_stopped_though_the_arms_are_lopsided(local_settings):
@@ -119,6 +118,12 @@ def test_harm_is_called_and_stopped_though_the_arms_are_lopsided(local_settings)
     assert "treatment lowers CTR" in stop_if_harmful(shop.deployments)
     assert (report.decision, report.sample_ratio.mismatch) == ("stop", True)
     assert report.verdict.index("lowers CTR") < report.verdict.index("sample-ratio mismatch")
+
+
+def test_an_arm_that_loses_users_is_stopped_though_those_who_remain_click_as_usual(local_settings):
+    shop = lopsided(local_settings, {"v1": 0.3, "v2": 0.3})
+    assert "sample-ratio mismatch" in stop_if_harmful(shop.deployments)
+    assert shop.deployments.state().experiment is None
 
 
 def test_the_verdict_names_a_harmful_treatment_before_an_open_one(local_settings):

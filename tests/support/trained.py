@@ -34,7 +34,7 @@ def run_steps(config: Config, settings: Settings, *, retrain: bool = False) -> R
     run = run_until_gate(config, settings, retrain=retrain)
     if steps.gate(run):
         steps.materialize(run, silent)
-        steps.deploy(run, wait_seconds=0, needs_server=False)
+        steps.deploy(run, wait_seconds=60, needs_server=False)
     return run
 
 
