@@ -54,7 +54,7 @@ def put_online(run: Run, challengers: Sequence[Challenger], progress: Progress) 
     from afterclick.features.dataset import Dataset
     from afterclick.online.materialize import materialize
 
-    # The first goes last, as histories hold the triggers that one data set derived.
+    # Each data set rewrites the histories, whose derived triggers follow its spec. The first model's stay.
     for location in reversed(dict.fromkeys(each.dataset for each in challengers)):
         dataset = Dataset.open(location)
         found = materialize(dataset, run.settings, attribution=run.config.attribution, progress=progress)
@@ -113,6 +113,7 @@ def _live_size(settings: Settings) -> DataSize | None:
         if run.has("outcome") and not run.has("plan") and run.read("outcome")["status"] != "refused":
             found = run.read("validate")
             first, last = (micros(datetime.fromisoformat(found[end])) for end in ("first", "last"))
-            items = 0 if run.read("config")["data"]["items"] else found["items"]  # it counted the log's
+            # Its records do not give the size of an items file.
+            items = 0 if run.read("config")["data"]["items"] else found["items"]
             return DataSize(sum(found["requests"].values()), items, first, last)
     return None

@@ -144,7 +144,7 @@ class Run(Records):
                     run.folder.delete()
                 else:
                     run.delete_working_files(keep_dataset=finished <= KEPT_DATASETS or run.name in waiting)
-            elif run.name < timestamp(wall_clock() - ABANDONED_AFTER):
+            elif run.name < timestamp(wall_clock() - ABANDONED_AFTER) and run.name not in waiting:
                 run.folder.delete()
 
     def delete_working_files(self, *, keep_dataset: bool = False) -> None:

@@ -96,7 +96,9 @@ def execute(pipeline: Callable[[], Any], settings: Settings, console: Console, s
             _kill_step_processes(scratch)
             if watcher.run:
                 with suppress(OSError):
-                    Run(settings, watcher.run).delete_working_files()
+                    failed = Run(settings, watcher.run)
+                    # A version that the gate has recorded needs its features, if it is promoted.
+                    failed.delete_working_files(keep_dataset=failed.has("version"))
             raise
     return _result(Run(settings, watcher.run), log, watcher.seconds)
 

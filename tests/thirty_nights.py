@@ -180,6 +180,6 @@ def decide(month, number, din):
         ]
     elif number == 26:
         sample = month.config.with_name("sample.parquet")
-        pd.read_parquet(month.config.with_name("events.parquet"))[:5000].to_parquet(sample)
+        pd.read_parquet(month.config.with_name("events.parquet")).query("user_id < 'u15'").to_parquet(sample)
         with pytest.raises(InputError, match="much less data"):
             month.train("retrain", f"data.events={sample}", "data.server_log=false")

@@ -64,20 +64,20 @@ class Recipe(BaseModel):
     @property
     def name(self) -> str:
         """For a recipe that is new. A known one keeps its name when a release adds a setting."""
-        return _digest([self.settings, self.code])
+        return _digest([self.canonical_settings, self.source, self.code])
 
     @property
-    def settings(self) -> str:
-        """Equal for recipes that differ only in afterclick's code. A key that is newer takes its default."""
+    def canonical_settings(self) -> str:
+        """Equal for recipes that differ only in code. A key newer than the recipe takes its default."""
         try:
             model, train = _as_json(self.model_settings().pinned()), _as_json(self.train_settings())
         except InputError:
             model, train = dict(self.model), dict(self.train)
         model.pop("preset", None)  # all its numbers are spelled out
-        return json.dumps([asdict(self.features), model, train, self.source], sort_keys=True)
+        return json.dumps([asdict(self.features), model, train], sort_keys=True)
 
     def is_same(self, other: "Recipe") -> bool:
-        return self.code == other.code and self.settings == other.settings
+        return self.name == other.name
 
     def today(self) -> "Recipe | None":
         """These settings with today's code: the same recipe, its successor, or None if they no longer fit."""

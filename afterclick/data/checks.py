@@ -92,10 +92,8 @@ def measure_rows(space: Workspace, data: DataConfig, ledger: Ledger, duplicates:
     yield Measure("Usable events", events, f"There are none in {_files(data)}.", low=1, style=",.0f")
     if not events:
         return
-    advice = "event_id should name one event. If it names an order or a session, leave it out."
-    yield Measure(
-        "Repeated event ids", duplicates / (events + duplicates), advice, high=0.2, severity="warning"
-    )
+    advice = "Each counts once. Look for a file that is read twice, or a request_id that names a session."
+    yield Measure("Repeated events", duplicates / (events + duplicates), advice, high=0.2, severity="warning")
     advice = "They count in item statistics, but have no history. Any stable visitor id will do as user_id."
     yield Measure("Events without a user", anonymous / events, advice, high=0.5, severity="warning")
 

@@ -23,7 +23,7 @@ from afterclick.models.batch import Batch
 from afterclick.models.inputs import PADDING, UNKNOWN, InputSizes
 
 if TYPE_CHECKING:
-    from afterclick.features.dataset import Dataset, Shard
+    from afterclick.features.dataset import Dataset
 
 _SAMPLE = 100_000  # rows from which quantiles are taken
 
@@ -39,9 +39,10 @@ class Encoder:
     knots: dict[str, Array]
 
     @classmethod
-    def fit(cls, dataset: "Dataset", *, min_count: int, shards: Sequence["Shard"] = ()) -> Self:
-        """Ids in fewer than `min_count` requests count as unknown. `shards` default to the training ones."""
-        spec, catalogue, shards = dataset.spec, dataset.catalogue(), shards or dataset.shards("train")
+    def fit(cls, dataset: "Dataset", *, min_count: int, parts: Sequence[str] = ("train",)) -> Self:
+        """Ids in fewer than `min_count` requests of these parts are too rare, and count as unknown."""
+        spec, catalogue = dataset.spec, dataset.catalogue()
+        shards = [shard for part in parts for shard in dataset.shards(part)]
         row_counts, random = np.zeros(len(catalogue)), np.random.default_rng(0)
         user_keys, context, samples, request_samples = [], [], [], []
         for shard in shards:

@@ -172,8 +172,7 @@ class Deployments:
             before = _read_state(connection)
             editor = Editor(before.model_copy(deep=True), now)
             result = edit(editor)
-            in_use = map(editor.state.recipe, editor.state.versions_in_use)
-            editor.state.tried = list(dict.fromkeys([*editor.state.tried, *in_use]))
+            editor.state.note_use()
             if editor.state != before and not self._dry_run:
                 editor.state.revision += 1
                 connection.execute(

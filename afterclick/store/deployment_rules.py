@@ -177,10 +177,16 @@ class Editor:
     def release_bundles(self, loaded: set[str], wall_time: int) -> list[str]:
         """Give up the bundles that nothing refers to, and return their names."""
         state = self.state
+        within_reach = [version for former in state.former_champions for version in state.siblings(former)]
+        # A holdout that began on a version of another run goes back to that.
+        replaced = [state.versions[name].compared_with for name in within_reach if name != PASSTHROUGH]
+        held_out = {state.recipe(holdout.version) for holdout in state.running_holdouts}
+        held_out -= {state.recipe(former) for former in state.former_champions}
         kept = {
             *loaded,
             *state.versions_in_use,
-            *(version for former in state.former_champions for version in state.siblings(former)),
+            *within_reach,
+            *(name for name in replaced if name and state.recipe(name) in held_out),
             *(version for experiment in state.experiments.values() for version in experiment.arms.values()),
             *(holdout.version for holdout in state.holdouts.values()),
             *list(state.versions)[-RECENT_BUNDLES:],
@@ -260,6 +266,7 @@ class Editor:
         else:
             restored = next((v for v in state.siblings(previous) if state.recipe(v) == recipe), None)
             if restored is None and holdout.version in state.siblings(self._champion()):
+                # The two were first retrained together on the night that is being undone.
                 restored = state.versions[holdout.version].compared_with
         if restored and restored != holdout.version and state.versions[restored].has_bundle:
             holdout.version = restored

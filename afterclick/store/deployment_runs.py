@@ -33,28 +33,17 @@ def plan(editor: Editor, own: Recipe, config: DeployConfig, *, retrain: bool) ->
     """`own` is the config's recipe. If it is live, a run is a retrain too, and trains it first."""
     state = editor.state
     successors = _review_code(editor)
-    has_models = any(version != PASSTHROUGH for version in state.versions_in_use)
+    champion = state.recipe(state.champion or PASSTHROUGH)
     models: dict[str, DeployConfig] = {}
-    notes = []
-    if not retrain or not has_models:
+    notes: list[str] = []
+    if not retrain or set(state.tried) <= {PASSTHROUGH}:
         name = _name_of(state, own)
-        if not retrain or not state.is_retired(name):
-            models[name] = config
-        retrain = name in state.live_recipes and config.strategy != "none"
-    if retrain:
+        models[name] = _as_experiment(config) if state.is_upgrade(name, champion) else config
+    if retrain or (config.strategy != "none" and any(name in state.live_recipes for name in models)):
         obstacle = _why_nothing_is_replaced(state)
         notes = [obstacle] if obstacle else [h.frozen for h in state.running_holdouts if h.frozen]
-        for name in [] if obstacle else _replaced_together(state):
-            models.setdefault(name, config)
-        # A successor is always tested, whatever the config says to do with a new recipe.
-        tested = config.model_copy(update={"strategy": "experiment"})
-        waiting = [(state.champion, tested), *((entry.version, entry.config) for entry in state.queue)]
-        for version, deploy in waiting:
-            recipe = state.recipe(version or PASSTHROUGH)
-            due = successors.get(recipe, recipe)
-            if due and due != PASSTHROUGH and due not in state.live_recipes and not state.is_retired(due):
-                chosen = config if config.strategy == "none" else deploy
-                models[due] = models.get(due, chosen) if version == state.champion else chosen
+        models |= dict.fromkeys([] if obstacle else _replaced_together(state), config)
+        models |= _awaiting_a_test(state, successors, config)
     return Plan(
         models=[Planned(recipe=name, deploy=deploy) for name, deploy in models.items()],
         recipes={name: state.recipes[name] for name in models},
@@ -72,6 +61,26 @@ def deploy(editor: Editor, configs: Mapping[str, DeployConfig]) -> dict[str, Out
     else:
         outcomes |= {name: _replace(editor, name) for name in retrains}
     return {name: outcomes.get(name) or _introduce(editor, name, config) for name, config in configs.items()}
+
+
+def _as_experiment(config: DeployConfig) -> DeployConfig:
+    """A successor is always tested, whatever the config says to do with a new recipe."""
+    return config if config.strategy == "none" else config.model_copy(update={"strategy": "experiment"})
+
+
+def _awaiting_a_test(
+    state: State, successors: Mapping[str, str | None], config: DeployConfig
+) -> dict[str, DeployConfig]:
+    """The champion's successor, and each queued recipe with the experiment that it was queued for."""
+    wanted = {successors.get(state.recipe(state.champion or PASSTHROUGH)): _as_experiment(config)}
+    for waiting in state.queue:
+        recipe = state.recipe(waiting.version)
+        wanted[successors.get(recipe, recipe)] = config if config.strategy == "none" else waiting.config
+    return {
+        recipe: deploy
+        for recipe, deploy in wanted.items()
+        if recipe and recipe not in state.live_recipes and not state.is_retired(recipe)
+    }
 
 
 def _name_of(state: State, recipe: Recipe) -> str:
@@ -93,6 +102,8 @@ def _review_code(editor: Editor) -> dict[str, str | None]:
             today = None
         if today is None or not today.is_same(state.recipes[name]):
             successors[name] = _name_of(state, today) if today else None
+        else:
+            state.recipes[name] = today  # with any newer setting, so that it outlives a change of its default
     editor.mark_outdated(list(successors))
     return successors
 
@@ -102,10 +113,15 @@ def _replaced_together(state: State) -> list[str]:
 
 
 def _why_nothing_is_replaced(state: State) -> str | None:
+    """What stands in the way of a retrain before anything is trained."""
     experiment = state.experiment
     arms = set(experiment.arms.values()) if experiment else {state.champion or PASSTHROUGH}
     if outdated := sorted(version for version in arms if state.recipe(version) in state.outdated):
-        wait = f"experiment {experiment.name!r} ends" if experiment else "another model is champion"
+        wait = (
+            f"experiment {experiment.name!r} ends"
+            if experiment
+            else "its successor ships; if that was stopped, `afterclick experiment start` brings it back"
+        )
         return (
             f"The code that trained {' and '.join(outdated)} has changed, so it cannot be trained again. "
             f"Every live model keeps its bundle until {wait}."
@@ -119,10 +135,13 @@ def _why_nothing_is_replaced(state: State) -> str | None:
 
 
 def _settled(state: State, name: str, config: DeployConfig) -> Outcome | None:
+    """The outcome of a version that changes nothing, whatever the run's other versions do."""
     if not state.versions[name].passed:
         return Outcome(status="skipped", reason=f"The gate refused {name}.")
     if name in state.live_versions:
         return Outcome(status="live", reason=f"{name} is already live.")
+    if state.versions[name].reached and name not in state.versions_in_use:  # a step that is being repeated
+        return Outcome(status="skipped", reason=f"{name} was deployed before, and has since been replaced.")
     if config.strategy == "none":
         return Outcome(status="skipped", reason=f"deploy.strategy is none, so {name} serves nobody yet.")
     if state.is_retired(state.recipe(name)):
@@ -136,11 +155,12 @@ def _settled(state: State, name: str, config: DeployConfig) -> Outcome | None:
 
 
 def _obstacle(state: State, retrains: list[str], of_run: list[str]) -> str | None:
+    """Why these retrains cannot replace all the live models at once."""
     if reason := _why_nothing_is_replaced(state):
         return reason
     for recipe in _replaced_together(state):
         trained = next((name for name in of_run if state.recipe(name) == recipe), None)
-        if trained is None or (trained in retrains and _is_overtaken(state, trained)):
+        if trained is None or (state.versions[trained].passed and _is_overtaken(state, trained)):
             return _overtaken(state.incumbent(recipe), trained or retrains[0]).reason
         if not state.versions[trained].passed:
             return (
@@ -166,6 +186,7 @@ def _replace(editor: Editor, name: str) -> Outcome:
 
 
 def _introduce(editor: Editor, name: str, config: DeployConfig) -> Outcome:
+    """Deploy a version whose recipe is not live."""
     state, recipe = editor.state, editor.state.recipe(name)
     champion = state.champion
     if champion is not None and config.strategy == "experiment":

@@ -35,6 +35,7 @@ class Version(BaseModel):
     created_at: int = 0
     has_bundle: bool = True
     run: str | None = None  # the versions of one run learnt from the same data
+    reached: Literal["queue", "users"] | None = None  # the furthest that it has got
     awaits_features: bool = False  # its data set goes online only when it is about to serve
 
 
@@ -180,22 +181,46 @@ class State(BaseModel):
         return next((name for name in self.versions_in_use if self.recipe(name) == recipe), self.champion)
 
     def siblings(self, version: str) -> list[str]:
-        """The version, and the others of its run that passed the gate."""
+        """The version, and the others of its run that have served."""
         run = self.versions[version].run if version in self.versions else None
-        return [name for name, v in self.versions.items() if v.run == run and v.passed] if run else [version]
+        return (
+            [name for name, v in self.versions.items() if v.run == run and v.reached == "users"]
+            if run
+            else [version]
+        )
 
     def lineage(self, recipe: str) -> str:
-        """What a recipe shares with its successors, whose code is newer."""
-        return self.recipes[recipe].settings if recipe in self.recipes else recipe
+        """What a recipe shares with its successors, which have the same settings and newer code."""
+        return self.recipes[recipe].canonical_settings if recipe in self.recipes else recipe
+
+    def is_upgrade(self, recipe: str, earlier: str) -> bool:
+        """Whether only afterclick's own code tells two recipes apart, so that no person chose the newer."""
+        new, old = self.recipes.get(recipe), self.recipes.get(earlier)
+        same_lineage = recipe != earlier and self.lineage(recipe) == self.lineage(earlier)
+        return bool(same_lineage and new and old and new.source == old.source)
 
     def is_retired(self, recipe: str) -> bool:
-        """Whether it was stopped, rolled back or replaced, or succeeds a recipe that was."""
+        """Whether it was stopped, rolled back or replaced, or is an upgrade of a recipe that was."""
         if recipe in map(self.recipe, self.versions_in_use):
             return False
+        if self.champion and self.is_upgrade(recipe, self.recipe(self.champion)):
+            # Leaving the queue does not count, or the champion would never be retrained again.
+            return any(v.recipe == recipe and v.reached == "users" for v in self.versions.values())
         contenders = [route.version for route in self.routes if route.arm != HOLDOUT]
         contenders += [waiting.version for waiting in self.queue]
-        wanted = {self.lineage(self.recipe(version)) for version in contenders}
-        return recipe in self.tried or self.lineage(recipe) in set(map(self.lineage, self.tried)) - wanted
+        if recipe in self.tried:
+            return True
+        if any(self.is_upgrade(recipe, self.recipe(version)) for version in contenders):
+            return False
+        return any(self.is_upgrade(recipe, earlier) for earlier in self.tried)
+
+    def note_use(self) -> None:
+        """Remember how far each version and recipe in use has got."""
+        live = self.live_versions
+        for name in self.versions_in_use:
+            if name != PASSTHROUGH:
+                self.versions[name].reached = "users" if name in live else "queue"
+        self.tried = list(dict.fromkeys([*self.tried, *map(self.recipe, self.versions_in_use)]))
 
     def experiment_named(self, name: str) -> Experiment:
         if name not in self.experiments:

@@ -37,7 +37,7 @@ def read_status(deployments: Deployments) -> dict[str, Any]:
         "queue": [waiting.version for waiting in state.queue],
         "versions": [
             {
-                **version.model_dump(exclude={"spec", "awaits_features"}),
+                **version.model_dump(exclude={"spec", "awaits_features", "reached"}),
                 "created_at": iso(version.created_at),
                 "trained_until": iso(version.trained_until),
                 "live": version.name in state.live_versions,

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from afterclick.config.recipe import Recipe
-from afterclick.models.config import MODELS
+from afterclick.errors import InputError
 from afterclick.settings import Settings
 from afterclick.store.deployment_state import FORMAT, State
 
@@ -44,12 +44,9 @@ def recover_recipes(state: State, settings: Settings) -> None:
 
 
 def _recipe_of(info: "BundleInfo") -> Recipe:
-    name = info.model["name"]
-    parts = ["features", "training", "layers", name, *(["dpsa"] if info.model["dpsa"] else [])]
-    return Recipe(
-        features=info.spec,
-        model=info.model,
-        train=info.train,
-        code=dict.fromkeys(parts, 1),
-        source=None if name in MODELS else "unknown",
-    )
+    """The release did not record the code of a user's own class, so it is taken to be today's."""
+    recipe = Recipe(features=info.spec, model=info.model, train=info.train, code={})
+    with suppress(InputError):
+        if today := recipe.today():
+            return recipe.model_copy(update={"code": dict.fromkeys(today.code, 1), "source": today.source})
+    return recipe

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from afterclick.data.schema import ALL_PARTS
 from afterclick.errors import InputError
 from afterclick.features.catalogue import PADDING_ROW, UNKNOWN_ROW
 from afterclick.features.dataset import Dataset
@@ -52,7 +53,7 @@ def fit_encoders(dataset: Dataset, config: TrainConfig, *, refit: bool = False) 
     own = Encoder.fit(dataset, min_count=config.min_count)
     if not refit:
         return Encoders(own, None)
-    wider = Encoder.fit(dataset, min_count=config.min_count, shards=dataset.all_shards)
+    wider = Encoder.fit(dataset, min_count=config.min_count, parts=ALL_PARTS)
     return Encoders(own.in_rows_of(wider), own.with_ids_of(wider))
 
 

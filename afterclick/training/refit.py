@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import torch
 
+from afterclick.data.schema import ALL_PARTS
 from afterclick.features.dataset import Dataset
 from afterclick.features.encoder import Encoder
 from afterclick.progress import Progress, silent
@@ -41,7 +42,7 @@ def refit_ranker(
     config = replace(config, epochs=epochs, learning_rate=_RATE * config.learning_rate)
     bound = encoder.bind(dataset.catalogue())
     latest = Validation(dataset, bound, device, team, part="test")
-    held_back = [shard for shard in dataset.all_shards if shard.part != "train"]
+    held_back = [shard for part in ALL_PARTS if part != "train" for shard in dataset.shards(part)]
     schedule = Schedule(held_back, config, latest.click_rate, team)
     torch.manual_seed(config.seed + team.rank)
     learner = Learner(copy.deepcopy(judged.network), config, device, team)

@@ -62,7 +62,7 @@ def test_newer_code_makes_a_successor(monkeypatch, part, matters):
 
     assert before.today().is_same(recipe())
     assert before.is_same(recipe()) != matters
-    assert before.settings == recipe().settings
+    assert before.canonical_settings == recipe().canonical_settings
 
 
 def test_a_model_that_was_removed_has_no_successor():

@@ -85,7 +85,7 @@ def test_a_catalogue_that_misses_some_items_warns_and_one_that_misses_all_fails(
         ([event(n, "cart", "robot", "i0") for n in range(99)], "Events of the busiest user"),
         ([event(n, "cart", None, "i0") for n in range(200)], "Events without a user"),
         ([event(-(10**6), "cart", "u0", "i0")], "Days in the longest silence"),
-        ([event(n, "cart", "u0", "i0", event_id="order") for n in range(99)], "Repeated event ids"),
+        ([event(n, "cart", "u0", "i0", event_id="order") for n in range(99)], "Repeated events"),
         ([event(n, "click", "u0", "i0", f"lost{n}") for n in range(9)], "Clicks on what was never shown"),
         ([row | {"event": "click"} for row in only("impression")[::2]], "Click-through rate"),
     ],

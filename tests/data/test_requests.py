@@ -124,7 +124,7 @@ def test_events_in_both_the_files_and_the_servers_log_count_once(tmp_path, expor
 
     assert prepared.validation.events == {"impression": 120, "click": 41, "purchase": 10}
     assert (prepared.validation.duplicates, prepared.of("impression", sampled=True)) == (170, [])
-    assert "Repeated event ids" not in prepared.warnings()
+    assert "Repeated events" not in prepared.warnings()
 
 
 def test_a_request_id_that_users_share_is_told_apart(tmp_path):

@@ -149,6 +149,31 @@ class TestAPersonsDecisionStands:
         assert shop.arms == before
         assert beaten not in shop.retrain(beaten)
 
+    def test_a_deploy_step_that_is_repeated_does_not_undo_a_rollback(self, shop):
+        shop.retrain()
+        shop.deployments.rollback()
+
+        (outcome,) = shop.deployments.deploy({"v2": DeployConfig()}).values()
+
+        assert (outcome.status, shop.state.champion) == ("skipped", "v1")
+
+    def test_a_retrain_leaves_a_shop_on_its_own_ranker_once_it_has_gone_back_to_that(self, shop):
+        shop.deployments.promote(PASSTHROUGH)
+
+        assert shop.retrain("duin", strategy="replace") == {}
+
+    def test_a_holdout_can_go_back_to_the_version_that_it_began_on(self, shop):
+        shop.run("duin", strategy="none")
+        shop.deployments.start_holdout("h", 0.05, version="v2")
+        for _ in range(6):
+            shop.retrain()
+            shop.deployments.release_bundles()
+
+        for _ in range(6):
+            shop.deployments.rollback()
+
+        assert shop.arms == {"champion": "v1", "holdout": "v2"}
+
     def test_asking_brings_it_back_for_good(self, shop):
         shop.run("duin")
         shop.stop()
@@ -202,7 +227,7 @@ class TestAnUpgradeThatChangesCode:
         self.upgrade = lambda: monkeypatch.setitem(CODE_VERSIONS, "din", 2)
 
     @pytest.mark.parametrize(
-        "command", [lambda shop: shop.retrain(strategy="replace"), lambda s: s.run("din")]
+        "command", [lambda shop: shop.retrain(strategy="replace"), lambda s: s.run("din", strategy="replace")]
     )
     def test_the_successor_is_tested_against_the_old_bundle(self, shop, command):
         self.upgrade()
@@ -220,6 +245,14 @@ class TestAnUpgradeThatChangesCode:
         assert shop.retrain() == {"din": "live"}
         assert shop.arms == {"champion": "v3", "holdout": "v1"}
         assert "keeps the bundle v1" in shop.state.holdouts["h"].frozen
+
+    def test_a_successor_that_left_the_queue_untested_gets_its_turn(self, shop):
+        shop.run("duin")
+        self.upgrade()
+        shop.retrain()
+        shop.deployments.rollback()
+
+        assert shop.retrain() == {"din": "live"}
 
     def test_a_successor_that_was_stopped_stays_stopped(self, shop):
         self.upgrade()

@@ -46,6 +46,7 @@ def copy_version(settings: Settings, recipe: str | None = None) -> str:
     champion = state.versions[state.champion]
     shutil.copytree(bundle_location(settings, champion.name).url, bundle_location(settings, name).url)
     changes = {"name": name, "recipe": recipe or champion.recipe, "compared_with": champion.name}
+    changes |= {"run": None, "reached": None}
     deployments.record(champion.model_copy(update=changes))
     return name
 
