@@ -11,7 +11,7 @@ from afterclick.data.workspace import Workspace
 # What is limited, with the lowest limits that it may have on impressions and on clicks.
 _GROUPINGS = {"user_id": (200, 20), "user_id, day": (200, 20), "user_id, item_id": (20, 5)}
 _LOWEST_ITEM_LIMIT = 500  # on different items
-_TIMES_THE_BUSY = 3  # a limit is this many times what a busy user has
+_TIMES_THE_BUSY = 6  # a limit is this many times what a busy user has; at 3, real shoppers reach it
 _BUSY_SHARE, _FEWEST_BUSY = 0.01, 10  # so that several robots cannot set the limit for each other
 
 
