@@ -84,7 +84,7 @@ def fit_bundle(
     if encoders.refit is None:
         return judged
     latest = refit_ranker(
-        dataset, ranker, curve, encoders.refit, config, device=device, team=team, progress=progress
+        dataset, ranker, encoders.refit, config, device=device, team=team, progress=progress
     )
     return Bundle(latest, replace(judged.info, trained_until=dataset.summary.last + 1), judged)
 

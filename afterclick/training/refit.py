@@ -10,7 +10,6 @@ from afterclick.features.dataset import Dataset
 from afterclick.features.encoder import Encoder
 from afterclick.progress import Progress, silent
 from afterclick.ranker import Ranker
-from afterclick.store.bundle import CurvePoint
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import CPU
 from afterclick.training.learner import Learner
@@ -21,13 +20,12 @@ from afterclick.training.validation import Validation
 
 # A fresh optimiser at the full rate would throw the dense weights about, with few steps left to settle.
 _RATE = 0.3
-_SLOW_TO_OVERFIT = 3  # a log whose best weights came after this many epochs gains from a second pass
+_EPOCHS = 2  # one barely follows a change of taste in a small log, and three overfit
 
 
 def refit_ranker(
     dataset: Dataset,
     judged: Ranker,
-    curve: list[CurvePoint],
     encoder: Encoder,
     config: TrainConfig,
     *,
@@ -37,9 +35,7 @@ def refit_ranker(
 ) -> Ranker:
     """`encoder` also knows the ids that became common after the training part. Every worker calls this."""
     config = sized_for(dataset, config, team)
-    best = max(curve, key=lambda point: point["validation_auc"] or 0)
-    epochs = 2 if best["epoch"] >= _SLOW_TO_OVERFIT else 1
-    config = replace(config, epochs=epochs, learning_rate=_RATE * config.learning_rate)
+    config = replace(config, epochs=_EPOCHS, learning_rate=_RATE * config.learning_rate)
     bound = encoder.bind(dataset.catalogue())
     latest = Validation(dataset, bound, device, team, part="test")
     held_back = [shard for part in ALL_PARTS if part != "train" for shard in dataset.shards(part)]

@@ -65,7 +65,7 @@ def test_the_cluster_form_builds_the_same_features_and_ends_with_a_served_model(
         result = execute(pipeline, cluster_settings, Console(quiet=True), tmp_path / "artifacts")
 
         assert "Retrying" not in Path(result.log).read_text()
-        assert (result.version, result.status) == ("v1", "live")
+        assert (result.models[0].version, result.status) == ("v1", "live")
         assert [replica.versions for replica in open_deployments(cluster_settings).replicas()] == [["v1"]] * 2
         with server.client() as client:
             reply = client.post("/v1/rank", json={"user_id": "u1", "trigger_id": "i1", "k": 5}).json()
