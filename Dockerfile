@@ -29,5 +29,5 @@ ENV AFTERCLICK_HOME=/tmp/afterclick \
     NUMBA_CACHE_DIR=/home/afterclick/numba \
     RAY_USAGE_STATS_ENABLED=0
 # Numba compiles again at start on a node whose CPU is another than the builder's.
-RUN python -m afterclick.features.warm
+RUN python -m afterclick.inference.warm
 CMD ["afterclick", "--help"]

@@ -17,9 +17,9 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 # Numba's cache does not notice a change in a function that a kernel calls from another file.
-$(COMPILED): $(INSTALLED) $(wildcard afterclick/features/*.py)
-	find afterclick/features -name '*.nb[ic]' -delete
-	$(BIN)/python -m afterclick.features.warm
+$(COMPILED): $(INSTALLED) $(shell find afterclick/features afterclick/retrieval -name '*.py')
+	find afterclick/features afterclick/retrieval -name '*.nb[ic]' -delete
+	$(BIN)/python -m afterclick.inference.warm
 	touch $@
 
 demo: $(COMPILED)

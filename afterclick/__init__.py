@@ -7,10 +7,10 @@ if TYPE_CHECKING:
     from afterclick.config.load import load_config
     from afterclick.config.root import Config
     from afterclick.errors import AfterclickError, InputError
-    from afterclick.features.dataset import Dataset
+    from afterclick.features.offline.dataset import Dataset
+    from afterclick.inference.bundle import Bundle
     from afterclick.models.dpsa import DPSA
     from afterclick.notebook import load_bundle, load_dataset, prepare, save_bundle, score, train
-    from afterclick.store.bundle import Bundle
 
 __all__ = [
     "DPSA",

@@ -12,14 +12,14 @@ from afterclick.config.root import Config
 from afterclick.data.prepare import temporary_log
 from afterclick.errors import InputError
 from afterclick.feature_repo.layout import USER_EVENTS
-from afterclick.features.build import build_dataset
-from afterclick.features.dataset import Dataset, Layout
-from afterclick.features.offline import OfflineFeatures
-from afterclick.features.requests import triggers_of
-from afterclick.features.timeline import Timeline
+from afterclick.features.history.timeline import Timeline
+from afterclick.features.offline.batch import OfflineFeatures
+from afterclick.features.offline.build import build_dataset
+from afterclick.features.offline.dataset import Dataset, Layout
+from afterclick.features.offline.requests import triggers_of
+from afterclick.inference import bundle as bundles
+from afterclick.inference.bundle import Bundle
 from afterclick.storage import Location
-from afterclick.store import bundle as bundles
-from afterclick.store.bundle import Bundle
 from afterclick.training.fit import fit
 
 
@@ -63,7 +63,7 @@ def score(bundle: Bundle, dataset: Dataset, frame: pd.DataFrame) -> pd.Series:
     Without a timestamp, a row is scored just after the log ends.
     """
     spec = bundle.ranker.spec
-    if spec.crowd_key != dataset.spec.crowd_key:
+    if spec.aggregates_key != dataset.spec.aggregates_key:
         raise InputError(
             "The bundle was trained with other `features` settings. Prepare the data set with those."
         )
@@ -74,10 +74,10 @@ def score(bundle: Bundle, dataset: Dataset, frame: pd.DataFrame) -> pd.Series:
     if frame.empty:
         return pd.Series([], frame.index, np.float32, "score")
 
-    crowd = dataset.crowd_history()
+    aggregates = dataset.aggregate_history()
     columns = {name: _text(frame, name) for name in ("user_id", "trigger_id")}
     columns |= {f"context_{i}": _text(frame, name) for i, name in enumerate(spec.context)}
-    rows = pa.table({**columns, "time": _instants(frame, crowd.until), "row": np.arange(len(frame))})
+    rows = pa.table({**columns, "time": _instants(frame, aggregates.until), "row": np.arange(len(frame))})
     requests = rows.group_by([*columns, "time"]).aggregate([("row", "list")])
     order = pc.list_flatten(requests["row_list"]).to_numpy()
 
@@ -89,7 +89,7 @@ def score(bundle: Bundle, dataset: Dataset, frame: pd.DataFrame) -> pd.Series:
     candidates = pa.table({"item_id": _text(frame, "item_id").take(order)})
 
     catalogue = dataset.catalogue()
-    features = OfflineFeatures(spec, catalogue, crowd, Timeline.of(timeline), requests, candidates).span(
+    features = OfflineFeatures(spec, catalogue, aggregates, Timeline.of(timeline), requests, candidates).span(
         0, len(requests)
     )
     scores = bundle.ranker.bind(catalogue).score(features).click

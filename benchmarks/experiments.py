@@ -18,13 +18,13 @@ import numpy as np
 import typer
 
 from afterclick.clock import DAY
-from afterclick.experiments.activity import Activity
+from afterclick.db.bulk import run_with_rows
+from afterclick.db.database import writing
+from afterclick.deployment.state import PASSTHROUGH
+from afterclick.deployment.store import open_deployments
+from afterclick.eventlog.tables import AMOUNTS, COUNTS
+from afterclick.experiments.activity import StudyActivity
 from afterclick.settings import Settings
-from afterclick.store.bulk import run_with_rows
-from afterclick.store.database import writing
-from afterclick.store.deployment import open_deployments
-from afterclick.store.deployment_state import PASSTHROUGH
-from afterclick.store.tables import AMOUNTS, COUNTS
 from benchmarks.studies import DAYS, Design, simulate
 from benchmarks.study_errors import CASES, rates
 
@@ -72,7 +72,7 @@ subprocess.run(sys.argv[1:], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"""
 
 
-def store_sums(activity: Activity, settings: Settings) -> None:
+def store_sums(activity: StudyActivity, settings: Settings) -> None:
     """Write the sums that the event log would have kept, with as much traffic again before the study."""
     deployments = open_deployments(settings)
     deployments.promote(PASSTHROUGH)

@@ -24,10 +24,10 @@ from afterclick.data.prepare import temporary_log
 from afterclick.evaluation.evaluate import evaluate
 from afterclick.evaluation.gate import decide
 from afterclick.evaluation.results import Evaluation
-from afterclick.features.build import build_dataset
-from afterclick.features.dataset import Dataset, Layout, Shard
+from afterclick.features.offline.build import build_dataset
+from afterclick.features.offline.dataset import Dataset, Layout, Shard
+from afterclick.inference.bundle import Bundle, publish_bundle, save_bundle
 from afterclick.storage import Location
-from afterclick.store.bundle import Bundle, publish_bundle, save_bundle
 from afterclick.training.fit import fit
 
 EQUAL, WORSE = "equal", "worse"
@@ -86,7 +86,7 @@ def _shuffled(dataset: Dataset, folder: Location, share: float) -> Dataset:
     """As after a broken join: this share of the training labels belong to other impressions."""
     random, shards = np.random.default_rng(0), list[Shard]()
     for shard in dataset.all_shards:
-        if shard.part == "train":
+        if shard.split == "train":
             features, ids = shard.features(), shard.ids()
             moved = random.random(shard.impressions) < share
             clicked = np.where(moved, random.permutation(features.clicked), features.clicked)

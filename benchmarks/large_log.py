@@ -8,12 +8,12 @@ from functools import partial
 import httpx
 from fastapi import FastAPI
 
+from afterclick.db.database import open_database, writing
+from afterclick.deployment.store import open_deployments
 from afterclick.experiments.recent import RecentReports
 from afterclick.serving.console import console_router
 from afterclick.serving.metrics_endpoint import metrics_router
 from afterclick.settings import Settings
-from afterclick.store.database import open_database, writing
-from afterclick.store.deployment import open_deployments
 from benchmarks.experiments import LARGE, store_sums
 from benchmarks.over_http import copy_of_home
 from benchmarks.shops import Deployed

@@ -17,13 +17,13 @@ from typing import Any
 import orjson
 
 from afterclick.clock import iso
+from afterclick.db.database import open_database
+from afterclick.deployment.store import open_deployments
+from afterclick.eventlog.request_ids import RequestSigner, read_request_id
+from afterclick.inference.bundle import bundle_location
 from afterclick.serving.launch import free_port
 from afterclick.serving.process import Server, background_server
 from afterclick.settings import Settings
-from afterclick.store.bundle import bundle_location
-from afterclick.store.database import open_database
-from afterclick.store.deployment import open_deployments
-from afterclick.store.request_ids import RequestSigner, read_request_id
 from benchmarks.load import Load, send
 from benchmarks.shops import Deployed
 from benchmarks.timing import GIB, Row, median_milliseconds
@@ -51,15 +51,15 @@ def against_peer(shop: Deployed) -> Iterator[Row]:
             yield Row("`/v1/rank`, 500 candidates: median", "ms", alone.median, peer_alone.median, "4×")
             yield Row("… throughput", "requests/s", busy.rate, peer_busy.rate, "5×")
             yield from _at_load(url, bodies, 0.7 * busy.rate)
-            recalled = cycle([orjson.dumps(visit | {"candidates": None}) for visit in visits])
-            yield Row("`/v1/rank` with recall", "ms", send(url, recalled, seconds=2, connections=1).median)
+            retrieved = cycle([orjson.dumps(visit | {"candidates": None}) for visit in visits])
+            yield Row("`/v1/rank` with recall", "ms", send(url, retrieved, seconds=2, connections=1).median)
             yield from _events(server, visits)
             with server.client() as client:
                 for path in _PAGES:
                     took = median_milliseconds(lambda _, p=path: client.get(p).raise_for_status(), 5)  # type: ignore[misc]
                     yield Row(f"`GET {path}`", "ms", took)
             yield Row("A replica's memory", "GiB", server.replicas()[0].memory_info().rss / GIB)
-            yield Row("Refresh the crowd counts with those events", "s", _refresh_seconds(shop, server))
+            yield Row("Refresh the aggregates with those events", "s", _refresh_seconds(shop, server))
             yield from _three_models(server, bodies)
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from afterclick.inference.bundle import load_bundle
 from afterclick.runtime import ray_session
 from afterclick.settings import Settings
 from afterclick.storage import Location
-from afterclick.store.bundle import load_bundle
 from benchmarks.peer import peer_of
 
 

@@ -10,16 +10,16 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from afterclick.exported import ExportedNetwork
-from afterclick.features.history import History
+from afterclick.features.history.row import History
 from afterclick.features.live import request_features
-from afterclick.features.recall import MAX_RECALL, recall
 from afterclick.features.spec import MAX_HISTORY
 from afterclick.features.table import Features
+from afterclick.inference.exported import ExportedNetwork
+from afterclick.inference.ranker import Ranker, Scorer
 from afterclick.models.batch import Batch
 from afterclick.models.config import MODELS, ModelConfig
 from afterclick.models.registry import build_model
-from afterclick.ranker import Ranker, Scorer
+from afterclick.retrieval.graph import MAX_RETRIEVED, retrieve
 from afterclick.training.export import export
 from benchmarks.peer import peer_of, rows_of
 from benchmarks.shops import Deployed
@@ -36,17 +36,21 @@ class _Requests:
 
     def __init__(self, shop: Deployed, candidates: int, history: int = 20) -> None:
         self.spec = replace(shop.dataset.spec, history=history)
-        self.catalogue, self.crowd = shop.catalogue, shop.crowd
+        self.catalogue, self.aggregates = shop.catalogue, shop.aggregates
         self.visits = [shop.visit(user, candidates) for user in range(_CASES)]
-        self.histories = [History().adding(shop.busy_past(self.crowd.until, history), 0) for _ in self.visits]
+        self.histories = [
+            History().adding(shop.busy_past(self.aggregates.until, history), 0) for _ in self.visits
+        ]
 
     def features(self, case: int) -> Features:
-        shop = self.spec, self.catalogue, self.crowd, self.histories[case]
-        return request_features(*shop, **vars(self.visits[case]), now=self.crowd.until, context={})
+        shop = self.spec, self.catalogue, self.aggregates, self.histories[case]
+        return request_features(*shop, **vars(self.visits[case]), now=self.aggregates.until, context={})
 
-    def recall(self, case: int) -> list[str]:
-        shop = self.spec, self.catalogue, self.crowd, self.histories[case]
-        return recall(*shop, now=self.crowd.until, trigger_id=self.visits[case].trigger_id, limit=MAX_RECALL)
+    def retrieve(self, case: int) -> list[str]:
+        shop = self.spec, self.catalogue, self.aggregates, self.histories[case]
+        return retrieve(
+            *shop, now=self.aggregates.until, trigger_id=self.visits[case].trigger_id, limit=MAX_RETRIEVED
+        )
 
     def milliseconds(self, scorer: Scorer) -> float:
         return median_milliseconds(lambda case: scorer.score(self.features(case)), _CASES)
@@ -119,7 +123,7 @@ def other_cases(shop: Deployed) -> Iterator[Row]:
         network = build_model(ModelConfig(name=name), replace(ranker.encoder.sizes, history=history)).eval()
         return replace(ranker, network=network, onnx=export(network)).bind(shop.catalogue)
 
-    yield Row("Recall 2,000 candidates", "ms", median_milliseconds(usual.recall, _CASES))
+    yield Row("Recall 2,000 candidates", "ms", median_milliseconds(usual.retrieve, _CASES))
     long = _Requests(shop, 2000, MAX_HISTORY).milliseconds(scorer("default", MAX_HISTORY))
     yield Row(f"Score 2,000 with a history of {MAX_HISTORY}", "ms", long)
     for name in MODELS:

@@ -11,15 +11,15 @@ import numpy as np
 
 from afterclick.clock import MINUTE
 from afterclick.components.run import Run
+from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.crowd import Crowd
-from afterclick.features.dataset import Dataset
-from afterclick.features.history import Event
-from afterclick.features.warm import prepare
+from afterclick.features.history.row import HistoryEvent
+from afterclick.features.offline.dataset import Dataset
+from afterclick.inference.bundle import Bundle, bundle_location, load_bundle
+from afterclick.inference.warm import prepare
 from afterclick.settings import Settings
 from afterclick.simulation.log import write_log
 from afterclick.simulation.shop import Shop
-from afterclick.store.bundle import Bundle, bundle_location, load_bundle
 from benchmarks.timing import AFTERCLICK, run_watched
 
 # The largest has Alimama's users and items, and a little over its 8.5 million impressions.
@@ -64,10 +64,10 @@ class Deployed:
         return self.dataset.catalogue()
 
     @cached_property
-    def crowd(self) -> Crowd:
-        crowd = self.dataset.crowd()
-        prepare(self.dataset.spec, self.catalogue, crowd)  # as a replica does
-        return crowd
+    def aggregates(self) -> Aggregates:
+        aggregates = self.dataset.aggregates()
+        prepare(self.dataset.spec, self.catalogue, aggregates)  # as a replica does
+        return aggregates
 
     @cached_property
     def bundle(self) -> Bundle:
@@ -82,9 +82,9 @@ class Deployed:
         trigger, *others = self.popular_items(candidates + 1)
         return Visit(f"u{user}", trigger, others)
 
-    def busy_past(self, now: int, clicks: int = 20) -> list[Event]:
+    def busy_past(self, now: int, clicks: int = 20) -> list[HistoryEvent]:
         """A full history, which costs us the most. The peer pads every history to this length."""
         items = self.popular_items(5 * clicks)
         times = [now - (len(items) - i) * MINUTE for i in range(len(items))]
-        events = [Event("impression", item, at, at) for item, at in zip(items, times, strict=True)]
+        events = [HistoryEvent("impression", item, at, at) for item, at in zip(items, times, strict=True)]
         return events + [shown._replace(kind="click", trigger_id=items[0]) for shown in events[::5]]

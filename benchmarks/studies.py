@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from afterclick.clock import DAY
-from afterclick.experiments.activity import CUPED_DAYS, SUMS, Activity, Indices
+from afterclick.experiments.activity import CUPED_DAYS, SUMS, Indices, StudyActivity
 from afterclick.experiments.statistics import Column
 
 DAYS = 14
@@ -36,7 +36,7 @@ class _Rows(NamedTuple):
     sums: dict[str, Column]
 
 
-def simulate(design: Design, seed: int) -> Activity:
+def simulate(design: Design, seed: int) -> StudyActivity:
     """A study, and the two weeks before it. A seed gives the same shoppers with outliers and without."""
     random = np.random.default_rng(seed)
     arm = _assign(design, design.users, random)
@@ -70,7 +70,7 @@ def simulate(design: Design, seed: int) -> Activity:
 
     earlier, (day, user, sums) = _joined(periods[BEFORE]), _joined(periods[DURING])
     enrolled, first_row, user = np.unique(user, return_index=True, return_inverse=True)
-    return Activity(
+    return StudyActivity(
         arms=["control", "treatment"],
         scenarios=[""],
         first_request_at=0,

@@ -9,10 +9,10 @@ import numpy as np
 from afterclick.clock import DAY, MINUTE
 from afterclick.config.metric import MIN_DAYS
 from afterclick.experiments import analysis
-from afterclick.experiments.activity import Activity
+from afterclick.experiments.activity import StudyActivity
 from afterclick.experiments.cohort import Cohort
 from afterclick.experiments.metrics import GUARDRAILS
-from afterclick.experiments.progress import Progress
+from afterclick.experiments.progress import StudyProgress
 from afterclick.experiments.results import Comparison
 from afterclick.experiments.statistics import check_sample_ratio
 from afterclick.experiments.verdict import CLEAR_HARM, describe_mismatch, judge_experiment
@@ -78,7 +78,7 @@ def watch(case: Case, seed: int) -> dict[str, bool]:
         comparison = analysis.compare(lifts, case.metric)
         users = dict(zip(activity.arms, np.bincount(activity.arm, minlength=2).tolist(), strict=True))
         ratio = check_sample_ratio(list(users.values()), [design.baseline_share, 1 - design.baseline_share])
-        progress = Progress(running=True, days=now / DAY, wait=max(0, MIN_DAYS - now / DAY))
+        progress = StudyProgress(running=True, days=now / DAY, wait=max(0, MIN_DAYS - now / DAY))
         mismatch = describe_mismatch(ratio, users)
         decisions.add(judge_experiment({"treatment": comparison}, case.metric, progress, mismatch).decision)
         harmful |= comparison.clearly_harmful
@@ -96,7 +96,7 @@ def watch(case: Case, seed: int) -> dict[str, bool]:
     }
 
 
-def replay(activity: Activity, seed: int) -> Callable[[int], Activity]:
+def replay(activity: StudyActivity, seed: int) -> Callable[[int], StudyActivity]:
     """The study as it stood at any instant. A user's visits of one day arrive together, at a random time."""
     times = activity.day * DAY + np.random.default_rng([seed, 1]).integers(DAY, size=len(activity.day))
     rows = np.argsort(times)
@@ -108,7 +108,7 @@ def replay(activity: Activity, seed: int) -> Callable[[int], Activity]:
     before = {name: activity.before[name][users] for name in _SUMS}
     sums = {name: activity.sums[name][rows] for name in _SUMS}
 
-    def as_of(now: int) -> Activity:
+    def as_of(now: int) -> StudyActivity:
         arrived, enrolled = np.searchsorted(times, now), np.searchsorted(enrolled_at, now)
         return replace(
             activity,

@@ -11,9 +11,9 @@ from torch.nn.functional import binary_cross_entropy
 
 from afterclick.config.load import load_config
 from afterclick.data.prepare import temporary_log
-from afterclick.features.build import build_dataset
-from afterclick.features.dataset import Dataset
-from afterclick.features.encoder import BoundEncoder
+from afterclick.features.encoding.encoder import BoundEncoder
+from afterclick.features.offline.build import build_dataset
+from afterclick.features.offline.dataset import Dataset
 from afterclick.models.base import RankingModel
 from afterclick.models.config import ModelConfig
 from afterclick.models.registry import build_model

@@ -89,7 +89,7 @@ def gate(evaluation: Input[Artifact], report: Output[HTML], metrics: Output[Metr
 
 @component
 def materialize(dataset: Input[Dataset], metrics: Output[Metrics]) -> None:
-    """If a model is about to go live, put the histories, the crowd counts and the catalogue online."""
+    """If a model is about to go live, put the histories, the aggregates and the catalogue online."""
     from afterclick.components import execution, messages, steps
 
     with execution.step("materialize", dataset) as run:

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from afterclick.clock import micros
 from afterclick.components.run import Challenger, Run
 from afterclick.config.gate import GateConfig
+from afterclick.db.database import open_database, writing
+from afterclick.db.variables import Variable
+from afterclick.deployment.store import open_deployments
 from afterclick.errors import InputError
 from afterclick.progress import Progress, silent
 from afterclick.settings import Settings
-from afterclick.store.database import open_database, writing
-from afterclick.store.deployment import open_deployments
-from afterclick.store.variables import Variable
 
 if TYPE_CHECKING:
-    from afterclick.data.validation import Validation
+    from afterclick.data.validation.result import Validation
 
 _LIVE_SIZE = Variable[dict[str, Any] | None]("live_data_size", None)
 
@@ -51,7 +51,7 @@ def put_online(run: Run, challengers: Sequence[Challenger], progress: Progress) 
     """Replace the live features with the data sets of these models."""
     if not challengers:
         return {}
-    from afterclick.features.dataset import Dataset
+    from afterclick.features.offline.dataset import Dataset
     from afterclick.online.materialize import materialize
 
     # Each data set rewrites the histories, whose derived triggers follow its spec. The first model's stay.
@@ -83,7 +83,7 @@ def bring_online(settings: Settings, names: Iterable[str]) -> None:
         if live is None or (size.last >= live.last and not _shortfall(size, live, run.config.gate)):
             put_online(run, [challenger], silent)
         else:
-            from afterclick.features.dataset import Dataset
+            from afterclick.features.offline.dataset import Dataset
             from afterclick.online.supplement import supplement
 
             supplement(Dataset.open(challenger.dataset), settings)

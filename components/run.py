@@ -11,12 +11,12 @@ from afterclick.clock import to_datetime, wall_clock
 from afterclick.config.deploy import DeployConfig
 from afterclick.config.recipe import Recipe
 from afterclick.config.root import Config
+from afterclick.deployment.runs import Plan
+from afterclick.deployment.transitions import ABANDONED_AFTER
 from afterclick.errors import AfterclickError
 from afterclick.features.spec import FeatureSpec
 from afterclick.settings import Settings
 from afterclick.storage import Location
-from afterclick.store.deployment_rules import ABANDONED_AFTER
-from afterclick.store.deployment_runs import Plan
 
 FORMAT = 2
 

@@ -11,12 +11,12 @@ from typing import Any
 from afterclick.components.run import Challenger, Run
 from afterclick.config.recipe import Recipe
 from afterclick.config.root import Config
+from afterclick.deployment.state import PASSTHROUGH, Outcome, Version
+from afterclick.deployment.store import Deployments, open_deployments
 from afterclick.errors import AfterclickError
 from afterclick.progress import Progress
 from afterclick.runtime import ray_session
 from afterclick.settings import Settings
-from afterclick.store.deployment import Deployments, open_deployments
-from afterclick.store.deployment_state import PASSTHROUGH, Outcome, Version
 
 
 def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = False) -> None:
@@ -24,8 +24,8 @@ def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = Fa
     from afterclick.components.live_data import check_against_live, measure_data
     from afterclick.data.prepare import prepare_log
     from afterclick.data.window import window_start
-    from afterclick.store.export import daily_events, export_events
-    from afterclick.store.forgotten import read_forgotten
+    from afterclick.eventlog.export import daily_events, export_events
+    from afterclick.eventlog.forgotten import read_forgotten
 
     deployments = open_deployments(run.settings)
     own = Recipe.of(config.features.spec(), config.model, config.train)
@@ -60,8 +60,8 @@ def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = Fa
 
 def features(run: Run, progress: Progress) -> None:
     from afterclick.data.log import Log
-    from afterclick.data.schema import PARTS
-    from afterclick.features.build import build_dataset
+    from afterclick.data.schema import SPLITS
+    from afterclick.features.offline.build import build_dataset
 
     sizes = {}
     with _mapper(run.settings) as mapper:
@@ -69,13 +69,13 @@ def features(run: Run, progress: Progress) -> None:
             location.delete()
             dataset = build_dataset(Log.open(run.log), spec, location, mapper=mapper, progress=progress)
             sizes = {
-                f"{part}_impressions": sum(s.impressions for s in dataset.shards(part)) for part in PARTS
+                f"{split}_impressions": sum(s.impressions for s in dataset.shards(split)) for split in SPLITS
             }
     run.write("features", sizes)
 
 
 def train(run: Run, progress: Progress) -> None:
-    from afterclick.features.dataset import Dataset
+    from afterclick.features.offline.dataset import Dataset
     from afterclick.training.launcher import train_on_ray
 
     with ExitStack() as stack:
@@ -97,8 +97,8 @@ def train(run: Run, progress: Progress) -> None:
 def evaluate(run: Run, progress: Progress) -> None:
     from afterclick.data.log import Log
     from afterclick.evaluation.evaluate import evaluate
-    from afterclick.features.dataset import Dataset
-    from afterclick.store.bundle import bundle_location
+    from afterclick.features.offline.dataset import Dataset
+    from afterclick.inference.bundle import bundle_location
 
     state, log = open_deployments(run.settings).state(), Log.open(run.log)
     with _mapper(run.settings) as mapper:
@@ -180,11 +180,11 @@ def wait_until_served(deployments: Deployments, version: str, seconds: float, *,
 def _judge(run: Run, challenger: Challenger, deployments: Deployments) -> bool:
     from pydantic import TypeAdapter
 
-    from afterclick.data.validation import Validation
+    from afterclick.data.validation.result import Validation
     from afterclick.evaluation.gate import decide
     from afterclick.evaluation.results import Evaluation
-    from afterclick.pages import run_report
-    from afterclick.store.bundle import bundle_location, publish_bundle
+    from afterclick.inference.bundle import bundle_location, publish_bundle
+    from afterclick.reports import run_report
 
     evaluated = challenger.read("evaluate")
     evaluation = Evaluation.model_validate(evaluated["evaluation"])
@@ -224,7 +224,7 @@ def _deploy(run: Run, deployments: Deployments) -> dict[str, Outcome]:
 
 
 def _finish(run: Run, deployments: Deployments, outcomes: dict[str, Outcome]) -> None:
-    from afterclick.store.bundle import bundle_location
+    from afterclick.inference.bundle import bundle_location
 
     for name in deployments.release_bundles():
         bundle_location(run.settings, name).delete()

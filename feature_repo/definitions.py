@@ -18,5 +18,5 @@ user_events, user_history = views.user_events(_folder), views.user_history()
     transition,
     complementary,
     popularity,
-) = views.crowd_views(_folder)
+) = views.aggregate_views(_folder)
 training, serving = views.services(_folder)

@@ -12,7 +12,7 @@ USER_HISTORY = "user_history_v3"  # the suffix is the format version of the onli
 ROW = "row"  # that view's one feature
 
 
-class CrowdView(NamedTuple):
+class AggregateView(NamedTuple):
     """Running totals for a source and a target. Each is a hashed id, or the key that stands for any."""
 
     name: str
@@ -20,16 +20,16 @@ class CrowdView(NamedTuple):
     description: str
 
 
-# `answers` are the clicks on an impression, so they alone count in a click-through rate.
-_RATE = ("impressions", "answers")
+# `attributed_clicks` are the clicks on an impression, so they alone count in a click-through rate.
+_RATE = ("impressions", "attributed_clicks")
 
-CROWD_VIEWS = (
-    CrowdView("item_stats", (*_RATE, "clicks", "conversions"), "Events on the target item"),
-    CrowdView("attribute_stats", _RATE, "Events on items with the target attribute"),
-    CrowdView("brand_stats", _RATE, "Events on items of the target brand"),
-    CrowdView("trigger_stats", _RATE, "Events on the target item under the source item as trigger"),
-    CrowdView("trigger_attribute_stats", _RATE, "The same, between the two items' attributes"),
-    CrowdView("transition", ("links", "adjacent", "reversed_links"), "DUIN's relation from item to item"),
-    CrowdView("complementary", ("links",), "DUIN's relation from attribute to attribute"),
-    CrowdView("popularity", ("links",), "DUIN's relation from attribute to item"),
+AGGREGATE_VIEWS = (
+    AggregateView("item_stats", (*_RATE, "clicks", "conversions"), "Events on the target item"),
+    AggregateView("attribute_stats", _RATE, "Events on items with the target attribute"),
+    AggregateView("brand_stats", _RATE, "Events on items of the target brand"),
+    AggregateView("trigger_stats", _RATE, "Events on the target item under the source item as trigger"),
+    AggregateView("trigger_attribute_stats", _RATE, "The same, between the two items' attributes"),
+    AggregateView("transition", ("links", "adjacent", "reversed_links"), "DUIN's relation from item to item"),
+    AggregateView("complementary", ("links",), "DUIN's relation from attribute to attribute"),
+    AggregateView("popularity", ("links",), "DUIN's relation from attribute to item"),
 )

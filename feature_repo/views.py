@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from feast import Entity, FeatureService, FeatureView, Field, FileSource, ValueType
-from feast.types import Bool, Bytes, Int32, Int64, String
+from feast.types import Bytes, Int32, Int64, String
 
 from afterclick.feature_repo import layout
 
@@ -18,7 +18,7 @@ def _files(name: str, folder: Path) -> FileSource:
     )
 
 
-def crowd_view(view: layout.CrowdView, folder: Path) -> FeatureView:
+def aggregate_view(view: layout.AggregateView, folder: Path) -> FeatureView:
     """Offline only: a read per candidate would be too slow, so replicas hold these as arrays."""
     return FeatureView(
         name=view.name,
@@ -30,12 +30,12 @@ def crowd_view(view: layout.CrowdView, folder: Path) -> FeatureView:
     )
 
 
-def crowd_views(folder: Path) -> list[FeatureView]:
-    return [crowd_view(view, folder) for view in layout.CROWD_VIEWS]
+def aggregate_views(folder: Path) -> list[FeatureView]:
+    return [aggregate_view(view, folder) for view in layout.AGGREGATE_VIEWS]
 
 
 def user_events(folder: Path) -> FeatureView:
-    columns = {"kind": Int32, "item_id": String, "trigger_id": String, "time": Int64, "answered": Bool}
+    columns = {"kind": Int32, "item_id": String, "trigger_id": String, "time": Int64}
     return FeatureView(
         name=layout.USER_EVENTS,
         description="Each event with its trigger, dated by when it became known. Training reads its history",
@@ -59,6 +59,6 @@ def user_history() -> FeatureView:
 
 def services(folder: Path) -> list[FeatureService]:
     return [
-        FeatureService(name="training", features=[user_events(folder), *crowd_views(folder)]),
+        FeatureService(name="training", features=[user_events(folder), *aggregate_views(folder)]),
         FeatureService(name="serving", features=[user_history()]),
     ]

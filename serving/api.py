@@ -14,17 +14,17 @@ from fastapi_offline import FastAPIOffline
 from starlette.requests import ClientDisconnect
 
 from afterclick.clock import iso
+from afterclick.db.database import OUTAGES
 from afterclick.errors import InputError
 from afterclick.experiments.recent import RecentReports
 from afterclick.serving import limits
 from afterclick.serving.access import AccessControl
 from afterclick.serving.console import console_router
-from afterclick.serving.lineup import NotReadyError
+from afterclick.serving.loaded_models import NotReadyError
 from afterclick.serving.messages import EventBatch, EventReply, Message, RankReply, RankRequest, Refusal
 from afterclick.serving.metrics import MeasureRequests
 from afterclick.serving.metrics_endpoint import ReplicaScrape, metrics_router
 from afterclick.serving.service import Service
-from afterclick.store.database import OUTAGES
 
 _RETRY_SOON = {"Retry-After": "1"}
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -76,7 +76,7 @@ def create_app(service: Service, replicas: ReplicaScrape | None = None) -> FastA
     @app.get("/readyz", responses={503: _REFUSALS[503]})
     async def ready() -> dict[str, str]:
         """The replica has a warm model to rank with. It stays ready while degraded."""
-        model, clock = service.lineup.champion.version, "replay" if service.clock.replay else "wall"
+        model, clock = service.loaded.champion.version, "replay" if service.clock.replay else "wall"
         return {"status": "ok", "model": model, "clock": clock, "now": iso(service.clock())}
 
     reports = RecentReports(service.deployments)

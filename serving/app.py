@@ -31,14 +31,14 @@ class Arguments(BaseModel):
     replicas: int | None = Field(None, ge=1)
 
 
-class Ranker:
+class RankingReplica:
     def __init__(self, arguments: Arguments, settings: Settings | None) -> None:
         keep_local()
         collect_garbage_less_often()
         # Imported here, so that building the application loads neither PyTorch nor Feast.
+        from afterclick.db.database import open_database
+        from afterclick.eventlog.clock import start_clock
         from afterclick.serving.service import Service
-        from afterclick.store.clock import start_clock
-        from afterclick.store.database import open_database
 
         settings = settings or Settings.from_environment()
         check_exposure(arguments.host, settings)
@@ -63,7 +63,7 @@ def build(arguments: Arguments) -> serve.Application:
 
 def application(arguments: Arguments, settings: Settings | None) -> serve.Application:
     deployment = serve.deployment(
-        serve.ingress()(Ranker),
+        serve.ingress()(RankingReplica),
         name="Ranker",
         # Above the API's own limits, which refuse with a reason. These bound the bodies still arriving.
         max_ongoing_requests=2 * (limits.OPEN_RANK_REQUESTS + limits.OPEN_EVENT_BATCHES),

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import HTMLResponse
 
+from afterclick.deployment.status import read_status
+from afterclick.deployment.store import Deployments
 from afterclick.errors import AfterclickError, InputError
 from afterclick.experiments.recent import RecentReports
-from afterclick.pages.console import Preview, PreviewItem, render_overview, render_study
-from afterclick.store.deployment import Deployments
-from afterclick.store.deployment_status import read_status
+from afterclick.reports.console import Preview, PreviewItem, render_overview, render_study
 
 # From a user, a trigger and candidates to each live version's top items. It must log nothing.
 RankWithEach = Callable[[str, str | None, list[str] | None], Mapping[str, Sequence[PreviewItem]]]

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from afterclick.store.database import OUTAGES
-from afterclick.store.events import Incoming, Receipt
+from afterclick.db.database import OUTAGES
+from afterclick.eventlog.events import Incoming, Receipt
 
 EVENTS_PER_COMMIT = 1000  # a larger batch goes alone
 

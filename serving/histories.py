@@ -4,8 +4,8 @@ import logging
 import time
 from collections import OrderedDict
 
-from afterclick.features.history import History
-from afterclick.features.online import OnlineHistories
+from afterclick.features.history.online_store import OnlineHistories
+from afterclick.features.history.row import History
 from afterclick.online.recovery import read_if_whole
 from afterclick.serving.deadline import DEADLINE_SECONDS, Deadline
 

@@ -19,8 +19,8 @@ from typing_extensions import TypedDict  # pydantic needs this one before Python
 
 from afterclick.clock import micros
 from afterclick.errors import InputError
+from afterclick.eventlog.events import Incoming
 from afterclick.serving import limits
-from afterclick.store.events import Incoming
 
 _NO_NUL = r"^[^\x00]*$"  # PostgreSQL cannot store that character
 
@@ -99,9 +99,9 @@ class RankRequest(Message):
     trigger_id: OptionalId = None
     """The item just clicked. Default: the user's last click, if it is recent."""
     candidates: Ids | None = None
-    """The items to order. Default: recall supplies them."""
+    """The items to order. Default: retrieval supplies them."""
     k: Count | None = None
-    """How many items to return. Default: all the candidates given, or 20 of those recalled."""
+    """How many items to return. Default: all the candidates given, or 20 of those retrieved."""
     exclude: Ids | None = None
     """Items never to return."""
     max_per_category: Count | None = None

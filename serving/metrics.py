@@ -40,7 +40,7 @@ class ReplicaMetrics:
         self._unknown = counter(
             "unknown_candidates", "Candidates whose id the model had not learnt.", "model"
         )
-        self._feature_age = gauge("feature_age_seconds", "Age of the oldest crowd counts in use.")
+        self._feature_age = gauge("feature_age_seconds", "Age of the oldest aggregates in use.")
         self._failed_loads = gauge("failed_versions", "Live versions that this replica could not load.")
         # A series that appears with its first error hides that error from rate().
         for route in _ROUTES:

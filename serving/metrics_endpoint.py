@@ -9,11 +9,11 @@ from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from afterclick.db.database import OUTAGES
+from afterclick.deployment.store import Deployments
 from afterclick.experiments.recent import RecentReports
-from afterclick.serving.chores import first_line
 from afterclick.serving.metrics_totals import business_counters, deployment_gauges
-from afterclick.store.database import OUTAGES
-from afterclick.store.deployment import Deployments
+from afterclick.serving.periodic import first_line
 
 # What ReplicaMetrics.collect gives on each replica, or the error that came instead.
 ReplicaScrape = Callable[[], list[list[Metric] | Exception]]

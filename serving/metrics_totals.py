@@ -8,10 +8,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from sqlalchemy import Engine, select
 
 from afterclick.clock import SECOND
+from afterclick.db.database import reading
+from afterclick.deployment.state import HOLDOUT, State
+from afterclick.eventlog.tables import totals
 from afterclick.experiments.recent import RecentReports
-from afterclick.store.database import reading
-from afterclick.store.deployment_state import HOLDOUT, State
-from afterclick.store.tables import totals
 
 NO_SCENARIO = "none"
 

@@ -1,4 +1,4 @@
-"""One request through one model: recall, features, scores, then the caller's rules."""
+"""One request through one model: retrieval, features, scores, then the caller's rules."""
 
 import time
 from collections import Counter
@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from afterclick.errors import InputError
+from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.crowd import Crowd
-from afterclick.features.history import History
+from afterclick.features.history.row import History
 from afterclick.features.live import request_features
-from afterclick.features.recall import MAX_RECALL, intent_kinds, recall
 from afterclick.features.spec import FeatureSpec
-from afterclick.ranker import Indices, Scorer, Scores
+from afterclick.inference.ranker import Indices, Scorer, Scores
+from afterclick.retrieval.graph import MAX_RETRIEVED, intent_kinds, retrieve
 from afterclick.serving.messages import RankedItem, RankRequest
 
 DEFAULT_K = 20
@@ -58,9 +58,14 @@ class Stopwatch:
 
 
 def rank(
-    request: RankRequest, model: Model, crowd: Crowd | None, history: History, now: int, stopwatch: Stopwatch
+    request: RankRequest,
+    model: Model,
+    aggregates: Aggregates | None,
+    history: History,
+    now: int,
+    stopwatch: Stopwatch,
 ) -> Ranking:
-    """`crowd` is None only for `passthrough`, when there are no counts for its spec."""
+    """`aggregates` is None only for `passthrough`, when there are no counts for its spec."""
     spec, catalogue, scorer = model.spec, model.catalogue, model.scorer
     if request.bids and scorer and not model.calibrated:
         raise InputError(
@@ -70,17 +75,19 @@ def rank(
 
     offered = request.candidates
     if offered is None:
-        if crowd is None:
-            raise InputError("candidates: required, as passthrough has no crowd counts to recall from.")
-        offered = recall(spec, catalogue, crowd, history, now=now, trigger_id=trigger_id, limit=MAX_RECALL)
+        if aggregates is None:
+            raise InputError("candidates: required, as passthrough has no aggregates to retrieve from.")
+        offered = retrieve(
+            spec, catalogue, aggregates, history, now=now, trigger_id=trigger_id, limit=MAX_RETRIEVED
+        )
         stopwatch.lap("recall")
     candidates = _distinct(offered, request.exclude or [])
 
-    if scorer and crowd is not None and candidates:
+    if scorer and aggregates is not None and candidates:
         features = request_features(
             spec,
             catalogue,
-            crowd,
+            aggregates,
             history,
             user_id=request.user_id,
             now=now,
@@ -102,9 +109,9 @@ def rank(
     if request.max_per_category:
         order = _capped(order, catalogue.values("category", rows[order]), request.max_per_category)
     items = _items(candidates, scores, order[:k])
-    if request.explain and crowd is not None and items:
+    if request.explain and aggregates is not None and items:
         shown = [item["item_id"] for item in items]
-        kinds = intent_kinds(spec, catalogue, crowd, now=now, trigger_id=trigger_id, candidates=shown)
+        kinds = intent_kinds(spec, catalogue, aggregates, now=now, trigger_id=trigger_id, candidates=shown)
         for item, kind in zip(items, kinds, strict=True):
             item["intent"] = kind
     intensity = None if scores.intensity is None else float(scores.intensity[0])

@@ -9,29 +9,29 @@ from contextlib import suppress
 
 import orjson
 
+from afterclick.db.database import OUTAGES, open_database
+from afterclick.db.locks import is_sqlite
+from afterclick.deployment.store import Deployments
+from afterclick.eventlog.clock import SharedClock
+from afterclick.eventlog.forgotten import FORGETTINGS
+from afterclick.eventlog.request_ids import RequestSigner, Served
+from afterclick.eventlog.requests import RequestRecorder
 from afterclick.experiments.guardrail import stop_if_harmful
-from afterclick.features.crowd import Crowd
-from afterclick.features.history import History
-from afterclick.features.online import OnlineHistories
+from afterclick.features.aggregates.tables import Aggregates
+from afterclick.features.history.online_store import OnlineHistories
+from afterclick.features.history.row import History
 from afterclick.online.ingest import Ingest
+from afterclick.online.maintenance import Maintenance
 from afterclick.online.snapshots import Snapshots
-from afterclick.online.upkeep import Upkeep
-from afterclick.serving.chores import Chores
 from afterclick.serving.deadline import Deadline
 from afterclick.serving.event_queue import EventQueue
 from afterclick.serving.histories import Histories
-from afterclick.serving.lineup import Lineup, Loader
+from afterclick.serving.loaded_models import LoadedModels, Loader
 from afterclick.serving.messages import EventBatch, EventReply, RankReply, RankRequest
 from afterclick.serving.metrics import ReplicaMetrics
+from afterclick.serving.periodic import PeriodicTasks
 from afterclick.serving.ranking import Model, Stopwatch, rank
 from afterclick.settings import Settings
-from afterclick.store.clock import SharedClock
-from afterclick.store.database import OUTAGES, open_database
-from afterclick.store.deployment import Deployments
-from afterclick.store.forgotten import FORGETTINGS
-from afterclick.store.locks import is_sqlite
-from afterclick.store.request_ids import RequestSigner, Served
-from afterclick.store.requests import RequestRecorder
 
 SILENCE_SECONDS = 2  # after which the database counts as down
 _PREVIEWED_ITEMS = 10
@@ -44,9 +44,9 @@ class Service:
         self.engine = engine = open_database(settings)
         self.clock = SharedClock(engine)
         self.deployments = Deployments(engine, self.clock)
-        self.lineup = Lineup()
+        self.loaded = LoadedModels()
         self.metrics = ReplicaMetrics(self.replica)
-        self.metrics.watch(feature_age=self._feature_age, failed_versions=lambda: len(self.lineup.errors))
+        self.metrics.watch(feature_age=self._feature_age, failed_versions=lambda: len(self.loaded.errors))
 
         self._snapshots = Snapshots(engine, settings)
         self._loader = Loader(settings, self._snapshots, self.clock)
@@ -54,34 +54,34 @@ class Service:
         self._signer = RequestSigner(engine)
         self._recorder = RequestRecorder(engine)
         self._events = EventQueue(Ingest(engine, settings, self.clock, self._snapshots).add)
-        self._upkeep = Upkeep(engine, settings)
+        self._maintenance = Maintenance(engine, settings)
         self._following = True  # the database and the snapshots that it names
         self._asked_at: float | None = None  # of a question that the database has yet to answer
         self._forgettings = 0
 
         self._database_deadline = Deadline("clock", remote=not is_sqlite(engine))
         self._turn = asyncio.Lock()
-        self._chores = Chores()
+        self._tasks = PeriodicTasks()
 
     def start(self) -> None:
         """Load what is live, then keep it so in the background."""
         self.follow()
-        with suppress(Exception):  # the chore below says why, and ranking must start without Redis too
-            self._upkeep.catch_up()
-        every = self._chores.every
+        with suppress(Exception):  # the task below says why, and ranking must start without Redis too
+            self._maintenance.catch_up()
+        every = self._tasks.every
         every(0.25, "follow the deployment state", self.follow)
         every(0.2, "record rank requests", self._recorder.flush)
         every(0.25, "read the online store", self._recover)
-        every(0.5, "reach the database", self._heed_forgettings)
-        every(0.5, "refresh crowd counts", lambda: self._upkeep.refresh(self.lineup.specs, self.clock()))
-        every(2, "bring histories up to date", self._upkeep.catch_up)
+        every(0.5, "reach the database", self._poll_forgettings)
+        every(0.5, "refresh aggregates", lambda: self._maintenance.refresh(self.loaded.specs, self.clock()))
+        every(2, "bring histories up to date", self._maintenance.catch_up)
         every(5, "report to the database", self._report)
         every(10, "check the guardrail", lambda: stop_if_harmful(self.deployments))
-        every(3600, "archive old events", lambda: self._upkeep.retain(self.clock()))
+        every(3600, "archive old events", lambda: self._maintenance.retain(self.clock()))
 
     def stop(self) -> None:
         self._events.close()
-        self._chores.stop()
+        self._tasks.stop()
         self._histories.close()
         self._database_deadline.close()
         with suppress(*OUTAGES):
@@ -90,20 +90,20 @@ class Service:
 
     def follow(self) -> None:
         """Switch to what the stores now say is live."""
-        before = self.lineup
+        before = self.loaded
         state = before.state
         try:
             self.clock.sync()
             if self.deployments.revision() != state.revision:
                 state = self.deployments.state()
-            self._snapshots.poll(Lineup(state, before.models).specs)
+            self._snapshots.poll(LoadedModels(state, before.models).specs)
             self._following = True
         except Exception:
             self._following = False
             raise
         finally:  # a snapshot that does not load must not hold up a rollback
-            self.lineup = self._loader.lineup(state, before)
-        if state is not before.state or self.lineup.errors != before.errors:
+            self.loaded = self._loader.load(state, before)
+        if state is not before.state or self.loaded.errors != before.errors:
             self._report()
 
     async def rank(self, request: RankRequest) -> RankReply:
@@ -145,19 +145,19 @@ class Service:
         now, (history, _) = self.clock(), asyncio.run(self._histories.read(user_id))
 
         def top(model: Model) -> list[tuple[str, float | None, str | None]]:
-            items = rank(request, model, self._crowd(model), history, now, Stopwatch()).items
+            items = rank(request, model, self._aggregates(model), history, now, Stopwatch()).items
             item_ids = [item["item_id"] for item in items]
             scores = [item["score"] if model.scorer else None for item in items]
             categories = model.catalogue.values("category", model.catalogue.rows(item_ids))
             return list(zip(item_ids, scores, categories, strict=True))
 
-        return {model.version: top(model) for model in self.lineup.models.values()}
+        return {model.version: top(model) for model in self.loaded.models.values()}
 
     def _rank(
         self, request: RankRequest, now: int, history: History, fresh: bool, stopwatch: Stopwatch
     ) -> RankReply:
-        assignment, model = self.lineup.route(request.user_id)
-        ranking = rank(request, model, self._crowd(model), history, now, stopwatch)
+        assignment, model = self.loaded.route(request.user_id)
+        ranking = rank(request, model, self._aggregates(model), history, now, stopwatch)
 
         served = Served(
             user_id=request.user_id,
@@ -193,17 +193,17 @@ class Service:
         stopwatch.lap("reply")
         return reply
 
-    def _crowd(self, model: Model) -> Crowd | None:
-        if model.scorer is None and not self._snapshots.has_crowd(model.spec):
-            return None  # passthrough needs counts only to recall and to explain
-        return self._snapshots.crowd(model.spec)
+    def _aggregates(self, model: Model) -> Aggregates | None:
+        if model.scorer is None and not self._snapshots.has_aggregates(model.spec):
+            return None  # passthrough needs counts only to retrieve and to explain
+        return self._snapshots.aggregates(model.spec)
 
     @property
     def _in_step(self) -> bool:
         asked_at = self._asked_at
         return self._following and (asked_at is None or time.monotonic() - asked_at < SILENCE_SECONDS)
 
-    def _heed_forgettings(self) -> None:
+    def _poll_forgettings(self) -> None:
         """This is also how a frozen database is noticed: it keeps its connections, and raises nothing."""
         self._asked_at = self._asked_at or time.monotonic()
         with self.engine.connect() as connection:
@@ -220,24 +220,24 @@ class Service:
                 await self._database_deadline.read(self.clock.pull)  # another replica may just have jumped
         now = self.clock.arrival(timestamp)
         if self._in_step:
-            with suppress(Exception):  # ranking goes on while a store is down, and the chores say so
-                specs = self.lineup.specs
-                if any(self._snapshots.crowd(spec).until < spec.counts_as_of(now) for spec in specs):
-                    await asyncio.to_thread(self._upkeep.refresh, specs, now)
+            with suppress(Exception):  # ranking goes on while a store is down, and the tasks say so
+                specs = self.loaded.specs
+                if any(self._snapshots.aggregates(spec).until < spec.counts_as_of(now) for spec in specs):
+                    await asyncio.to_thread(self._maintenance.refresh, specs, now)
                     await asyncio.to_thread(self._snapshots.poll, specs)
         return now
 
     def _recover(self) -> None:
         """A store that comes back may have missed events or lost its rows, so it catches up first."""
         if self._histories.failing:
-            self._upkeep.catch_up()
+            self._maintenance.catch_up()
             self._histories.probe()
 
     def _report(self) -> None:
-        lineup = self.lineup
-        versions = dict.fromkeys(model.version for model in lineup.models.values())
-        self.deployments.report_replica(self.replica, lineup.state.revision, versions, lineup.errors)
+        loaded = self.loaded
+        versions = dict.fromkeys(model.version for model in loaded.models.values())
+        self.deployments.report_replica(self.replica, loaded.state.revision, versions, loaded.errors)
 
     def _feature_age(self) -> int | None:
-        now, models = self.clock(), self.lineup.models.values()
-        return max((now - self._snapshots.crowd(m.spec).until for m in models if m.scorer), default=None)
+        now, models = self.clock(), self.loaded.models.values()
+        return max((now - self._snapshots.aggregates(m.spec).until for m in models if m.scorer), default=None)

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 import afterclick
+from afterclick.inference.bundle import bundle_location
 from afterclick.notebook import _text
-from afterclick.store.bundle import bundle_location
 
 
 @pytest.fixture(scope="module")

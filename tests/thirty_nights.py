@@ -16,12 +16,12 @@ import pytest
 from afterclick.clock import DAY, HOUR, iso
 from afterclick.components.run import KEPT_RUNS, Run
 from afterclick.config.load import load_config
+from afterclick.deployment.store import open_deployments
 from afterclick.errors import InputError
 from afterclick.settings import Settings
 from afterclick.simulation.live import send_shoppers
 from afterclick.simulation.log import START, write_log
 from afterclick.simulation.shop import Shop
-from afterclick.store.deployment import open_deployments
 from tests.support import trained
 from tests.support.commands import AFTERCLICK
 from tests.support.server import in_process, rank, send, serving, wait_until_followed

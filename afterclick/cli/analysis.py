@@ -9,7 +9,7 @@ from afterclick.cli.common import AsJson, ConfigFile, Home, Overrides, print_jso
 from afterclick.settings import Settings
 
 if TYPE_CHECKING:
-    from afterclick.evaluation.comparison import Comparison
+    from afterclick.evaluation.compare.table import ModelComparison
 
 app = typer.Typer()
 
@@ -48,23 +48,23 @@ def compare(
 ) -> None:
     """Train models on one log and print the papers' table. Run it again to resume."""
     from afterclick.cli.progress import progress_bars
-    from afterclick.evaluation.compare import compare
-    from afterclick.evaluation.lineup import line_up
-    from afterclick.pages.comparison import render
+    from afterclick.evaluation.compare.runner import compare
+    from afterclick.evaluation.compare.variants import list_variants
+    from afterclick.reports.comparison import render
     from afterclick.storage import Location
 
     settings = Settings.from_environment(home)
-    entrants = line_up(
+    variants = list_variants(
         config,
         overrides or (),
         models=[label for label in models.split(",") if label.strip()],
         ablations=ablations,
         sweeps=sweep or (),
-        references=references,
+        baselines=references,
     )
     with progress_bars() as progress:
         comparison = compare(
-            entrants,
+            variants,
             Location(settings.storage_url) / "comparisons",
             seeds=seeds,
             baseline=baseline,
@@ -81,12 +81,12 @@ def compare(
         typer.echo(f"Page with plots: {page}")
 
 
-def _print_table(comparison: "Comparison") -> None:
+def _print_table(comparison: "ModelComparison") -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
 
-    from afterclick.pages.comparison import COLUMNS, cells, notes
+    from afterclick.reports.comparison import COLUMNS, cells, notes
 
     table = Table(COLUMNS[0], *(Column(name, justify="right") for name in COLUMNS[1:]), box=box.MARKDOWN)
     for name, row in comparison.models.items():

@@ -53,7 +53,7 @@ def validate(
     """Check the data that a config names. Unusable rows go to rejected.csv in the home folder."""
     from afterclick.config.load import load_config
     from afterclick.data.prepare import prepare_log
-    from afterclick.data.validation import InvalidLogError
+    from afterclick.data.validation.result import InvalidLogError
     from afterclick.storage import Location
 
     rejects = Location(str(Settings.from_environment(home).home / "rejected.csv"))

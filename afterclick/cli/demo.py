@@ -134,7 +134,7 @@ def _drive(
     if client.base_url.scheme not in ("http", "https"):
         raise InputError("--url must start with http:// or https://.")
     with client, progress_bars() as progress:
-        arms = send_shoppers(shop, client, requests=requests, days=days, recall=recall, progress=progress)
+        arms = send_shoppers(shop, client, requests=requests, days=days, retrieve=recall, progress=progress)
     return {arm: tally.to_json() for arm, tally in arms.items()}
 
 

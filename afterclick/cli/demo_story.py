@@ -7,19 +7,19 @@ from rich.console import Console
 
 from afterclick.cli.progress import progress_bars
 from afterclick.config.load import load_config
+from afterclick.db.database import open_database
+from afterclick.deployment.store import open_deployments
 from afterclick.errors import AfterclickError
+from afterclick.eventlog.clock import start_clock
 from afterclick.experiments.report import experiment_report, holdout_report
 from afterclick.experiments.results import Report
-from afterclick.pages.experiment_text import print_report
 from afterclick.pipelines.local import RunResult, run_pipeline
+from afterclick.reports.experiment_text import print_report
 from afterclick.serving.process import background_server
 from afterclick.settings import Settings
 from afterclick.simulation.live import send_shoppers
 from afterclick.simulation.log import write_log
 from afterclick.simulation.shop import Shop
-from afterclick.store.clock import start_clock
-from afterclick.store.database import open_database
-from afterclick.store.deployment import open_deployments
 
 SHOP = Shop(users=3_000, items=400, categories=10)
 LOGGED_REQUESTS = 15_000

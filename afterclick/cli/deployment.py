@@ -12,8 +12,8 @@ from afterclick.errors import InputError
 from afterclick.settings import Settings
 
 if TYPE_CHECKING:
+    from afterclick.deployment.store import Deployments
     from afterclick.experiments.results import Report
-    from afterclick.store.deployment import Deployments
 
 app = typer.Typer()
 experiment = typer.Typer(help="Test models against the champion.", no_args_is_help=True)
@@ -51,7 +51,7 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Make a version champion."""
-    from afterclick.store.deployment_state import PASSTHROUGH
+    from afterclick.deployment.state import PASSTHROUGH
 
     _open(home, create=version == PASSTHROUGH)  # the one version that needs no run before it
     deployments = _put_live(home, [version], lambda each: each.promote(version, reason))
@@ -170,7 +170,7 @@ def report_holdout(name: Name, home: Home = None, as_json: AsJson = False) -> No
 
 
 def _open(home: Path | None, *, create: bool = False) -> "Deployments":
-    from afterclick.store.deployment import open_deployments
+    from afterclick.deployment.store import open_deployments
 
     return open_deployments(Settings.from_environment(home) if create else settings_in_use(home))
 
@@ -191,8 +191,8 @@ def _put_live(
 def _print_status(deployments: "Deployments", as_json: bool, *, in_full: bool = False) -> None:
     from rich.console import Console
 
-    from afterclick.pages.status_text import print_status, print_traffic
-    from afterclick.store.deployment_status import read_status
+    from afterclick.deployment.status import read_status
+    from afterclick.reports.status_text import print_status, print_traffic
 
     current = read_status(deployments)
     if as_json:
@@ -204,7 +204,7 @@ def _print_status(deployments: "Deployments", as_json: bool, *, in_full: bool = 
 def _print_report(report: "Report", as_json: bool) -> None:
     from rich.console import Console
 
-    from afterclick.pages.experiment_text import print_report
+    from afterclick.reports.experiment_text import print_report
 
     if as_json:
         print_json(report.model_dump())

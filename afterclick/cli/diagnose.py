@@ -10,7 +10,7 @@ from afterclick.cli.common import AsJson, ConfigFile, Home, Overrides, print_jso
 from afterclick.settings import Settings
 
 if TYPE_CHECKING:
-    from afterclick.evaluation.diagnose import Group
+    from afterclick.evaluation.diagnose.analysis import Group
 
 app = typer.Typer()
 
@@ -34,8 +34,8 @@ def diagnose(
     """Find out whether users differ in their taste for items like the trigger (the DPSA paper's TRDI)."""
     from afterclick.config.load import load_config
     from afterclick.data.prepare import temporary_log
-    from afterclick.evaluation.diagnose import diagnose as diagnose_log
-    from afterclick.pages.diagnosis import render_diagnosis
+    from afterclick.evaluation.diagnose.analysis import diagnose as diagnose_log
+    from afterclick.reports.diagnosis import render_diagnosis
 
     loaded = load_config(config, overrides)
     with temporary_log(loaded) as (log, _):
@@ -51,7 +51,7 @@ def diagnose(
 
 
 def _print_histogram(group: "Group") -> None:
-    from afterclick.evaluation.ratios import BUCKET_CENTRES
+    from afterclick.evaluation.diagnose.ratios import BUCKET_CENTRES
 
     labels = ["0", *(f"{2**centre:.2f}" for centre in BUCKET_CENTRES), "infinite"]
     columns = [[h.zero, *h.users, h.infinite] for h in (group.observed, group.shuffled)]

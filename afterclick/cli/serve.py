@@ -28,13 +28,13 @@ def serve(
     as_json: AsJson = False,
 ) -> None:
     """Serve the ranking API, the console and the metrics, until Ctrl-C or SIGTERM."""
+    from afterclick.db.database import open_database
+    from afterclick.deployment.status import read_status
+    from afterclick.deployment.store import open_deployments
+    from afterclick.eventlog.clock import start_clock
     from afterclick.serving.access import check_exposure
     from afterclick.serving.launch import free_port, running_server
     from afterclick.settings import Settings
-    from afterclick.store.clock import start_clock
-    from afterclick.store.database import open_database
-    from afterclick.store.deployment import open_deployments
-    from afterclick.store.deployment_status import read_status
 
     settings = Settings.from_environment(home)
     check_exposure(host, settings)

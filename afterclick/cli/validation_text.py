@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import typer
 
 if TYPE_CHECKING:
-    from afterclick.data.read.ledger import Account
-    from afterclick.data.validation import Validation
+    from afterclick.data.read.accounts import Account
+    from afterclick.data.validation.result import Validation
 
 _MARKS = {"passed": ("ok", "green"), "warning": ("warning", "yellow"), "failed": ("FAILED", "red")}
 _SHOWN = 10

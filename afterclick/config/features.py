@@ -11,7 +11,7 @@ from afterclick.features.spec import MAX_HISTORY, FeatureSpec
 
 class FeaturesConfig(Section):
     refresh: Duration = timedelta(minutes=5)
-    """How often crowd counts and graph relations are refreshed, in training and in serving alike."""
+    """How often aggregates and graph relations are refreshed, in training and in serving alike."""
     history: int = Field(default=20, ge=1, le=MAX_HISTORY)
     """How many of a user's latest clicks the model attends over."""
     trigger_window: Duration = timedelta(hours=4)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from afterclick.config.data import EVENT_COLUMNS, ITEM_COLUMNS, ReadingConfig, Source
 from afterclick.config.root import Config
 from afterclick.data.merge import merge_rows
+from afterclick.data.read.accounts import RowAccounts
 from afterclick.data.read.columns import MISSING, Column, with_extras
-from afterclick.data.read.ledger import Ledger
 from afterclick.data.read.lists import spread
 from afterclick.data.read.reader import TableReader
 from afterclick.data.schema import ITEMS
@@ -36,19 +36,22 @@ _OF_A_GROUP = ("category", "brand", "available", "title", "description", "image_
 _USERS = (Column(name="user_id", kind="id", required=True, missing=MISSING),)
 
 
-def read_items(space: Workspace, config: Config, ledger: Ledger) -> None:
+def read_items(space: Workspace, config: Config, accounts: RowAccounts) -> None:
     """Fill `items`, from the events' own files when the config maps item columns and names no catalogue."""
     data, features = config.data, config.features
     wanted = [*features.item_columns, *([features.attribute] if features.attribute != "category" else [])]
     if data.items:
-        read_catalogue(space, data.items, data, ledger, wanted)
+        read_catalogue(space, data.items, data, accounts, wanted)
         merge_rows(space, "items", "item_id", wanted, any_available=True)
         return
     mapped = data.mapped_columns()
     in_log = wanted or mapped.intersection(ITEM_COLUMNS) - {"item_id", "timestamp"}
     # In a log, a title or a URL is more likely the page's, and the timestamp is the event's.
     columns = [replace(c, aliases=()) for c in _ITEMS[:-1] if c.name in {*ITEMS.names, *mapped, *wanted}]
-    reader, notes = TableReader(space, "items", with_extras(columns, wanted), data, ledger), len(ledger.notes)
+    reader, notes = (
+        TableReader(space, "items", with_extras(columns, wanted), data, accounts),
+        len(accounts.notes),
+    )
     reader.stage(data.events if in_log else (), wanted)
     reader.add(_ITEMS[0])
     spread(reader)
@@ -57,32 +60,32 @@ def read_items(space: Workspace, config: Config, ledger: Ledger) -> None:
     reader.finish()
     merge_rows(space, "items", "item_id", wanted)
     # These are the files of the events, whose account has their rows already.
-    account, events = ledger.accounts.pop("items"), ledger.accounts["events"]
+    account, events = accounts.tables.pop("items"), accounts.tables["events"]
     space.run("DELETE FROM rejects WHERE \"table\" = 'items' AND header IS NULL")
-    del ledger.notes[notes:]
+    del accounts.notes[notes:]
     if account.files:
         events.columns = events.columns | account.columns
         events.unused_columns = [name for name in events.unused_columns if name in account.unused_columns]
 
 
-def read_users(space: Workspace, config: Config, ledger: Ledger) -> None:
+def read_users(space: Workspace, config: Config, accounts: RowAccounts) -> None:
     data, wanted = config.data, config.features.user_columns
     if wanted and data.users is None:
         raise InputError("features.user_columns needs a table of users: set data.users.")
-    reader = TableReader(space, "users", with_extras(_USERS, wanted), data, ledger)
+    reader = TableReader(space, "users", with_extras(_USERS, wanted), data, accounts)
     reader.stage([data.users] if data.users else [], wanted)
     reader.drop_placeholders()
     reader.finish()
     merge_rows(space, "users", "user_id", wanted)
     if data.users is None:
-        del ledger.accounts["users"]
+        del accounts.tables["users"]
 
 
 def read_catalogue(
     space: Workspace,
     source: Source,
     reading: ReadingConfig,
-    ledger: Ledger,
+    accounts: RowAccounts,
     wanted: Sequence[str],
     *,
     optional: Iterable[str] = (),
@@ -96,7 +99,7 @@ def read_catalogue(
         ours, [*wanted, *(name for name in source.columns if name not in EVENT_COLUMNS), *optional]
     )
     reader = TableReader(
-        space, "items", columns, reading.model_copy(update={"columns": shared}), ledger, keep_others=True
+        space, "items", columns, reading.model_copy(update={"columns": shared}), accounts, keep_others=True
     )
     reader.stage([source], wanted, elsewhere)
     reader.add(_ITEMS[0])

@@ -8,7 +8,7 @@ import pyarrow as pa
 from afterclick.config.data import ITEM_COLUMNS, DataConfig, ReadingConfig, Source
 from afterclick.data.catalogue import read_catalogue
 from afterclick.data.merge import merge_rows
-from afterclick.data.read.ledger import Account, Ledger
+from afterclick.data.read.accounts import Account, RowAccounts
 from afterclick.data.read.names import listed, plain_name
 from afterclick.data.workspace import Workspace, identifier, open_workspace
 from afterclick.errors import InputError
@@ -25,7 +25,7 @@ def read_changes(
     if data and data.items:
         source = data.items.model_copy(update={"path": source.path, "sql": None})
     with open_workspace(reading.time_zone) as space:
-        ledger = Ledger(space)
+        accounts = RowAccounts(space)
         extras = {
             plain_name(name): name
             for name in [*source.columns, *known]
@@ -33,11 +33,11 @@ def read_changes(
         }
         # A name in data.columns may be meant for the events alone.
         present = read_catalogue(
-            space, source, reading, ledger, (), optional=extras.values(), elsewhere=reading.columns
+            space, source, reading, accounts, (), optional=extras.values(), elsewhere=reading.columns
         )
-        account = ledger.accounts["items"]
+        account = accounts.tables["items"]
         if account.rejected:
-            raise InputError(f"Some rows of {path} cannot be used.{ledger.examples('items')}")
+            raise InputError(f"Some rows of {path} cannot be used.{accounts.examples('items')}")
         if not account.used:
             raise InputError(f"{path} has no rows.")
         if list(account.columns) == ["item_id"] and (

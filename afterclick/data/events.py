@@ -2,8 +2,8 @@
 
 from afterclick.clock import MINUTE
 from afterclick.config.root import Config
+from afterclick.data.read.accounts import RowAccounts
 from afterclick.data.read.columns import MISSING, Column, with_extras
-from afterclick.data.read.ledger import Ledger
 from afterclick.data.read.lists import add_impressions, likely_separator, spread
 from afterclick.data.read.reader import TableReader
 from afterclick.data.read.values import event_name, kind_of
@@ -53,13 +53,13 @@ def context_columns(config: Config) -> list[str]:
     return names
 
 
-def read_events(space: Workspace, config: Config, ledger: Ledger) -> None:
+def read_events(space: Workspace, config: Config, accounts: RowAccounts) -> None:
     """Fill `events`."""
     data, context = config.data, context_columns(config)
     parts = [column for column in _PARTS if column.name not in map(str.lower, context)]
     # A context value must be what the server will be sent, so no word in it stands for a missing one.
     columns = with_extras([*_EVENTS, *parts], context, verbatim=True)
-    reader = TableReader(space, "events", columns, data, ledger)
+    reader = TableReader(space, "events", columns, data, accounts)
     others = {"item_id": data.items, "user_id": data.users}
     reader.stage(
         data.events, context, [name for name, table in others.items() if table and name not in table.columns]

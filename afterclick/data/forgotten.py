@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from afterclick.data.requests import SERVER
+from afterclick.data.assemble.requests import SERVER
 from afterclick.data.workspace import Workspace
 
 

@@ -7,19 +7,25 @@ from dataclasses import replace
 
 from afterclick.clock import iso
 from afterclick.config.root import Config
-from afterclick.data.assemble import assemble, define_assembled
+from afterclick.data.assemble.origins import add_server_events, survey
+from afterclick.data.assemble.requests import add_flagged_clicks, drop_exported, drop_repeats, name_requests
+from afterclick.data.assemble.split import SplitBoundaries, split_requests
+from afterclick.data.assemble.steps import assemble, define_assembled
 from afterclick.data.catalogue import read_items, read_users
-from afterclick.data.checks import judge, measure_labels, measure_leaks, measure_requests, measure_rows
 from afterclick.data.events import context_columns, read_events, set_refunds_apart
 from afterclick.data.forgotten import NOBODY, Forgotten, drop_forgotten
 from afterclick.data.log import Log, LogSummary
-from afterclick.data.origins import add_server_events, survey
-from afterclick.data.read.ledger import Ledger
-from afterclick.data.requests import add_flagged_clicks, drop_exported, drop_repeats, name_requests
-from afterclick.data.schema import PARTS
-from afterclick.data.split import Split, split_requests
-from afterclick.data.totals import Totals, count_events, count_items
-from afterclick.data.validation import InvalidLogError, Validation
+from afterclick.data.read.accounts import RowAccounts
+from afterclick.data.schema import SPLITS
+from afterclick.data.validation.checks import (
+    judge,
+    measure_labels,
+    measure_leaks,
+    measure_requests,
+    measure_rows,
+)
+from afterclick.data.validation.result import InvalidLogError, Validation
+from afterclick.data.validation.totals import LogTotals, count_events, count_items
 from afterclick.data.window import keep_window
 from afterclick.data.workspace import Workspace, open_workspace
 from afterclick.data.writer import write_tables
@@ -43,7 +49,7 @@ def prepare_log(
     """
     with open_workspace(config.data.time_zone) as space:
         progress("Reading the log", 0, 3)
-        ledger = _read(space, config, server_events, received_before)
+        accounts = _read(space, config, server_events, received_before)
         left_out = drop_forgotten(space, forgotten)
         window_from, notes = keep_window(space, config.split)
         notes += left_out
@@ -54,33 +60,33 @@ def prepare_log(
         name_requests(space)
         add_flagged_clicks(space)
         totals = count_events(space)
-        measures = list(measure_rows(space, config.data, ledger, repeats))
-        notes += ledger.notes
+        measures = list(measure_rows(space, config.data, accounts, repeats))
+        notes += accounts.notes
         if exported:
             notes.append(f"{exported:,} events of the files are in the server's log too, and count once.")
 
         progress("Reading the log", 1, 3)
-        split = None
-        if totals.first is not None and ledger.share("events") <= config.data.max_rejected:
+        boundaries = None
+        if totals.first is not None and accounts.share("events") <= config.data.max_rejected:
             notes += assemble(space, config, origins)
-            split = split_requests(space, config)
+            boundaries = split_requests(space, config)
             define_assembled(space)
             measures += measure_requests(space, config, origins)
-            measures += measure_labels(space, config.data, split)
+            measures += measure_labels(space, config.data, boundaries)
             measures += measure_leaks(space, config)
-            notes += split.notes
-            if split.sampled:
+            notes += boundaries.notes
+            if boundaries.sampled:
                 notes.append(
                     "Scores will rank items but will not be click probabilities, so bids are refused."
                 )
 
         progress("Reading the log", 2, 3)
-        checks, reasons = judge(measures), ledger.by_reason()
+        checks, reasons = judge(measures), accounts.by_reason()
         if reasons and rejects:
-            ledger.save(rejects)
+            accounts.save(rejects)
         elif rejects:
             rejects.delete()  # an earlier one would pass for this log's
-        requests = dict(space.rows("SELECT part, count(*) FROM requests GROUP BY 1")) if split else {}
+        requests = dict(space.rows("SELECT split, count(*) FROM requests GROUP BY 1")) if boundaries else {}
         validation = Validation(
             ok=all(check.status != "failed" for check in checks),
             events=totals.events | ({"refund": totals.refunds} if totals.refunds else {}),
@@ -92,7 +98,7 @@ def prepare_log(
             refunded=totals.refunded,
             revenue=totals.revenue,
             catalogue=count_items(space),
-            tables=ledger.accounts,
+            tables=accounts.tables,
             first=_iso(totals.first),
             last=_iso(totals.last),
             rejected=sum(reasons.values()),
@@ -100,20 +106,20 @@ def prepare_log(
             rejected_file=rejects.url if reasons and rejects else None,
             duplicates=repeats + exported,
             window_from=_iso(window_from),
-            requests={part: requests.get(index, 0) for index, part in enumerate(PARTS)},
-            validation_from=_iso(split.validation_from if split else None),
-            test_from=_iso(split.test_from if split else None),
-            sampled=bool(split and split.sampled),
+            requests={split: requests.get(index, 0) for index, split in enumerate(SPLITS)},
+            validation_from=_iso(boundaries.validation_from if boundaries else None),
+            test_from=_iso(boundaries.test_from if boundaries else None),
+            sampled=bool(boundaries and boundaries.sampled),
             checks=checks,
             notes=notes,
         )
         progress("Reading the log", 3, 3)
-        if split is None or not validation.ok:
+        if boundaries is None or not validation.ok:
             raise InvalidLogError(validation)
         if out is not None:
             (out / "summary.json").delete()  # it is written last, and marks a whole Log
             fingerprint = write_tables(space, out, context_columns(config), progress)
-            summary = _summary(totals, split, fingerprint, received_before)
+            summary = _summary(totals, boundaries, fingerprint, received_before)
             Log(out, replace(summary, forgettings=forgotten.through)).save_summary()
         return validation
 
@@ -129,32 +135,34 @@ def temporary_log(config: Config) -> Iterator[tuple[Log, Location]]:
 
 def _read(
     space: Workspace, config: Config, server_events: Location | None, received_before: int | None
-) -> Ledger:
-    ledger = Ledger(space)
-    read_events(space, config, ledger)
-    read_items(space, config, ledger)
-    read_users(space, config, ledger)
+) -> RowAccounts:
+    accounts = RowAccounts(space)
+    read_events(space, config, accounts)
+    read_items(space, config, accounts)
+    read_users(space, config, accounts)
     space.run("""
         ALTER TABLE events ADD received_at TIMESTAMPTZ; ALTER TABLE events ADD requested_at TIMESTAMPTZ;
         ALTER TABLE events ADD sampled BOOLEAN DEFAULT false""")
     if server_events is not None:
         add_server_events(space, server_events, received_before)
-    return ledger
+    return accounts
 
 
-def _summary(totals: Totals, split: Split, fingerprint: str, received_before: int | None) -> LogSummary:
+def _summary(
+    totals: LogTotals, boundaries: SplitBoundaries, fingerprint: str, received_before: int | None
+) -> LogSummary:
     return LogSummary(
         events=totals.events,
         users=totals.users,
         items=totals.items,
         first=totals.first or 0,
         last=totals.last or 0,
-        validation_from=split.validation_from,
-        test_from=split.test_from,
-        sampled=split.sampled,
+        validation_from=boundaries.validation_from,
+        test_from=boundaries.test_from,
+        sampled=boundaries.sampled,
         fingerprint=fingerprint,
         received_before=received_before,
-        refit=split.refit,
+        refit=boundaries.refit,
     )
 
 

@@ -3,8 +3,8 @@
 import pyarrow as pa
 
 EVENT_KINDS = ("impression", "click", "cart", "purchase")
-PARTS = ("train", "validation", "test")
-ALL_PARTS = (*PARTS, "refit")  # the last holds real requests too few to evaluate, beside sampled ones
+SPLITS = ("train", "validation", "test")
+ALL_SPLITS = (*SPLITS, "refit")  # the last holds real requests too few to evaluate, beside sampled ones
 SET_ASIDE = "set_aside"  # impressions that would give their user an outsized share of those
 
 INSTANT = pa.timestamp("us", "UTC")
@@ -34,7 +34,7 @@ ASSEMBLED_EVENTS = pa.schema(
         ("clicked", pa.bool_()),  # an impression's labels; false on other events
         ("purchased", pa.bool_()),
         ("sampled", pa.bool_()),  # an impression that we made up, which no feature may count
-        ("part", pa.int8()),  # an impression's index into (*ALL_PARTS, SET_ASIDE); -1 if it is only history
+        ("split", pa.int8()),  # an impression's index into (*ALL_SPLITS, SET_ASIDE); -1 if it is only history
     ]
 )
 

@@ -12,17 +12,17 @@ from afterclick import metrics
 from afterclick.data.log import Log
 from afterclick.data.schema import SET_ASIDE
 from afterclick.errors import InputError
-from afterclick.evaluation.rehearsal import rehearse
 from afterclick.evaluation.results import CalibrationBin, Champion, Drift, Estimate, Evaluation, Refit, Slice
-from afterclick.evaluation.scoring import OUTCOMES, SCORES, SLICES, Contender, ShardScoring, summarise
+from afterclick.evaluation.retrieval import recall_at
+from afterclick.evaluation.scoring import OUTCOMES, SCORES, SLICES, ScoredModel, ShardScoring, summarise
+from afterclick.evaluation.smoke import smoke_test
 from afterclick.evaluation.uncertainty import auc_difference, auc_estimate
-from afterclick.features.dataset import Dataset
-from afterclick.features.parallel import Mapper
-from afterclick.features.recall_quality import recall_at
+from afterclick.features.offline.dataset import Dataset
+from afterclick.features.offline.parallel import Mapper
+from afterclick.inference.bundle import BundleError, BundleInfo, judged_part, load_bundle, read_info
+from afterclick.inference.ranker import Scorer
 from afterclick.progress import Progress, silent
-from afterclick.ranker import Scorer
 from afterclick.storage import Location
-from afterclick.store.bundle import BundleError, BundleInfo, judged_part, load_bundle, read_info
 from afterclick.training.profile import stability_indices
 from afterclick.training.validation import sample
 
@@ -54,15 +54,17 @@ def evaluate(
         else:
             own = dataset
             if rival_info.spec != dataset.spec:
-                from afterclick.features.build import build_dataset  # late: Feast takes a second to load
+                from afterclick.features.offline.build import (
+                    build_dataset,
+                )  # late: Feast takes a second to load
 
                 own = build_dataset(
-                    log, rival_info.spec, scratch / "features", parts=("test",), mapper=mapper
+                    log, rival_info.spec, scratch / "features", splits=("test",), mapper=mapper
                 )
-            rival = Contender(judged_part(champion), own.location)
+            rival = ScoredModel(judged_part(champion), own.location)
 
     judged, deployed = (
-        Contender(bundle, dataset.location) for bundle in (judged_part(challenger), challenger)
+        ScoredModel(bundle, dataset.location) for bundle in (judged_part(challenger), challenger)
     )
     scoring = ShardScoring(judged, rival, scratch / "scores")
     files = _score(scoring, mapper, progress)
@@ -93,7 +95,7 @@ def evaluate(
         champion=_champion(champion.name, rival_info, unseen) if champion and rival_info else None,
         no_champion=no_champion,
         drift=_drift(rival_info, dataset) if rival_info else [],
-        bundle_fault=rehearse(deployed.scorer, info, dataset),
+        bundle_fault=smoke_test(deployed.scorer, info, dataset),
         refit=None if judged == deployed else _refit(judged.scorer, deployed.scorer, dataset),
         predictions=(out / "predictions.parquet").url,
     )

@@ -7,7 +7,7 @@ refusing it would only keep a staler model of the same recipe live.
 import math
 
 from afterclick.config.gate import GateConfig
-from afterclick.evaluation.results import Check, Decision, Estimate, Evaluation
+from afterclick.evaluation.results import Decision, Estimate, Evaluation, GateCheck
 
 # Whether a check passed (None if it does not apply), and a sentence that says why.
 _Outcome = tuple[bool | None, str]
@@ -29,7 +29,9 @@ def decide(evaluation: Evaluation, config: GateConfig, *, is_retrain: bool = Fal
         for name, check in quality.items()
     }
     outcomes["bundle"] = _bundle(evaluation)
-    checks = [Check(name=name, passed=passed, detail=detail) for name, (passed, detail) in outcomes.items()]
+    checks = [
+        GateCheck(name=name, passed=passed, detail=detail) for name, (passed, detail) in outcomes.items()
+    ]
     if refusals := [check.detail for check in checks if check.passed is False]:
         return Decision(passed=False, reasons=refusals, checks=checks)
     reason = "It passed the gate." if config.enabled else "The gate's quality checks are turned off."

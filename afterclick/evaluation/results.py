@@ -88,7 +88,7 @@ class Evaluation(_Result):
     predictions: str  # a Parquet file of request_id, item_id and score
 
 
-class Check(_Result):
+class GateCheck(_Result):
     name: str
     passed: bool | None  # None: it did not apply
     detail: str
@@ -98,7 +98,7 @@ class Decision(_Result):
     format: int = 1
     passed: bool
     reasons: list[str]  # why it was refused, or else one sentence on why it passed
-    checks: list[Check]
+    checks: list[GateCheck]
 
     @property
     def reason(self) -> str:

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from afterclick import metrics
 from afterclick.evaluation.results import Metrics
 from afterclick.features.catalogue import PADDING_ROW
-from afterclick.features.dataset import Dataset, Shard
 from afterclick.features.keys import NO_KEY
+from afterclick.features.offline.dataset import Dataset, Shard
 from afterclick.features.table import Features
-from afterclick.ranker import Scorer
+from afterclick.inference.bundle import load_bundle
+from afterclick.inference.ranker import Scorer
 from afterclick.storage import Location
-from afterclick.store.bundle import load_bundle
 
 # An impression's outcome, whom it was shown to, and the slices that it belongs to.
 SLICES = ("new users", "no trigger", "cross-category", "same category")
@@ -62,7 +62,7 @@ def summarise(table: pa.Table, scores: metrics.Floats) -> Metrics:
 
 
 @dataclass(frozen=True)
-class Contender:
+class ScoredModel:
     """A bundle, and the data set that has the features it was trained on. It loads where it is first used."""
 
     bundle: Location
@@ -78,15 +78,15 @@ class Contender:
 
     def __reduce__(self) -> tuple[type, tuple[Location, Location]]:
         """Travel to other processes without what has been loaded."""
-        return Contender, (self.bundle, self.dataset)
+        return ScoredModel, (self.bundle, self.dataset)
 
 
 @dataclass(frozen=True)
 class ShardScoring:
     """Scores one test shard into a file of ids, OUTCOMES and SCORES. It can run on any machine."""
 
-    challenger: Contender
-    champion: Contender | None
+    challenger: ScoredModel
+    champion: ScoredModel | None
     out: Location
 
     def file(self, index: int) -> Location:

@@ -8,11 +8,11 @@ import pyarrow.parquet as pq
 
 from afterclick.config.root import Config
 from afterclick.data.prepare import temporary_log
-from afterclick.data.schema import INSTANT, PARTS
-from afterclick.features.build import build_dataset
+from afterclick.data.schema import INSTANT, SPLITS
 from afterclick.features.catalogue import PADDING_ROW, RESERVED_ROWS
-from afterclick.features.compiled import Array
-from afterclick.features.dataset import Dataset, Shard
+from afterclick.features.native.compiled import Array
+from afterclick.features.offline.build import build_dataset
+from afterclick.features.offline.dataset import Dataset, Shard
 from afterclick.storage import Location
 
 ROWS_AT_A_TIME = 50_000
@@ -41,14 +41,14 @@ def export_sequences(config: Config, out: Location) -> int:
         with out.writing() as stream, pq.ParquetWriter(stream, SEQUENCES) as writer:
             for table in _tables(dataset):
                 writer.write_table(table)
-        return sum(shard.impressions for part in PARTS for shard in dataset.shards(part))
+        return sum(shard.impressions for split in SPLITS for shard in dataset.shards(split))
 
 
 def _tables(dataset: Dataset) -> Iterator[pa.Table]:
     item_ids = dataset.catalogue().table["item_id"].combine_chunks()
     id_of_row = pa.concat_arrays([pa.nulls(RESERVED_ROWS, pa.string()), item_ids])
-    for part in PARTS:
-        for shard in dataset.shards(part):
+    for split in SPLITS:
+        for shard in dataset.shards(split):
             yield from _shard_tables(shard, id_of_row)
 
 
@@ -65,7 +65,7 @@ def _shard_tables(shard: Shard, id_of_row: pa.Array) -> Iterator[pa.Table]:
         requests = request_of[shown]
         real = features.history[requests] != PADDING_ROW
         columns = {
-            "part": [shard.part] * len(requests),
+            "part": [shard.split] * len(requests),
             **{name: ids[name][shown] for name in ids.column_names},
             "timestamp": features.time[requests],
             "trigger_id": id_of_row.take(features.trigger[requests]),

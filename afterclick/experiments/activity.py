@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, Double, Engine, Select, case, cast, func, select
 
 from afterclick.clock import DAY
+from afterclick.db.arrow import schema_of
+from afterclick.db.database import reading
+from afterclick.deployment.state import HOLDOUT, Experiment, Holdout
+from afterclick.eventlog.attribution import WINDOW
+from afterclick.eventlog.tables import AMOUNTS, COUNTS, orders, user_days
 from afterclick.experiments.statistics import Column
 from afterclick.experiments.versions import OTHERS, VersionRequests, read_versions
-from afterclick.store.arrow import schema_of
-from afterclick.store.attribution import WINDOW
-from afterclick.store.database import reading
-from afterclick.store.deployment_state import HOLDOUT, Experiment, Holdout
-from afterclick.store.tables import AMOUNTS, COUNTS, orders, user_days
 
 CUPED_DAYS = 14
 NO_SCENARIO = -1
@@ -33,7 +33,7 @@ EVERY_ROW = slice(None)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Activity:
+class StudyActivity:
     """Rows of sums, each of one user on one day. A user may have any number of rows, and has one arm."""
 
     arms: list[str]  # the baseline first
@@ -69,7 +69,7 @@ class Activity:
         return np.unique(self.day[self.scenario != NO_SCENARIO])
 
 
-def read_activity(engine: Engine, study: Experiment | Holdout) -> Activity:
+def read_activity(engine: Engine, study: Experiment | Holdout) -> StudyActivity:
     arms = list(study.arms) if isinstance(study, Experiment) else [HOLDOUT, OTHERS]
     with reading(engine) as connection:
         rows = _fetch(connection, _during(study))
@@ -100,7 +100,7 @@ def read_activity(engine: Engine, study: Experiment | Holdout) -> Activity:
     sums = {name: np.pad(column, extra) for name, column in _columns(rows).items()}
     sums["total_gmv"] = np.pad(value[counted], (len(rows), 0))
     scenarios = pc.unique(rows["scenario"])
-    return Activity(
+    return StudyActivity(
         arms=arms,
         scenarios=scenarios.to_pylist(),
         first_request_at=start,

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from afterclick.clock import DAY, to_datetime
-from afterclick.experiments.activity import EVERY_ROW, NO_SCENARIO, SUMS, Activity, Rows
+from afterclick.experiments.activity import EVERY_ROW, NO_SCENARIO, SUMS, Rows, StudyActivity
 from afterclick.experiments.cohort import Cohort, Samples
 from afterclick.experiments.metrics import GUARDRAILS, METRICS
 from afterclick.experiments.results import Comparison, Lift, Look, Scenario, Totals, Week
@@ -19,7 +19,7 @@ MAX_SCENARIOS = 10  # clients name scenarios, so there can be any number
 WEEK = 7
 
 
-def totals(activity: Activity, samples: Samples, rows: Rows = EVERY_ROW) -> dict[str, Totals]:
+def totals(activity: StudyActivity, samples: Samples, rows: Rows = EVERY_ROW) -> dict[str, Totals]:
     """What every user did in these rows, beside the samples that are compared."""
     owners = activity.user[rows]
     users = activity.per_arm(np.bincount(owners, minlength=len(activity.arm)) > 0)
@@ -116,7 +116,7 @@ def _with_guardrails(metric: str) -> list[str]:
     return list(dict.fromkeys([metric, *GUARDRAILS]))
 
 
-def _stretches(activity: Activity, length: int) -> Iterator[range]:
+def _stretches(activity: StudyActivity, length: int) -> Iterator[range]:
     """The study's days, in stretches of this length.
 
     Those without requests are left out. A switch from the replay clock can leave years of them.
@@ -138,7 +138,7 @@ def _look(cohort: Cohort, metrics: list[str], through_day: int) -> dict[str, Loo
     }
 
 
-def _rows(activity: Activity, first_day: int, last_day: int) -> Rows:
+def _rows(activity: StudyActivity, first_day: int, last_day: int) -> Rows:
     """Orders placed after the last request count on its day, so that the last look equals the headline."""
     day = np.minimum(activity.day, activity.request_days[-1])
     return np.flatnonzero((first_day <= day) & (day <= last_day))

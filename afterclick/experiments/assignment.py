@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from afterclick.store.deployment_state import BUCKETS, CHAMPION, HOLDOUT, PASSTHROUGH, Holdout, State
+from afterclick.deployment.state import BUCKETS, CHAMPION, HOLDOUT, PASSTHROUGH, Holdout, State
 
 
 class Assignment(NamedTuple):

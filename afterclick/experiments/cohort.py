@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from afterclick.experiments.activity import EVERY_ROW, Activity, Rows
+from afterclick.experiments.activity import EVERY_ROW, Rows, StudyActivity
 from afterclick.experiments.outliers import TRAFFIC, Mask, cap, find_bots
 from afterclick.experiments.statistics import Sample
 
@@ -14,7 +14,7 @@ Samples = dict[str, Sample]  # by arm, the baseline first
 class Cohort:
     """Everyone enrolled, less those who were bots before the study or during it."""
 
-    def __init__(self, activity: Activity) -> None:
+    def __init__(self, activity: StudyActivity) -> None:
         self.activity = activity
         self.set_aside = find_bots(activity.before) | find_bots(activity.per_user(TRAFFIC))
         self._before = cap({name: column * ~self.set_aside for name, column in activity.before.items()})

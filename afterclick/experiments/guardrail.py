@@ -1,14 +1,14 @@
 """Ends an experiment that is doing clear harm or is broken, if it was started with `auto_stop`."""
 
 from afterclick.clock import MINUTE, SECOND, Clock, wall_clock
+from afterclick.db.database import writing
+from afterclick.db.locks import holding
+from afterclick.db.variables import Variable
+from afterclick.deployment.store import Deployments
 from afterclick.errors import InputError
 from afterclick.experiments.recent import reuse_seconds
 from afterclick.experiments.report import experiment_report
 from afterclick.experiments.verdict import clear_harm, describe_mismatch
-from afterclick.store.database import writing
-from afterclick.store.deployment import Deployments
-from afterclick.store.locks import holding
-from afterclick.store.variables import Variable
 
 _LOOK_EVERY = MINUTE  # or less often, where reports are slow
 

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from afterclick.clock import DAY
-from afterclick.experiments.activity import Activity
+from afterclick.deployment.state import Experiment, Holdout, Ramp
+from afterclick.experiments.activity import StudyActivity
 from afterclick.experiments.results import Lift, Look
-from afterclick.store.deployment_state import Experiment, Holdout, Ramp
 
 _NEAR_TOTAL_LOSS = -0.99  # a total one has no logarithm
 _NARROWEST = 1e-9
 
 
-class Progress(NamedTuple):
+class StudyProgress(NamedTuple):
     running: bool
     days: float  # how long the traffic so far would have taken at today's share
     min_days: float = 0
@@ -40,15 +40,15 @@ class Progress(NamedTuple):
 
 def measure_progress(
     study: Experiment | Holdout,
-    activity: Activity,
+    activity: StudyActivity,
     timelines: Iterable[Sequence[Look]],
     readiness: float,
     now: int,
-) -> Progress:
+) -> StudyProgress:
     # A quiet night counts towards the wait, but idle days after the last request do not.
     age = activity.days + min(1.0, max(0, now - activity.last_request_at) / DAY)
     days = _days_at_todays_share(study, activity)
-    return Progress(
+    return StudyProgress(
         running=study.running,
         days=max(days.values(), default=0),
         min_days=study.min_days,
@@ -58,7 +58,7 @@ def measure_progress(
     )
 
 
-def _days_at_todays_share(study: Experiment | Holdout, activity: Activity) -> dict[int, float]:
+def _days_at_todays_share(study: Experiment | Holdout, activity: StudyActivity) -> dict[int, float]:
     """The running total, by day of the study from 1. A day without requests says nothing about their pace."""
     days = activity.request_days
     if not len(days):

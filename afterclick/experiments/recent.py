@@ -5,10 +5,10 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
+from afterclick.db.database import OUTAGES
+from afterclick.deployment.store import Deployments
 from afterclick.experiments.report import read_report
 from afterclick.experiments.results import Report
-from afterclick.store.database import OUTAGES
-from afterclick.store.deployment import Deployments
 
 _REUSE_FACTOR = 20  # so that watching a study takes a twentieth of a core
 _LONGEST_REUSE_SECONDS = 600  # as a report may have been slow only because the database stalled

@@ -1,8 +1,10 @@
 """Reports on experiments and holdouts, from the event log."""
 
 from afterclick.clock import DAY, iso
+from afterclick.deployment.state import HOLDOUT, Experiment, Holdout, State
+from afterclick.deployment.store import Deployments
 from afterclick.experiments import analysis
-from afterclick.experiments.activity import Activity, read_activity
+from afterclick.experiments.activity import StudyActivity, read_activity
 from afterclick.experiments.cohort import Cohort, Samples
 from afterclick.experiments.metrics import METRICS
 from afterclick.experiments.progress import measure_progress
@@ -10,8 +12,6 @@ from afterclick.experiments.results import Arm, Report
 from afterclick.experiments.statistics import check_sample_ratio, readiness
 from afterclick.experiments.verdict import describe_mismatch, judge_experiment, judge_holdout
 from afterclick.experiments.versions import OTHERS, version_shares
-from afterclick.store.deployment import Deployments
-from afterclick.store.deployment_state import HOLDOUT, Experiment, Holdout, State
 
 
 def experiment_report(deployments: Deployments, name: str) -> Report:
@@ -29,7 +29,7 @@ def read_report(deployments: Deployments, state: State, study: Experiment | Hold
     return build_report(state, study, read_activity(deployments.engine, study), deployments.clock())
 
 
-def build_report(state: State, study: Experiment | Holdout, activity: Activity, now: int) -> Report:
+def build_report(state: State, study: Experiment | Holdout, activity: StudyActivity, now: int) -> Report:
     now = study.ended_at or now
     cohort = Cohort(activity)
     samples = cohort.samples(analysis.sums_behind(METRICS))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from afterclick.experiments.metrics import GUARDRAILS, METRICS
-from afterclick.experiments.progress import Progress
+from afterclick.experiments.progress import StudyProgress
 from afterclick.experiments.results import Comparison, Decision, Guardrail, Lift, SampleRatio, Verdict
 from afterclick.experiments.versions import OTHERS
 
@@ -43,7 +43,7 @@ def describe_mismatch(sample_ratio: SampleRatio, users: Mapping[str, int]) -> st
 
 
 def judge_experiment(
-    comparisons: Mapping[str, Comparison], metric: str, progress: Progress, mismatch: str | None = None
+    comparisons: Mapping[str, Comparison], metric: str, progress: StudyProgress, mismatch: str | None = None
 ) -> Verdict:
     """Harm comes first, and is called at once. Every other finding needs sound arms and the full wait."""
     harms = {arm: why for arm, result in comparisons.items() if (why := _harm(result, metric))}
@@ -59,7 +59,7 @@ def judge_experiment(
 
 
 def judge_holdout(
-    comparison: Comparison, metric: str, progress: Progress, mismatch: str | None = None
+    comparison: Comparison, metric: str, progress: StudyProgress, mismatch: str | None = None
 ) -> Verdict:
     """Say what everything shipped since the holdout began has added up to."""
     lift = comparison.lifts[metric]
@@ -81,7 +81,7 @@ def judge_holdout(
     return _undecided("the lift over the holdout", metric, lift, progress)
 
 
-def _judge_harmless(comparisons: Mapping[str, Comparison], metric: str, progress: Progress) -> Verdict:
+def _judge_harmless(comparisons: Mapping[str, Comparison], metric: str, progress: StudyProgress) -> Verdict:
     """Ship the best treatment that wins. Stop when none can bring a worthwhile gain."""
     lifts = {arm: lift for arm, result in comparisons.items() if (lift := result.lifts[metric])}
     if winners := [arm for arm, lift in lifts.items() if lift.low > 0]:
@@ -121,13 +121,13 @@ def _also(mismatch: str | None) -> str:
     return f" Also, a {mismatch}." if mismatch else ""
 
 
-def _after_wait(decision: Decision, headline: str, finding: str, progress: Progress) -> Verdict:
+def _after_wait(decision: Decision, headline: str, finding: str, progress: StudyProgress) -> Verdict:
     if progress.wait:
         return _waiting(finding, progress)
     return Verdict(decision=decision, verdict=f"{headline}: {finding}.")
 
 
-def _waiting(finding: str, progress: Progress) -> Verdict:
+def _waiting(finding: str, progress: StudyProgress) -> Verdict:
     days = f"{progress.min_days:g} day{'' if progress.min_days == 1 else 's'}"
     if not progress.running:
         sentence = f"Inconclusive: it ended before the {days} that a verdict needs. Until then, {finding}."
@@ -135,7 +135,7 @@ def _waiting(finding: str, progress: Progress) -> Verdict:
     return _keep_running(progress.wait, f", as a verdict needs {days} of traffic: so far, {finding}")
 
 
-def _too_early(metric: str, progress: Progress) -> Verdict:
+def _too_early(metric: str, progress: StudyProgress) -> Verdict:
     lack = f"too little data to estimate {METRICS[metric].title}"
     if not progress.running:
         return Verdict(decision="inconclusive", verdict=f"Inconclusive: it ended with {lack}.")
@@ -144,7 +144,7 @@ def _too_early(metric: str, progress: Progress) -> Verdict:
     return Verdict(decision="continue", verdict=f"Keep running: there is still {lack}.")
 
 
-def _undecided(subject: str, metric: str, lift: Lift, progress: Progress) -> Verdict:
+def _undecided(subject: str, metric: str, lift: Lift, progress: StudyProgress) -> Verdict:
     finding = f"{subject} in {METRICS[metric].title}"
     if not progress.running:
         return Verdict(

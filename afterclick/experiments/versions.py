@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, null, select
 
-from afterclick.store.deployment_state import HOLDOUT, Experiment, Holdout
-from afterclick.store.tables import totals, version_days
+from afterclick.deployment.state import HOLDOUT, Experiment, Holdout
+from afterclick.eventlog.tables import totals, version_days
 
 OTHERS = "others"  # the arm of everyone outside a holdout
 

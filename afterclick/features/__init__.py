@@ -1,1 +1,1 @@
-"""Histories, crowd counts, the relation graph and the encoder."""
+"""Histories, aggregates, the relation graph and the encoder."""

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from afterclick.features.compiled import Array, compiled, frozen
 from afterclick.features.keys import NO_KEY, column_keys, keys_of
-from afterclick.features.prefetch import prefetch
-from afterclick.features.search import find_all, look_up
+from afterclick.features.native.compiled import Array, compiled, frozen
+from afterclick.features.native.prefetch import prefetch
+from afterclick.features.native.search import find_all, look_up
 
 PADDING_ROW, UNKNOWN_ROW = 0, 1
 RESERVED_ROWS = 2
@@ -48,7 +48,7 @@ class Catalogue:
     """A table of items, each found by its id. Rows 0 and 1 stand for no item and an unknown one."""
 
     def __init__(self, items: pa.Table, *, only_listed: bool | None = None) -> None:
-        """With `only_listed`, recall leaves out the bare rows, of ids that only events have named.
+        """With `only_listed`, retrieval leaves out the bare rows, of ids that only events have named.
 
         By default that holds if the table came from an items file.
         """

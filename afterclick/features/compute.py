@@ -1,17 +1,17 @@
-"""The one way from events and crowd counts to features, for training and for serving."""
+"""The one way from events and aggregates to features, for training and for serving."""
 
 import numpy as np
 
-from afterclick.features.activity import Activity, Requests, request_at, sizes_of
-from afterclick.features.compiled import Array, compiled
-from afterclick.features.counts import Views
-from afterclick.features.crowd import Crowd
-from afterclick.features.graph_kernel import fill_graph_features, graph_room
-from afterclick.features.item_kernel import fill_item_features, item_room
+from afterclick.features.aggregates.count_table import Views
+from afterclick.features.aggregates.tables import Aggregates
+from afterclick.features.history.activity import Activity, Requests, request_at, sizes_of
+from afterclick.features.lookups.graph import fill_graph_features, graph_scratch
+from afterclick.features.lookups.item import fill_item_features, item_scratch
+from afterclick.features.lookups.user import Sequences, fill_user_features, user_scratch
 from afterclick.features.names import CANDIDATE_RECORD, COUNTS, REQUEST_COUNTS, REQUEST_RECORD
+from afterclick.features.native.compiled import Array, compiled
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
-from afterclick.features.user_kernel import Sequences, fill_user_features, user_room
 
 CONVERSION_HISTORY = 10  # carts, and purchases, that a model may attend over
 
@@ -21,7 +21,7 @@ _Outputs = tuple[Sequences, Array, Array, Array, Array]
 
 def compute_features(
     spec: FeatureSpec,
-    crowd: Crowd,
+    aggregates: Aggregates,
     activity: Activity,
     requests: Requests,
     *,
@@ -41,7 +41,7 @@ def compute_features(
     trigger_relations = np.empty((size, spec.history), np.int16)
     relations = np.empty((candidates, spec.history), np.int16)
     outputs = sequences, trigger_relations, relations, per_request, per_candidate
-    _fill(requests, activity, crowd.views, spec.trigger_window, outputs)
+    _fill(requests, activity, aggregates.views, spec.trigger_window, outputs)
     unlabelled = np.zeros(candidates, bool)
     return Features(
         offsets=requests.starts,
@@ -73,10 +73,10 @@ def _fill(requests: Requests, activity: Activity, views: Views, window: int, out
         sequence = Sequences(history[i], history_triggers[i], history_ages[i], carts[i], purchases[i])
         record, records = per_request[i], per_candidate[own]
         sizes = sizes_of(request)
-        user = user_room(sizes, history.shape[1])
+        user = user_scratch(sizes, history.shape[1])
         clicks = fill_user_features(request, activity, window, user, sequence, record, records)
-        shop_rate = fill_item_features(request, views, item_room(sizes), record, records)
-        graph = graph_room(sizes, user.history, clicks, request.trigger, request.trigger_attribute)
+        shop_rate = fill_item_features(request, views, item_scratch(sizes), record, records)
+        graph = graph_scratch(sizes, user.history, clicks, request.trigger, request.trigger_attribute)
         fill_graph_features(
             request, shop_rate, views, graph, trigger_relations[i], relations[own], record, records
         )

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
-from afterclick.features.compiled import Array, frozen
+from afterclick.features.native.compiled import Array, frozen
 
 NO_KEY = 0  # a missing id or attribute
 ANY = 1  # counts over all ids

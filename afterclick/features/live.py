@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from afterclick.features.activity import Requests
+from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.compiled import frozen
 from afterclick.features.compute import compute_features
-from afterclick.features.crowd import Crowd
-from afterclick.features.history import History
+from afterclick.features.history.activity import Requests
+from afterclick.features.history.row import History
 from afterclick.features.keys import key_of, keys_of
+from afterclick.features.native.compiled import frozen
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 
@@ -20,7 +20,7 @@ _ONLY_USER = frozen([0])
 def request_features(
     spec: FeatureSpec,
     catalogue: Catalogue,
-    crowd: Crowd,
+    aggregates: Aggregates,
     history: History,
     *,
     user_id: str,
@@ -34,14 +34,14 @@ def request_features(
     requests = Requests(
         user=_ONLY_USER,
         time=frozen([now]),
-        counts_as_of=frozen([crowd.counts_as_of(now, spec)]),
+        counts_as_of=frozen([aggregates.counts_as_of(now, spec)]),
         triggers=triggers,
         starts=frozen([0, len(candidates)]),
         candidates=offered,
     )
     return compute_features(
         spec,
-        crowd,
+        aggregates,
         history.activity(catalogue, spec),
         requests,
         user_keys=np.array([key_of(user_id)]),

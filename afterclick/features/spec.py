@@ -35,12 +35,12 @@ class FeatureSpec:
         return tuple(dict.fromkeys(("scenario", *self.context_columns)))
 
     @property
-    def crowd_key(self) -> str:
-        """Models with the same key can share one snapshot of crowd counts."""
+    def aggregates_key(self) -> str:
+        """Models with the same key can share one snapshot of aggregates."""
         return f"{self.attribute.encode().hex()}-{self.refresh}-{self.trigger_window}"
 
     @classmethod
-    def of_crowd_key(cls, key: str) -> "FeatureSpec":
+    def of_aggregates_key(cls, key: str) -> "FeatureSpec":
         attribute, refresh, window = key.split("-")
         return cls(
             attribute=bytes.fromhex(attribute).decode(), refresh=int(refresh), trigger_window=int(window)

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from afterclick.features.arrays import read_arrays, write_arrays
-from afterclick.features.compiled import Array
 from afterclick.features.names import COUNTS
+from afterclick.features.native.arrays import read_arrays, write_arrays
+from afterclick.features.native.compiled import Array
 from afterclick.features.spec import MAX_HISTORY
 from afterclick.storage import Location
 
@@ -82,8 +82,8 @@ class Features:
     def blank(self, offsets: Array) -> Self:
         """Room for requests with these offsets, as wide as these are. Nothing else in it is set."""
         sizes = {name: offsets[-1] if name in _PER_CANDIDATE else len(offsets) - 1 for name in self._arrays()}
-        room = {name: np.empty((sizes[name], *a.shape[1:]), a.dtype) for name, a in self._arrays().items()}
-        return type(self)(**room | {"offsets": offsets})
+        scratch = {name: np.empty((sizes[name], *a.shape[1:]), a.dtype) for name, a in self._arrays().items()}
+        return type(self)(**scratch | {"offsets": offsets})
 
     def copy_from(self, other: Self) -> None:
         for name, array in self._arrays().items():

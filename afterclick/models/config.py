@@ -196,9 +196,9 @@ class ModelConfig:
         """The preset's numbers, with those that this config gives in their place."""
         if self.preset not in PRESETS:
             raise InputError(f"model.preset is {self.preset!r}. Choose from {', '.join(PRESETS)}.")
-        given = {key: getattr(self, key) for key in asdict(PRESETS[self.preset])}
+        hparams = {key: getattr(self, key) for key in asdict(PRESETS[self.preset])}
         return replace(
-            PRESETS[self.preset], **{key: value for key, value in given.items() if value is not None}
+            PRESETS[self.preset], **{key: value for key, value in hparams.items() if value is not None}
         )
 
     def pinned(self) -> "ModelConfig":
@@ -219,18 +219,18 @@ def _check_name(name: str) -> None:
         )
 
 
-def _check_ranges(given: Hyperparameters) -> None:
+def _check_ranges(hparams: Hyperparameters) -> None:
     def require(key: str, holds: bool, expected: str) -> None:
         if not holds:
-            raise InputError(f"model.{key} must be {expected}, not {getattr(given, key)}.")
+            raise InputError(f"model.{key} must be {expected}, not {getattr(hparams, key)}.")
 
     for key in ("width", "heads", "click_width", "explicit_length", "signal_width", "tau"):
-        require(key, 0 < getattr(given, key) < float("inf"), "above 0")
+        require(key, 0 < getattr(hparams, key) < float("inf"), "above 0")
     for key in ("head_layers", "intent_layers", "attention_layers"):
-        require(key, min(getattr(given, key), default=0) > 0, "one or more widths above 0")
+        require(key, min(getattr(hparams, key), default=0) > 0, "one or more widths above 0")
     for key in ("dropout", "id_dropout"):
-        require(key, 0 <= getattr(given, key) < 1, "at least 0 and below 1")
-    require("gamma", 0 <= given.gamma <= 1, "between 0 and 1")
-    require("alpha", 0 <= given.alpha < float("inf"), "at least 0")
-    divides = given.width % 4 == 0 and given.width % given.heads == 0
-    require("width", divides, f"a multiple of 4 and of model.heads ({given.heads})")
+        require(key, 0 <= getattr(hparams, key) < 1, "at least 0 and below 1")
+    require("gamma", 0 <= hparams.gamma <= 1, "between 0 and 1")
+    require("alpha", 0 <= hparams.alpha < float("inf"), "at least 0")
+    divides = hparams.width % 4 == 0 and hparams.width % hparams.heads == 0
+    require("width", divides, f"a multiple of 4 and of model.heads ({hparams.heads})")

@@ -19,15 +19,15 @@ class DEI2N(RankingModel):
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
-        given, width = self.hyperparameters, self.width
-        self.instant_interest = mlp(self.user_width + 2 * width, given.intent_layers, 1)
+        hparams, width = self.hyperparameters, self.width
+        self.instant_interest = mlp(self.user_width + 2 * width, hparams.intent_layers, 1)
         self.ages = embedding_table(AGE_BUCKETS, width)
-        self.refine = TransformerLayer(given)
-        self.by_trigger = Attention(width, given.heads)
-        self.by_candidate = Attention(width, given.heads)
-        self.over_matching = Attention(width, given.heads)
-        self.interaction = CrossMLP(width, given.intent_layers)
-        self.head = Head(self, candidate_width=2 * width + given.intent_layers[-1])
+        self.refine = TransformerLayer(hparams)
+        self.by_trigger = Attention(width, hparams.heads)
+        self.by_candidate = Attention(width, hparams.heads)
+        self.over_matching = Attention(width, hparams.heads)
+        self.interaction = CrossMLP(width, hparams.intent_layers)
+        self.head = Head(self, candidate_width=2 * width + hparams.intent_layers[-1])
 
     def predict(self, x: Embedded) -> Prediction:
         mask, matching, trigger = x.history_mask.unsqueeze(1), x.matching_mask, x.trigger.unsqueeze(1)

@@ -20,13 +20,13 @@ class DIHN(RankingModel):
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
-        given, width = self.hyperparameters, self.width
-        self.by_trigger = LocalActivation(width, given.attention_layers)
-        self.intent = mlp(self.user_width + 2 * width, given.intent_layers, width)
+        hparams, width = self.hyperparameters, self.width
+        self.by_trigger = LocalActivation(width, hparams.attention_layers)
+        self.intent = mlp(self.user_width + 2 * width, hparams.intent_layers, width)
         self.intent_logit = nn.Sequential(nn.ReLU(), nn.Linear(width, 1))
-        self.refine = TransformerLayer(given)
-        self.by_fused = Attention(width, given.heads)
-        self.refine_matching = TransformerLayer(given)
+        self.refine = TransformerLayer(hparams)
+        self.by_fused = Attention(width, hparams.heads)
+        self.refine_matching = TransformerLayer(hparams)
         self.head = Head(self, request_width=2 * width, candidate_width=width)
 
     def predict(self, x: Embedded) -> Prediction:

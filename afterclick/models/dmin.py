@@ -16,10 +16,10 @@ INTERESTS = 4
 class InterestPools(nn.Module):
     """Pools each interest's sequence with its own DIN attention, into R×N×4D."""
 
-    def __init__(self, given: Hyperparameters) -> None:
+    def __init__(self, hparams: Hyperparameters) -> None:
         super().__init__()
         self.pools = nn.ModuleList(
-            LocalActivation(given.width, given.attention_layers) for _ in range(INTERESTS)
+            LocalActivation(hparams.width, hparams.attention_layers) for _ in range(INTERESTS)
         )
 
     def forward(self, queries: Tensor, interests: list[Tensor], mask: Tensor) -> Tensor:
@@ -33,13 +33,13 @@ class DMIN(RankingModel):
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
-        given, width = self.hyperparameters, self.width
-        self.refiner = TransformerLayer(given)
+        hparams, width = self.hyperparameters, self.width
+        self.refiner = TransformerLayer(hparams)
         self.extractor = Attention(width, INTERESTS)
         self.widen = nn.ModuleList(nn.Linear(width // INTERESTS, width) for _ in range(INTERESTS))
         self.positions = Positions(sizes.history, width)
-        self.by_candidate = InterestPools(given)
-        self.by_trigger = InterestPools(given) if config.trigger else None
+        self.by_candidate = InterestPools(hparams)
+        self.by_trigger = InterestPools(hparams) if config.trigger else None
         self.head = Head(
             self, request_width=INTERESTS * width * config.trigger, candidate_width=INTERESTS * width
         )

@@ -15,11 +15,11 @@ BEHAVIOURS = 3  # clicks, carts and purchases
 
 
 class BehaviourTransformer(nn.Module):
-    def __init__(self, given: Hyperparameters, length: int) -> None:
+    def __init__(self, hparams: Hyperparameters, length: int) -> None:
         super().__init__()
-        self.positions = Positions(length, given.width)
-        self.encoder = TransformerLayer(given)
-        self.decoder = TransformerLayer(given)
+        self.positions = Positions(length, hparams.width)
+        self.encoder = TransformerLayer(hparams)
+        self.decoder = TransformerLayer(hparams)
 
     def forward(self, queries: Tensor, sequence: Tensor, items: Tensor) -> Tensor:
         mask = (items[..., ID] != PADDING).unsqueeze(1)
@@ -34,9 +34,9 @@ class DisplayBias(nn.Module):
     It is centred on the batch, so that leaving it out does not shift the scores.
     """
 
-    def __init__(self, given: Hyperparameters) -> None:
+    def __init__(self, hparams: Hyperparameters) -> None:
         super().__init__()
-        self.network = mlp(given.width, given.intent_layers, 1)
+        self.network = mlp(hparams.width, hparams.intent_layers, 1)
 
     def forward(self, x: Embedded) -> Tensor:
         shown = x.batch.candidate_mask
@@ -50,12 +50,12 @@ class DMT(RankingModel):
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
-        given, width = self.hyperparameters, BEHAVIOURS * self.width
+        hparams, width = self.hyperparameters, BEHAVIOURS * self.width
         self.transformers = nn.ModuleList(
-            BehaviourTransformer(given, sizes.history) for _ in range(BEHAVIOURS)
+            BehaviourTransformer(hparams, sizes.history) for _ in range(BEHAVIOURS)
         )
         self.head = MixtureOfExperts(self, request_width=width * config.trigger, candidate_width=width)
-        self.bias = DisplayBias(given)
+        self.bias = DisplayBias(hparams)
 
     def predict(self, x: Embedded) -> Prediction:
         batch = x.batch

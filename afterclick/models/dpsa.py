@@ -56,7 +56,7 @@ class DPSAOutput(NamedTuple):
 class DPSA(nn.Module):
     """Both phases, for embeddings of `width` D. Phase 1 reads the newest `length` clicks.
 
-    The four networks each have one hidden layer, 2D wide unless `hidden` is given; a4's is at most D wide.
+    The four networks each have one hidden layer, 2D wide unless `hidden` is hparams; a4's is at most D wide.
     """
 
     def __init__(

@@ -20,23 +20,23 @@ from afterclick.models.losses.contrastive import contrastive_loss
 class ExplicitIntent(nn.Module):
     """EIEM, equations 2 to 6: what the trigger and the clicks that share its attribute say the user wants."""
 
-    def __init__(self, given: Hyperparameters, *, ssl: bool) -> None:
+    def __init__(self, hparams: Hyperparameters, *, ssl: bool) -> None:
         super().__init__()
-        self.given = given
-        self.ssl = ssl and given.alpha > 0
-        self.encoder = TransformerLayer(given)
-        self.interaction = CrossMLP(given.width, given.intent_layers)
+        self.hparams = hparams
+        self.ssl = ssl and hparams.alpha > 0
+        self.encoder = TransformerLayer(hparams)
+        self.interaction = CrossMLP(hparams.width, hparams.intent_layers)
 
     def forward(self, x: Embedded) -> tuple[Tensor, Tensor, Tensor | float]:
         """H_ei (R×D), H_i for each candidate, and the weighted contrastive loss."""
         matching = x.matching_mask
-        clicks = (matching & (later_count(matching) < self.given.explicit_length)).unsqueeze(1)
+        clicks = (matching & (later_count(matching) < self.hparams.explicit_length)).unsqueeze(1)
         loss: Tensor | float = 0.0
         if self.training and self.ssl:
-            kept = clicks & (torch.rand(clicks.shape, device=clicks.device) >= self.given.gamma)
+            kept = clicks & (torch.rand(clicks.shape, device=clicks.device) >= self.hparams.gamma)
             views = self.encode(x, torch.cat([clicks, kept], 1))
             intent = views[:, :1]
-            loss = self.given.alpha * contrastive_loss(views, x.batch.has_trigger, self.given.tau)
+            loss = self.hparams.alpha * contrastive_loss(views, x.batch.has_trigger, self.hparams.tau)
         else:
             intent = self.encode(x, clicks)
         return intent.squeeze(1), self.interaction(intent, x.candidates).relu(), loss
@@ -71,15 +71,15 @@ class RelationGate(nn.Module):
 
 
 class LatentIntent(nn.Module):
-    """LIEM, equations 11 and 12: attention over clicks, gated by how the crowd links each to the query."""
+    """LIEM, equations 11 and 12: attention over clicks, gated by how the graph links each to the query."""
 
-    def __init__(self, given: Hyperparameters, *, gated: bool) -> None:
+    def __init__(self, hparams: Hyperparameters, *, gated: bool) -> None:
         super().__init__()
-        self.ages = embedding_table(AGE_BUCKETS, given.width)
-        self.refine = TransformerLayer(given)
+        self.ages = embedding_table(AGE_BUCKETS, hparams.width)
+        self.refine = TransformerLayer(hparams)
         self.gate = RelationGate() if gated else None
-        self.by_trigger = Attention(given.width, given.heads)
-        self.by_candidate = Attention(given.width, given.heads)
+        self.by_trigger = Attention(hparams.width, hparams.heads)
+        self.by_candidate = Attention(hparams.width, hparams.heads)
 
     def forward(self, x: Embedded) -> tuple[Tensor, Tensor]:
         """H_tr (R×D) and H_ta (R×N×D)."""
@@ -99,10 +99,10 @@ class LatentIntent(nn.Module):
 class IntentUncertainty(nn.Module):
     """IUMM, equations 13 to 15: the intent's intensity, a Gaussian's sample in training, else its mean."""
 
-    def __init__(self, width: int, given: Hyperparameters, *, static: bool) -> None:
+    def __init__(self, width: int, hparams: Hyperparameters, *, static: bool) -> None:
         super().__init__()
-        self.mean = mlp(width, given.intent_layers, 1)
-        self.variance = None if static else mlp(width, given.intent_layers, 1)
+        self.mean = mlp(width, hparams.intent_layers, 1)
+        self.variance = None if static else mlp(width, hparams.intent_layers, 1)
 
     def forward(self, x: Embedded) -> tuple[Tensor, dict[str, Tensor]]:
         """z (R), and the mean variance, which no loss term keeps from collapsing."""
@@ -120,16 +120,16 @@ class DUIN(RankingModel):
 
     def __init__(self, config: ModelConfig, sizes: InputSizes) -> None:
         super().__init__(config, sizes)
-        given, width = self.hyperparameters, self.width
-        self.eiem = ExplicitIntent(given, ssl=config.ssl) if config.eiem else None
-        self.liem = LatentIntent(given, gated=config.liem)
+        hparams, width = self.hyperparameters, self.width
+        self.eiem = ExplicitIntent(hparams, ssl=config.ssl) if config.eiem else None
+        self.liem = LatentIntent(hparams, gated=config.liem)
         self.iumm = None
         if config.iumm:
-            self.iumm = IntentUncertainty(width + self.user_width, given, static=config.static_intensity)
+            self.iumm = IntentUncertainty(width + self.user_width, hparams, static=config.static_intensity)
         self.head = Head(
             self,
             request_width=width + config.eiem * width,
-            candidate_width=width + config.eiem * given.intent_layers[-1],
+            candidate_width=width + config.eiem * hparams.intent_layers[-1],
         )
 
     def predict(self, x: Embedded) -> Prediction:

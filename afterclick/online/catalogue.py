@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from afterclick.config.data import DataConfig
 from afterclick.data.catalogue_changes import read_changes
 from afterclick.data.read.names import plain_name
+from afterclick.db.database import open_database
 from afterclick.errors import InputError
 from afterclick.features.catalogue import is_bare
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.settings import Settings
-from afterclick.store.database import open_database
 
 
 class CatalogueChange(NamedTuple):

@@ -3,20 +3,20 @@
 import pyarrow.compute as pc
 from sqlalchemy import Engine, Table, bindparam, delete, select
 
+from afterclick.db.database import open_database, writing
+from afterclick.db.locks import hold_users_until_commit, holding, is_sqlite
+from afterclick.eventlog.archive import ARCHIVE_LOCK, archive_location
+from afterclick.eventlog.forgotten import note_forgotten
+from afterclick.eventlog.tables import events, orders, requests, user_days
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.keys import key_of
 from afterclick.features.spec import FeatureSpec
 from afterclick.online.histories import HistoryWriter
 from afterclick.online.ledgers import Ledgers
 from afterclick.online.publishing import SnapshotFiles, publishing
-from afterclick.online.recovery import HISTORIES_LOCK, bases_location
+from afterclick.online.recovery import HISTORIES_LOCK, base_snapshots_location
 from afterclick.settings import Settings
 from afterclick.storage import Location
-from afterclick.store.archive import ARCHIVE_LOCK, archive_location
-from afterclick.store.database import open_database, writing
-from afterclick.store.forgotten import note_forgotten
-from afterclick.store.locks import hold_users_until_commit, holding, is_sqlite
-from afterclick.store.tables import events, orders, requests, user_days
 
 REMAINS = (
     "Your source files. Later runs leave the user out, but cannot delete them there.",
@@ -41,7 +41,7 @@ def forget(settings: Settings, user_id: str) -> dict[str, int]:
         }
         for name in (events.name, requests.name):
             removed[name] += _scrub(archive_location(settings, name), user_id)
-        for bases in bases_location(settings).children():
+        for bases in base_snapshots_location(settings).children():
             _scrub(bases, user_id)
         had_history = any(histories.store.read([user_id])[0].totals)
         histories.delete(user_id)
@@ -59,7 +59,7 @@ def _take_out_of_counts(engine: Engine, settings: Settings, user_id: str) -> Non
     with publishing(engine, files) as published:
         catalogue = Catalogue(files.load_items(published["catalogue"]))
         for key, versions in published["crowds"].items():
-            spec, latest = FeatureSpec.of_crowd_key(key), versions["latest"]
+            spec, latest = FeatureSpec.of_aggregates_key(key), versions["latest"]
             was_refreshed = latest != versions["base"]
             base = versions["base"] = ledgers.without(versions["base"], keys, catalogue, spec)
             versions["latest"] = ledgers.without(latest, keys, catalogue, spec) if was_refreshed else base

@@ -10,11 +10,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Engine
 
-from afterclick.features.history import Event, History
-from afterclick.features.online import OnlineHistories
+from afterclick.db.bulk import run_with_rows
+from afterclick.db.locks import holding_users
+from afterclick.features.history.online_store import OnlineHistories
+from afterclick.features.history.row import History, HistoryEvent
 from afterclick.settings import Settings
-from afterclick.store.bulk import run_with_rows
-from afterclick.store.locks import holding_users
 
 USERS_PER_BATCH = 500  # a long job locks this many at a time, so that live events get their turn
 
@@ -49,7 +49,7 @@ class HistoryWriter:
             self._write(changed)
         return len(changed)
 
-    def add_archived(self, events: Mapping[str, Sequence[Event]]) -> None:
+    def add_archived(self, events: Mapping[str, Sequence[HistoryEvent]]) -> None:
         """Add events that have left the database. Unlike the other changes, this must not be repeated."""
         with holding_users(self._engine, "history", events):
             rows = self._read(events)
@@ -80,5 +80,5 @@ def _events_after(connection: Connection, through: Mapping[str, int]) -> dict[st
 
 
 def _adding(history: History, rows: list[Any], since: int = 0) -> History:
-    events = (Event(*row[2:]) for row in rows)
+    events = (HistoryEvent(*row[2:]) for row in rows)
     return history.adding((e for e in events if e.known_at >= since), through=max(row[1] for row in rows))

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from sqlalchemy import Engine
 
+from afterclick.eventlog.clock import SharedClock
+from afterclick.eventlog.events import EventLog, Incoming, Receipt
 from afterclick.online.histories import HistoryWriter
 from afterclick.online.snapshots import Snapshots
 from afterclick.settings import Settings
-from afterclick.store.clock import SharedClock
-from afterclick.store.events import EventLog, Incoming, Receipt
 
 _REST_SECONDS = 1.0  # after the online store fails, so that batches do not queue behind its timeouts
 

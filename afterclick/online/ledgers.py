@@ -1,20 +1,20 @@
-"""The ledger that goes with each published crowd: files that only refreshes and `forget` read."""
+"""The ledger that goes with each snapshot of aggregates: files that only refreshes and `forget` read."""
 
 from collections.abc import Collection, Sequence
 
 import numpy as np
 from sqlalchemy import Engine
 
+from afterclick.deployment.published import AggregatesFile
+from afterclick.eventlog.forgotten import forgotten_after
+from afterclick.features.aggregates.ledger import CountedEvents
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.compiled import Array
-from afterclick.features.dataset import Dataset
-from afterclick.features.ledger import CountedEvents
+from afterclick.features.native.compiled import Array
+from afterclick.features.offline.dataset import Dataset
 from afterclick.features.spec import FeatureSpec
 from afterclick.online.publishing import SnapshotFiles
 from afterclick.online.upgrade import reconstructed_ledger
 from afterclick.settings import Settings
-from afterclick.store.forgotten import forgotten_after
-from afterclick.store.published import CrowdFile
 
 SEGMENT = 200_000  # a refresh rewrites the last file until it holds this many events, then starts another
 
@@ -27,9 +27,9 @@ class Ledgers:
         self._settings = settings
         self._files = SnapshotFiles(settings)
 
-    def save_base(self, dataset: Dataset) -> CrowdFile:
+    def save_base(self, dataset: Dataset) -> AggregatesFile:
         """A data set's counts and their ledger, without the users who were forgotten since its run began."""
-        file = self._files.save_crowd(dataset.crowd())
+        file = self._files.save_aggregates(dataset.aggregates())
         if segments := [self._files.save_ledger(segment) for segment in dataset.ledger()]:
             file["ledger"] = segments
         if keys := [
@@ -38,8 +38,8 @@ class Ledgers:
             return self.without(file, keys, dataset.catalogue(), dataset.spec)
         return file
 
-    def segments(self, file: CrowdFile) -> list[str]:
-        """The names of a crowd's ledger files, oldest first. A crowd that has none is given them."""
+    def segments(self, file: AggregatesFile) -> list[str]:
+        """The names of a snapshot's ledger files, oldest first. One that has none is given them."""
         if "ledger" not in file:
             parts = reconstructed_ledger(self._engine, self._settings, file["until"])
             file["ledger"] = list(map(self._files.save_ledger, parts))
@@ -56,8 +56,8 @@ class Ledgers:
         return [*segments, self._files.save_ledger(events)]
 
     def without(
-        self, file: CrowdFile, keys: Collection[int], catalogue: Catalogue, spec: FeatureSpec
-    ) -> CrowdFile:
+        self, file: AggregatesFile, keys: Collection[int], catalogue: Catalogue, spec: FeatureSpec
+    ) -> AggregatesFile:
         """The counts and the ledger as if these users had never come."""
         users, segments, removed = np.unique(list(keys)), [], []
         for name in self.segments(file):
@@ -68,5 +68,5 @@ class Ledgers:
             segments.append(name)
         if not removed:
             return file
-        crowd = self._files.load_crowd(file).without(CountedEvents.joined(removed), catalogue, spec)
-        return {**self._files.save_crowd(crowd), "ledger": segments}
+        aggregates = self._files.load_aggregates(file).without(CountedEvents.joined(removed), catalogue, spec)
+        return {**self._files.save_aggregates(aggregates), "ledger": segments}

@@ -4,7 +4,13 @@ from sqlalchemy import Engine
 
 from afterclick.clock import micros
 from afterclick.config.attribution import AttributionConfig
-from afterclick.features.dataset import Dataset
+from afterclick.db.database import open_database, writing
+from afterclick.db.locks import holding
+from afterclick.deployment.published import AggregatesVersions
+from afterclick.eventlog.archive import RETENTION
+from afterclick.eventlog.attribution import WINDOW
+from afterclick.eventlog.clock import note_end_of_data
+from afterclick.features.offline.dataset import Dataset
 from afterclick.online.catalogue import next_base, rebased
 from afterclick.online.histories import HistoryWriter
 from afterclick.online.ledgers import Ledgers
@@ -13,12 +19,6 @@ from afterclick.online.recovery import HISTORIES_LOCK, Recovery
 from afterclick.online.refresh import Refresher
 from afterclick.progress import Progress, silent
 from afterclick.settings import Settings
-from afterclick.store.archive import RETENTION
-from afterclick.store.attribution import WINDOW
-from afterclick.store.clock import note_end_of_data
-from afterclick.store.database import open_database, writing
-from afterclick.store.locks import holding
-from afterclick.store.published import CrowdVersions
 
 
 def materialize(
@@ -30,10 +30,10 @@ def materialize(
 ) -> dict[str, int]:
     """Safe while serving: every model that is live can read what is there before, during and after."""
     engine = open_database(settings)
-    summary, until = dataset.summary, dataset.crowd_history().until
+    summary, until = dataset.summary, dataset.aggregate_history().until
     with holding(engine, HISTORIES_LOCK):
         recovery = Recovery(engine, settings, HistoryWriter(engine, settings))
-        written = recovery.replace_bases(dataset.histories(), until, progress, summary)
+        written = recovery.replace_base_snapshot(dataset.histories(), until, progress, summary)
         items = _publish(engine, settings, dataset)
         note_end_of_data(engine, max(until, summary.last + 1))
         if attribution:
@@ -55,11 +55,13 @@ def _publish(engine: Engine, settings: Settings, dataset: Dataset) -> int:
         published["base_catalogue"] = files.save_items(next_base(old, own_items))
 
         base = Ledgers(engine, settings).save_base(dataset)
-        before = published["crowds"].get(spec.crowd_key, CrowdVersions(base=base, latest=base, clock_epoch=0))
+        before = published["crowds"].get(
+            spec.aggregates_key, AggregatesVersions(base=base, latest=base, clock_epoch=0)
+        )
         # Counts that a server has refreshed are brought as far, so that the champion never sees staler ones.
         was_refreshed = before["latest"] != before["base"]
         latest = (
             refresher.advanced(published, base, spec, before["latest"]["until"]) if was_refreshed else base
         )
-        published["crowds"][spec.crowd_key] = {**before, "base": base, "latest": latest}
+        published["crowds"][spec.aggregates_key] = {**before, "base": base, "latest": latest}
     return len(items)

@@ -9,14 +9,14 @@ import pyarrow as pa
 from sqlalchemy import Engine
 
 from afterclick.data.schema import ITEMS
+from afterclick.db.database import writing
+from afterclick.db.locks import holding
+from afterclick.deployment.published import PUBLISHED, AggregatesFile, Published
 from afterclick.errors import AfterclickError
-from afterclick.features.crowd import Crowd
-from afterclick.features.ledger import CountedEvents
+from afterclick.features.aggregates.ledger import CountedEvents
+from afterclick.features.aggregates.tables import Aggregates
 from afterclick.settings import Settings
 from afterclick.storage import Location
-from afterclick.store.database import writing
-from afterclick.store.locks import holding
-from afterclick.store.published import PUBLISHED, CrowdFile, Published
 
 
 class SnapshotFiles:
@@ -31,13 +31,13 @@ class SnapshotFiles:
     def load_items(self, name: str | None) -> pa.Table:
         return (self._folder / name).read_arrow() if name else ITEMS.empty_table()
 
-    def save_crowd(self, crowd: Crowd) -> CrowdFile:
-        name = f"crowd-{uuid.uuid4().hex}.arrow"
-        crowd.save(self._folder / name)
-        return CrowdFile(name=name, until=crowd.until)
+    def save_aggregates(self, aggregates: Aggregates) -> AggregatesFile:
+        name = f"aggregates-{uuid.uuid4().hex}.arrow"
+        aggregates.save(self._folder / name)
+        return AggregatesFile(name=name, until=aggregates.until)
 
-    def load_crowd(self, file: CrowdFile) -> Crowd:
-        return Crowd(Crowd.load(self._folder / file["name"]).tables, file["until"])
+    def load_aggregates(self, file: AggregatesFile) -> Aggregates:
+        return Aggregates(Aggregates.load(self._folder / file["name"]).tables, file["until"])
 
     def save_ledger(self, events: CountedEvents) -> str:
         name = f"ledger-{uuid.uuid4().hex}.arrow"
@@ -68,11 +68,11 @@ def publishing(engine: Engine, files: SnapshotFiles) -> Iterator[Published]:
                 raise AfterclickError("Another process published features meanwhile; try again.")
             PUBLISHED.set(connection, after)
         # A replica may still be loading the previous catalogue and counts, but it reads no ledger.
-        ledgers = {name for file in _crowds(after) for name in file.get("ledger", [])}
+        ledgers = {name for file in _aggregates(after) for name in file.get("ledger", [])}
         files.keep_only(_names(before) | _names(after) | ledgers)
 
 
-def _crowds(published: Published) -> list[CrowdFile]:
+def _aggregates(published: Published) -> list[AggregatesFile]:
     return [file for each in published["crowds"].values() for file in (each["base"], each["latest"])]
 
 
@@ -80,5 +80,5 @@ def _names(published: Published) -> set[str | None]:
     return {
         published["catalogue"],
         published["base_catalogue"],
-        *(file["name"] for file in _crowds(published)),
+        *(file["name"] for file in _aggregates(published)),
     }

@@ -1,7 +1,8 @@
 """Keeping every online row whole, whatever was lost: a writer, some minutes of Redis, or all of it.
 
-A row is its base, from the last data set that had the user, plus their events since. A copy of the bases is
-kept in storage. The online store holds a marker of its own progress, so it loses that when it loses rows.
+A user's row is their row in the base snapshot, plus their events since. The snapshot is kept in storage, and
+comes from the last data set that had each user. The online store holds a marker of its own progress, so it
+loses that when it loses rows.
 """
 
 import uuid
@@ -14,50 +15,50 @@ import pyarrow as pa
 from sqlalchemy import Engine, func, select
 
 from afterclick.data.log import LogSummary
+from afterclick.db.database import writing
+from afterclick.db.locks import holding
+from afterclick.db.variables import Variable
 from afterclick.errors import AfterclickError
+from afterclick.eventlog.archive import ARCHIVE_LOCK, read_archived
+from afterclick.eventlog.forgotten import forgotten_after, user_digest
+from afterclick.eventlog.tables import events
+from afterclick.eventlog.watermark import ARCHIVED, last_settled_id
 from afterclick.feature_repo.layout import USER_HISTORY
-from afterclick.features.history import Event, History
-from afterclick.features.online import OnlineHistories
+from afterclick.features.history.online_store import OnlineHistories
+from afterclick.features.history.row import History, HistoryEvent
 from afterclick.online.histories import HistoryWriter, in_batches
 from afterclick.progress import Progress, silent
 from afterclick.settings import Settings
 from afterclick.storage import Location
-from afterclick.store.archive import ARCHIVE_LOCK, read_archived
-from afterclick.store.database import writing
-from afterclick.store.forgotten import forgotten_after, user_digest
-from afterclick.store.locks import holding
-from afterclick.store.tables import events
-from afterclick.store.variables import Variable
-from afterclick.store.watermark import ARCHIVED, last_settled_id
 
 HISTORIES_LOCK = "histories"
 
 Rows = dict[str, History]
 
 
-class Bases(TypedDict):
+class BaseSnapshot(TypedDict):
     name: str
     since: int  # they hold the events known before this instant
 
 
-_BASES = Variable("history_bases", Bases(name="none", since=0))
-_WHOLE = "\0whole"  # a marker that outlasts a change of bases, so readers need not ask which are current
+_BASE_SNAPSHOT = Variable("history_bases", BaseSnapshot(name="none", since=0))
+_WHOLE = "\0whole"  # a marker that outlasts a change of snapshot, so readers need not ask which are current
 
 
-def bases_location(settings: Settings) -> Location:
+def base_snapshots_location(settings: Settings) -> Location:
     return Location(settings.storage_url) / "online" / "histories"
 
 
-def stored_bases(engine: Engine, settings: Settings) -> Iterator[tuple[int, Rows]]:
-    """The copy of the current bases in batches, each with the instant before which it holds events."""
+def read_base_snapshot(engine: Engine, settings: Settings) -> Iterator[tuple[int, Rows]]:
+    """The copy of the current snapshot in batches, each with the instant before which it holds events."""
     with engine.connect() as connection:
-        bases = _BASES.get(connection)
-    for file in (bases_location(settings) / bases["name"]).children():
+        snapshot = _BASE_SNAPSHOT.get(connection)
+    for file in (base_snapshots_location(settings) / snapshot["name"]).children():
         table = file.read_parquet()
         if USER_HISTORY not in table.column_names:
             raise AfterclickError(f"{file.url} is not in the format {USER_HISTORY}. Run the pipeline again.")
         user_ids, contents = table.to_pydict().values()
-        since = int((table.schema.metadata or {}).get(b"since", bases["since"]))
+        since = int((table.schema.metadata or {}).get(b"since", snapshot["since"]))
         yield since, dict(zip(user_ids, map(History.from_bytes, contents), strict=True))
 
 
@@ -74,42 +75,48 @@ class Recovery:
         self._engine = engine
         self._settings = settings
         self._histories = histories
-        self._folder = bases_location(settings)
+        self._folder = base_snapshots_location(settings)
 
     def catch_up(self) -> None:
         """Bring every row up to date with the log, unless someone else is doing so."""
         with holding(self._engine, HISTORIES_LOCK, wait=False) as held:
             if not held:
                 return
-            bases = self._current()
-            if not self._next_id(bases):
-                self._reset(stored_bases(self._engine, self._settings), bases)
-            self._add_logged(bases)
-            self._mark_whole(bases)
+            snapshot = self._current()
+            if not self._next_id(snapshot):
+                self._reset(read_base_snapshot(self._engine, self._settings), snapshot)
+            self._add_logged(snapshot)
+            self._mark_whole(snapshot)
 
-    def replace_bases(self, batches: Iterable[Rows], since: int, progress: Progress, log: LogSummary) -> int:
+    def replace_base_snapshot(
+        self, batches: Iterable[Rows], since: int, progress: Progress, log: LogSummary
+    ) -> int:
         """Derive the rows from a new data set, holding HISTORIES_LOCK. Returns how many changed.
 
         Each row is whole before and after, so a kill halfway harms nothing.
         """
-        old, bases = self._current(), Bases(name=uuid.uuid4().hex, since=since)
-        changed = self._reset(self._saving(batches, bases, log.forgettings), bases, progress, log.users)
-        self._add_logged(bases)
-        self._mark_whole(bases)
+        old, snapshot = self._current(), BaseSnapshot(name=uuid.uuid4().hex, since=since)
+        changed = self._reset(self._saving(batches, snapshot, log.forgettings), snapshot, progress, log.users)
+        self._add_logged(snapshot)
+        self._mark_whole(snapshot)
         with writing(self._engine) as connection:
-            _BASES.set(connection, bases)
+            _BASE_SNAPSHOT.set(connection, snapshot)
         self._histories.store.delete(_marker(old))
         for folder in self._folder.children():
-            if folder.name != bases["name"]:
+            if folder.name != snapshot["name"]:
                 folder.delete()
         return changed
 
-    def _current(self) -> Bases:
+    def _current(self) -> BaseSnapshot:
         with self._engine.connect() as connection:
-            return _BASES.get(connection)
+            return _BASE_SNAPSHOT.get(connection)
 
     def _reset(
-        self, batches: Iterable[tuple[int, Rows]], bases: Bases, progress: Progress = silent, users: int = 0
+        self,
+        batches: Iterable[tuple[int, Rows]],
+        snapshot: BaseSnapshot,
+        progress: Progress = silent,
+        users: int = 0,
     ) -> int:
         changed, done = 0, set[str]()
         with holding(self._engine, ARCHIVE_LOCK):
@@ -118,8 +125,8 @@ class Recovery:
                     changed += self._histories.reset({u: rows[u] for u in user_ids}, since)
                 done.update(rows)
                 progress("Writing histories", len(done), max(users, len(done)))
-            self._add_archived(bases["since"], done)
-        self._set_next_id(bases, 1)
+            self._add_archived(snapshot["since"], done)
+        self._set_next_id(snapshot, 1)
         return changed
 
     def _add_archived(self, since: int, already_reset: set[str]) -> None:
@@ -130,14 +137,14 @@ class Recovery:
         for table in read_archived(self._settings, since, until):
             by_user = defaultdict(list)
             for user_id, *event in zip(*table.select(columns).to_pydict().values(), strict=True):
-                by_user[user_id].append(Event(*event))
+                by_user[user_id].append(HistoryEvent(*event))
             for user_ids in in_batches(list(by_user)):
                 self._histories.reset({u: History() for u in user_ids if u not in already_reset}, since=0)
                 self._histories.add_archived({user_id: by_user[user_id] for user_id in user_ids})
             already_reset.update(by_user)
 
-    def _add_logged(self, bases: Bases) -> None:
-        first = self._next_id(bases)
+    def _add_logged(self, snapshot: BaseSnapshot) -> None:
+        first = self._next_id(snapshot)
         with self._engine.connect() as connection:
             if (connection.scalar(select(func.max(events.c.id))) or 0) < first:
                 return
@@ -148,24 +155,26 @@ class Recovery:
             behind = connection.scalars(users).all()
         for user_ids in in_batches(behind):
             self._histories.update(user_ids)
-        if first and self._next_id(bases) == first:  # or else the store lost rows meanwhile
-            self._set_next_id(bases, last + 1)
+        if first and self._next_id(snapshot) == first:  # or else the store lost rows meanwhile
+            self._set_next_id(snapshot, last + 1)
 
-    def _mark_whole(self, bases: Bases) -> None:
+    def _mark_whole(self, snapshot: BaseSnapshot) -> None:
         store = self._histories.store
-        progress, whole = store.read([_marker(bases), _WHOLE])
+        progress, whole = store.read([_marker(snapshot), _WHOLE])
         if progress.through and not whole.through:
             store.write({_WHOLE: History(through=1)})
 
-    def _next_id(self, bases: Bases) -> int:
-        """The first event id that some row may lack; 0 if the store does not even hold the bases."""
-        return self._histories.store.read([_marker(bases)])[0].through
+    def _next_id(self, snapshot: BaseSnapshot) -> int:
+        """The first event id that some row may lack; 0 if the store does not even hold the snapshot."""
+        return self._histories.store.read([_marker(snapshot)])[0].through
 
-    def _set_next_id(self, bases: Bases, next_id: int) -> None:
-        self._histories.store.write({_marker(bases): History(through=next_id)})
+    def _set_next_id(self, snapshot: BaseSnapshot, next_id: int) -> None:
+        self._histories.store.write({_marker(snapshot): History(through=next_id)})
 
-    def _saving(self, batches: Iterable[Rows], bases: Bases, forgettings: int) -> Iterator[tuple[int, Rows]]:
-        """Store and yield these rows. Then store the earlier bases of the users whom they lack."""
+    def _saving(
+        self, batches: Iterable[Rows], snapshot: BaseSnapshot, forgettings: int
+    ) -> Iterator[tuple[int, Rows]]:
+        """Store and yield these rows. Then store the earlier base rows of the users whom they lack."""
         digests, numbers, saved = forgotten_after(self._engine, forgettings), count(), set[str]()
 
         def save(since: int, rows: Rows) -> None:
@@ -173,17 +182,17 @@ class Recovery:
                 {"user_id": list(rows), USER_HISTORY: [row.to_bytes() for row in rows.values()]},
                 pa.schema({"user_id": pa.string(), USER_HISTORY: pa.binary()}, {"since": str(since)}),
             )
-            (self._folder / bases["name"] / f"{next(numbers):06d}.parquet").write_parquet(table)
+            (self._folder / snapshot["name"] / f"{next(numbers):06d}.parquet").write_parquet(table)
 
         for batch in batches:
             rows = {u: row for u, row in batch.items() if not digests or user_digest(u) not in digests}
-            save(bases["since"], rows)
+            save(snapshot["since"], rows)
             saved.update(rows)
-            yield bases["since"], rows
-        for since, older in stored_bases(self._engine, self._settings):
+            yield snapshot["since"], rows
+        for since, older in read_base_snapshot(self._engine, self._settings):
             if idle := {user_id: row for user_id, row in older.items() if user_id not in saved}:
                 save(since, idle)
 
 
-def _marker(bases: Bases) -> str:
-    return f"\0progress {bases['name']}"  # no user's id can hold a NUL
+def _marker(snapshot: BaseSnapshot) -> str:
+    return f"\0progress {snapshot['name']}"  # no user's id can hold a NUL

@@ -1,4 +1,4 @@
-"""Adding newly logged events to the crowd counts, with the function that training uses."""
+"""Adding newly logged events to the aggregates, with the function that training uses."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -7,18 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlalchemy import Engine
 
+from afterclick.deployment.published import PUBLISHED, AggregatesFile, Published, current_aggregates
+from afterclick.eventlog.archive import read_events
+from afterclick.eventlog.clock import clock_state
+from afterclick.eventlog.export import as_log_events
+from afterclick.eventlog.shown import earlier_halves
+from afterclick.eventlog.watermark import advance_watermark
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.keys import column_keys
 from afterclick.features.spec import FeatureSpec
 from afterclick.online.ledgers import Ledgers
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.settings import Settings
-from afterclick.store.archive import read_events
-from afterclick.store.clock import clock_state
-from afterclick.store.export import as_log_events
-from afterclick.store.published import PUBLISHED, CrowdFile, Published, current_crowd
-from afterclick.store.shown import earlier_halves
-from afterclick.store.watermark import seal
 
 STEP = 1_000_000  # a longer backlog is added about this many events at a time
 
@@ -32,11 +32,11 @@ class Refresher:
 
     def is_due(self, specs: Iterable[FeatureSpec], now: int) -> bool:
         with self._engine.connect() as connection:
-            crowds, epoch = PUBLISHED.get(connection)["crowds"], clock_state(connection).epoch
+            aggregates, epoch = PUBLISHED.get(connection)["crowds"], clock_state(connection).epoch
         return any(
             versions["clock_epoch"] != epoch or versions["latest"]["until"] < _due(spec, now)
             for spec in specs
-            if (versions := crowds.get(spec.crowd_key))
+            if (versions := aggregates.get(spec.aggregates_key))
         )
 
     def refresh(self, specs: Iterable[FeatureSpec], now: int) -> None:
@@ -44,32 +44,38 @@ class Refresher:
             with self._engine.connect() as connection:
                 epoch = clock_state(connection).epoch
             for spec in specs:
-                if versions := published["crowds"].get(spec.crowd_key):
-                    start = current_crowd(versions, epoch, now)
+                if versions := published["crowds"].get(spec.aggregates_key):
+                    start = current_aggregates(versions, epoch, now)
                     versions["latest"] = self.advanced(published, start, spec, _due(spec, now))
                     versions["clock_epoch"] = epoch
 
-    def advanced(self, published: Published, start: CrowdFile, spec: FeatureSpec, until: int) -> CrowdFile:
+    def advanced(
+        self, published: Published, start: AggregatesFile, spec: FeatureSpec, until: int
+    ) -> AggregatesFile:
         """The counts up to a later instant. Items seen for the first time join the catalogue."""
         if until <= start["until"]:
             return start
-        steps = _steps(read_events(self._engine, self._settings, start["until"], seal(self._engine, until)))
+        steps = _steps(
+            read_events(self._engine, self._settings, start["until"], advance_watermark(self._engine, until))
+        )
         if (first := next(steps, None)) is None:
             return {**start, "until": until}
-        crowd, segments = self._files.load_crowd(start), self._ledgers.segments(start)
+        aggregates, segments = self._files.load_aggregates(start), self._ledgers.segments(start)
         catalogue = known = Catalogue(self._files.load_items(published["catalogue"]))
         for stored in chain([first], steps):
             catalogue = catalogue.including(stored["item_id"]).including(stored["trigger_id"])
             end = stored["received_at"][-1].as_py() + 1
             with self._engine.connect() as connection:
-                halves = earlier_halves(connection, crowd.until, end)
+                halves = earlier_halves(connection, aggregates.until, end)
             events = pa.concat_tables(map(as_log_events, (stored, halves)))
             earlier = self._ledgers.of_users(segments, column_keys(stored["user_id"]))
-            crowd, counted = crowd.advanced(events, earlier, catalogue, spec, end)
+            aggregates, counted = aggregates.advanced(events, earlier, catalogue, spec, end)
             segments = self._ledgers.adding(segments, counted)
         if catalogue is not known:
             published["catalogue"] = self._files.save_items(catalogue.table)
-        return CrowdFile(name=self._files.save_crowd(crowd)["name"], until=until, ledger=segments)
+        return AggregatesFile(
+            name=self._files.save_aggregates(aggregates)["name"], until=until, ledger=segments
+        )
 
 
 def _due(spec: FeatureSpec, now: int) -> int:

@@ -1,4 +1,4 @@
-"""A ledger for crowd counts of the first release, which kept none and counted every event."""
+"""A ledger for aggregates of the first release, which kept none and counted every event."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -9,15 +9,15 @@ import pyarrow.compute as pc
 from sqlalchemy import Engine
 
 from afterclick.data.schema import EVENT_KINDS
-from afterclick.features.activity import CLICK
-from afterclick.features.history import Event, History
+from afterclick.eventlog.archive import read_events
+from afterclick.features.aggregates.ledger import CountedEvents
+from afterclick.features.history.activity import CLICK
+from afterclick.features.history.row import History, HistoryEvent
 from afterclick.features.keys import column_keys
-from afterclick.features.ledger import CountedEvents
-from afterclick.online.recovery import stored_bases
+from afterclick.online.recovery import read_base_snapshot
 from afterclick.settings import Settings
-from afterclick.store.archive import read_events
 
-_COLUMNS = ["user_id", "event", "item_id", "timestamp", "received_at", "trigger_id", "answered"]
+_COLUMNS = ["user_id", "event", "item_id", "timestamp", "received_at", "trigger_id", "is_attributed"]
 _SEGMENT = 1_000_000
 
 
@@ -28,12 +28,12 @@ def reconstructed_ledger(engine: Engine, settings: Settings, until: int) -> Iter
     log_start = until if first is None else first["received_at"][0].as_py()
     from_files = (
         [(user_id, *event) for user_id, row in rows.items() for event in _events(row, log_start)]
-        for _, rows in stored_bases(engine, settings)
+        for _, rows in read_base_snapshot(engine, settings)
     )
     tables = chain(
         (pa.table(list(zip(*events, strict=True)), _COLUMNS) for events in from_files if events),
         (
-            t.append_column("answered", t["request_id"].is_valid())
+            t.append_column("is_attributed", t["request_id"].is_valid())
             for t in chain([first] if first else [], logged)
         ),
     )
@@ -48,7 +48,9 @@ def reconstructed_ledger(engine: Engine, settings: Settings, until: int) -> Iter
 
 def _events(history: History, before: int) -> Iterator[tuple[object, ...]]:
     """A row does not say which clicks had an impression, so those on an item that it shows are taken to."""
-    events: list[Event] = [e for kind in EVENT_KINDS for e in history.events(kind) if e.known_at < before]
+    events: list[HistoryEvent] = [
+        e for kind in EVENT_KINDS for e in history.events(kind) if e.known_at < before
+    ]
     shown = {event.item_id for event in events if event.kind == "impression"}
     return ((*event, event.item_id in shown) for event in events)
 
@@ -60,5 +62,7 @@ def _as_counted(events: pa.Table) -> CountedEvents:
     user, item, trigger = (column_keys(events[name]) for name in ("user_id", "item_id", "trigger_id"))
     kind = pc.index_in(events["event"], pa.array(EVENT_KINDS)).to_numpy().astype(np.int8)
     counted_at, time = (events[name].to_numpy() for name in ("received_at", "timestamp"))
-    answered = (kind == CLICK) & events["answered"].to_numpy()
-    return CountedEvents(user, kind, counted_at, time, item, trigger, answered, np.zeros_like(answered))
+    is_attributed = (kind == CLICK) & events["is_attributed"].to_numpy()
+    return CountedEvents(
+        user, kind, counted_at, time, item, trigger, is_attributed, np.zeros_like(is_attributed)
+    )

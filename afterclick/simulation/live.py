@@ -61,14 +61,14 @@ def send_shoppers(
     *,
     requests: int,
     days: float = 7,
-    recall: bool = False,
+    retrieve: bool = False,
     start: int | None = None,
     progress: Progress = silent,
 ) -> dict[str, Tally]:
     """Make this many rank requests, report what follows, and return the count for each arm.
 
     On the replay clock the visits are spread over `days` from `start`, by default now; on the wall clock they
-    all happen now. The shop sends its own candidates, in order, unless `recall` leaves that to the server.
+    all happen now. The shop sends its own candidates, in order, unless `retrieve` leaves that to the server.
     """
     health = _call(lambda: client.get("/readyz"))
     replay, start = health["clock"] == "replay", start or micros(datetime.fromisoformat(health["now"]))
@@ -76,7 +76,7 @@ def send_shoppers(
     rng = np.random.default_rng([shop.seed, 3, start])
     visits = min(_MOST_VISITS_AT_ONCE, requests // 30 + 1)
     with ThreadPoolExecutor(_CONNECTIONS) as pool:
-        site = _Storefront(shop, client, pool, rng, replay=replay, recall=recall)
+        site = _Storefront(shop, client, pool, rng, replay=replay, retrieve=retrieve)
         now = start
         while (done := site.requests) < requests:
             # Visits go in waves that keep in step, because a replay clock never goes back.
@@ -99,10 +99,10 @@ class _Storefront:
         rng: np.random.Generator,
         *,
         replay: bool,
-        recall: bool,
+        retrieve: bool,
     ) -> None:
         self._shop, self._client, self._pool, self._rng = shop, client, pool, rng
-        self._replay, self._recall = replay, recall
+        self._replay, self._retrieve = replay, retrieve
         self._item_ids: list[str] = shop.item_ids.to_pylist()
         self._item_rows = {item_id: row for row, item_id in enumerate(self._item_ids)}
         self._tally_of_request: dict[str, Tally] = {}
@@ -143,7 +143,7 @@ class _Storefront:
             body = {"user_id": user_ids[row], "scenario": scenarios[row], "k": LIST_LENGTH}
             if trigger != NO_ITEM:
                 body["trigger_id"] = self._item_ids[trigger]
-            if not self._recall:
+            if not self._retrieve:
                 body["candidates"] = [self._item_ids[item] for item in candidates[row] if item != NO_ITEM]
             bodies.append(body | self._timestamp(pages.times[row]))
         return bodies

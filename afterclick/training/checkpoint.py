@@ -7,15 +7,15 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from afterclick.inference.bundle import CurvePoint
 from afterclick.storage import Location
-from afterclick.store.bundle import CurvePoint
 from afterclick.training.learner import Learner
 
 FORMAT = 1
 
 
 @dataclass
-class Record:
+class TrainingRecord:
     """Every check so far, and the best of them."""
 
     curve: list[CurvePoint] = field(default_factory=list)
@@ -29,7 +29,7 @@ class Checkpoint:
     location: Location
     run: str  # identifies the data and settings; a checkpoint of another run is not resumed
 
-    def save(self, learner: Learner, record: Record) -> None:
+    def save(self, learner: Learner, record: TrainingRecord) -> None:
         header = {"format": FORMAT, "run": self.run, "steps": learner.steps}
         header |= {"curve": record.curve, "best": record.best, "offset": record.offset}
         tensors = learner.tensors() | {f"best.{name}": weight for name, weight in record.weights.items()}
@@ -38,14 +38,14 @@ class Checkpoint:
         saved["header"] = torch.frombuffer(bytearray(json.dumps(header).encode()), dtype=torch.uint8)
         self.location.write_bytes(safetensors.torch.save(saved))
 
-    def resume(self, learner: Learner) -> Record:
+    def resume(self, learner: Learner) -> TrainingRecord:
         """Put the learner back as it was saved, if it was."""
         if not self.location.exists():
-            return Record()
+            return TrainingRecord()
         tensors = safetensors.torch.load(self.location.read_bytes())
         header = json.loads(tensors["header"].numpy().tobytes())
         if (header["format"], header["run"]) != (FORMAT, self.run):
-            return Record()
+            return TrainingRecord()
         learner.restore(tensors, header["steps"])
         best = {name.removeprefix("best."): t for name, t in tensors.items() if name.startswith("best.")}
-        return Record(header["curve"], header["best"], header["offset"], best)
+        return TrainingRecord(header["curve"], header["best"], header["offset"], best)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from afterclick.errors import InputError
-from afterclick.exported import WEIGHT_PREFIX
+from afterclick.inference.exported import WEIGHT_PREFIX
 from afterclick.models.base import Prediction, RankingModel
 from afterclick.models.batch import Batch
 from afterclick.models.inputs import InputSizes

@@ -6,29 +6,29 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from afterclick.data.schema import ALL_PARTS
+from afterclick.data.schema import ALL_SPLITS
 from afterclick.errors import InputError
 from afterclick.features.catalogue import PADDING_ROW, UNKNOWN_ROW
-from afterclick.features.dataset import Dataset
-from afterclick.features.encoder import Encoder
+from afterclick.features.encoding.encoder import Encoder
+from afterclick.features.offline.dataset import Dataset
+from afterclick.inference.bundle import Bundle, BundleInfo, CurvePoint, WarmUpRequest
+from afterclick.inference.ranker import Ranker
 from afterclick.models.config import ModelConfig
 from afterclick.progress import Progress, silent
-from afterclick.ranker import Ranker
 from afterclick.storage import Location
-from afterclick.store.bundle import Bundle, BundleInfo, CurvePoint, WarmUpRequest
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import CPU, uses_gpu
 from afterclick.training.loop import train
+from afterclick.training.process_group import SINGLE_PROCESS, ProcessGroup
 from afterclick.training.profile import profile
 from afterclick.training.refit import refit_ranker
-from afterclick.training.team import ALONE, Team
 from afterclick.training.validation import sample
 
 _WARM_UP_REQUESTS = 8
 
 
 class Encoders(NamedTuple):
-    judged: Encoder  # knows the ids of the training part
+    judged: Encoder  # knows the ids of the training split
     refit: Encoder | None  # knows those of the whole log, and fits the same network
 
 
@@ -53,7 +53,7 @@ def fit_encoders(dataset: Dataset, config: TrainConfig, *, refit: bool = False) 
     own = Encoder.fit(dataset, min_count=config.min_count)
     if not refit:
         return Encoders(own, None)
-    wider = Encoder.fit(dataset, min_count=config.min_count, parts=ALL_PARTS)
+    wider = Encoder.fit(dataset, min_count=config.min_count, splits=ALL_SPLITS)
     return Encoders(own.in_rows_of(wider), own.with_ids_of(wider))
 
 
@@ -65,18 +65,18 @@ def fit_bundle(
     recipe: str,
     *,
     device: torch.device,
-    team: Team = ALONE,
+    group: ProcessGroup = SINGLE_PROCESS,
     checkpoint_at: Location | None = None,
     progress: Progress = silent,
 ) -> Bundle:
-    """Every worker of a team calls it."""
+    """Every worker calls it."""
     ranker, curve = train(
         dataset,
         encoders.judged,
         model,
         config,
         device=device,
-        team=team,
+        group=group,
         checkpoint_at=checkpoint_at,
         progress=progress,
     )
@@ -84,7 +84,7 @@ def fit_bundle(
     if encoders.refit is None:
         return judged
     latest = refit_ranker(
-        dataset, ranker, encoders.refit, config, device=device, team=team, progress=progress
+        dataset, ranker, encoders.refit, config, device=device, group=group, progress=progress
     )
     return Bundle(latest, replace(judged.info, trained_until=dataset.summary.last + 1), judged)
 

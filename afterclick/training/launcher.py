@@ -13,14 +13,14 @@ from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedErr
 from ray.train.torch import TorchTrainer
 
 from afterclick.errors import AfterclickError, InputError
-from afterclick.features.dataset import Dataset
+from afterclick.features.offline.dataset import Dataset
+from afterclick.inference.bundle import BundleInfo, is_complete, publish_bundle, read_info
 from afterclick.models.config import ModelConfig
 from afterclick.models.registry import build_model
 from afterclick.progress import Progress, silent
 from afterclick.runtime import is_loopback, ray_session
 from afterclick.settings import Settings
 from afterclick.storage import Location
-from afterclick.store.bundle import BundleInfo, is_complete, publish_bundle, read_info
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import uses_gpu
 from afterclick.training.export import export

@@ -12,7 +12,7 @@ from afterclick.models.batch import Batch
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import CPU, mixed_precision
 from afterclick.training.optimiser import Optimiser
-from afterclick.training.team import ALONE, Team
+from afterclick.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 # One forward and backward pass: a batch, and how many impressions it holds.
 Pass = tuple[Batch, int]
@@ -22,17 +22,21 @@ _AVERAGED_WEIGHTS_PER_STEP = 250_000  # larger networks are averaged less often,
 
 class Learner:
     def __init__(
-        self, network: RankingModel, config: TrainConfig, device: torch.device = CPU, team: Team = ALONE
+        self,
+        network: RankingModel,
+        config: TrainConfig,
+        device: torch.device = CPU,
+        group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
         self.network = network.to(device).train()
         self.steps = 0
-        self._config, self._device, self._team = config, device, team
+        self._config, self._device, self._group = config, device, group
         self._average = copy.deepcopy(self.network).requires_grad_(False)
         self._weights: list[Tensor] = list(network.parameters())
         self._average_weights: list[Tensor] = list(self._average.parameters())
         self._averaged_steps = 0
         self._average_every = 1 + sum(w.numel() for w in self._weights) // _AVERAGED_WEIGHTS_PER_STEP
-        self._optimiser = Optimiser(self.network, config, team)
+        self._optimiser = Optimiser(self.network, config, group)
         self._sums: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device))
         self._impressions = 0
 
@@ -44,7 +48,7 @@ class Learner:
                 prediction = self.network(batch)
                 loss = prediction.loss(batch)
             # The loss is a mean, and every impression should weigh the same whichever pass it falls in.
-            (loss * (impressions / (self._config.batch_size * self._team.size))).backward()
+            (loss * (impressions / (self._config.batch_size * self._group.size))).backward()
             for name, value in {"train_loss": loss, **prediction.diagnostics}.items():
                 self._sums[name].add_(value.detach(), alpha=impressions)
             self._impressions += impressions

@@ -10,22 +10,22 @@ from itertools import islice
 import numpy as np
 import torch
 
-from afterclick.features.dataset import Dataset
-from afterclick.features.encoder import BoundEncoder, Encoder
+from afterclick.features.encoding.encoder import BoundEncoder, Encoder
+from afterclick.features.offline.dataset import Dataset
 from afterclick.features.table import Features
+from afterclick.inference.bundle import CurvePoint
+from afterclick.inference.ranker import Ranker
 from afterclick.models.config import ModelConfig
 from afterclick.models.registry import build_model
 from afterclick.progress import Progress, silent
-from afterclick.ranker import Ranker
 from afterclick.storage import Location
-from afterclick.store.bundle import CurvePoint
-from afterclick.training.checkpoint import Checkpoint, Record
+from afterclick.training.checkpoint import Checkpoint, TrainingRecord
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import CPU, ahead, staged
 from afterclick.training.learner import Learner, Pass
+from afterclick.training.process_group import SINGLE_PROCESS, ProcessGroup
 from afterclick.training.schedule import Schedule
-from afterclick.training.team import ALONE, Team
-from afterclick.training.validation import Validation
+from afterclick.training.validation import ValidationSet
 
 _FEWEST_STEPS_BETWEEN_CHECKS = 50  # closer checks differ mostly by noise, which would stop training early
 _SMALLEST_STEP = 128
@@ -38,21 +38,21 @@ def train(
     config: TrainConfig,
     *,
     device: torch.device = CPU,
-    team: Team = ALONE,
+    group: ProcessGroup = SINGLE_PROCESS,
     checkpoint_at: Location | None = None,
     progress: Progress = silent,
 ) -> tuple[Ranker, list[CurvePoint]]:
-    """The model that did best on validation data, and the learning curve. Every worker of a team calls it."""
-    config = sized_for(dataset, config, team)
+    """The model that did best on validation data, and the learning curve. Every worker calls it."""
+    config = sized_for(dataset, config, group)
     bound = encoder.bind(dataset.catalogue())
-    validation = Validation(dataset, bound, device, team)
-    schedule = Schedule(dataset.shards("train"), config, validation.click_rate, team)
+    validation = ValidationSet(dataset, bound, device, group)
+    schedule = Schedule(dataset.shards("train"), config, validation.click_rate, group)
     torch.manual_seed(config.seed)
-    learner = Learner(build_model(model, encoder.sizes), config, device, team)
+    learner = Learner(build_model(model, encoder.sizes), config, device, group)
 
-    run = repr((dataset.summary, dataset.spec, model.pinned(), config, team.size))
+    run = repr((dataset.summary, dataset.spec, model.pinned(), config, group.size))
     checkpoint = checkpoint_at and Checkpoint(checkpoint_at, hashlib.sha256(run.encode()).hexdigest())
-    record = checkpoint.resume(learner) if checkpoint else Record()
+    record = checkpoint.resume(learner) if checkpoint else TrainingRecord()
     started = time.perf_counter() - (record.curve[-1]["seconds"] if record.curve else 0)
 
     steps = encoded_steps(schedule.steps(learner.steps), bound, device)
@@ -61,13 +61,15 @@ def train(
     )
     while learner.steps < schedule.total_steps and len(record.curve) - 1 - record.best < config.patience:
         # Seeded afresh at each check, so that a resumed run draws what an unbroken one would.
-        torch.manual_seed(int(np.random.default_rng([config.seed, team.rank, learner.steps]).integers(2**63)))
+        torch.manual_seed(
+            int(np.random.default_rng([config.seed, group.rank, learner.steps]).integers(2**63))
+        )
         for passes in islice(steps, interval):
             learner.step(passes)
             progress("Training", learner.steps, schedule.total_steps)
         epoch = learner.steps / schedule.steps_per_epoch
         _check(learner, validation, config, record, epoch=epoch, started=started)
-        if checkpoint and team.leads:
+        if checkpoint and group.is_main:
             checkpoint.save(learner, record)
     progress("Training", schedule.total_steps, schedule.total_steps)
 
@@ -84,10 +86,10 @@ def train(
     return ranker, record.curve
 
 
-def sized_for(dataset: Dataset, config: TrainConfig, team: Team) -> TrainConfig:
+def sized_for(dataset: Dataset, config: TrainConfig, group: ProcessGroup) -> TrainConfig:
     """A model learns by steps, and a small log would give it too few of the usual size."""
     small_step = sum(shard.impressions for shard in dataset.shards("train")) // _FEWEST_STEPS_BETWEEN_CHECKS
-    return replace(config, batch_size=min(config.batch_size, max(_SMALLEST_STEP, small_step // team.size)))
+    return replace(config, batch_size=min(config.batch_size, max(_SMALLEST_STEP, small_step // group.size)))
 
 
 def encoded_steps(
@@ -102,28 +104,28 @@ def encoded_steps(
 
 def _check(
     learner: Learner,
-    validation: Validation,
+    validation: ValidationSet,
     config: TrainConfig,
-    record: Record,
+    record: TrainingRecord,
     *,
     epoch: float,
     started: float,
 ) -> None:
     """Validate the averaged weights, and keep them if they are the best so far."""
     network = learner.averaged()
-    verdict = validation.judge(network, config.negative_rate)
+    result = validation.judge(network, config.negative_rate)
     means = learner.take_means()
     point = CurvePoint(
         epoch=round(epoch, 3),
         train_loss=means.pop("train_loss", None),
-        validation_auc=verdict.auc,
-        validation_loss=verdict.loss,
+        validation_auc=result.auc,
+        validation_loss=result.loss,
         seconds=time.perf_counter() - started,
         diagnostics=means,
     )
     best_auc = record.curve[record.best]["validation_auc"] if record.curve else None
     record.curve.append(point)
     # Where validation has one class, nothing tells the checks apart, and the latest is kept.
-    if verdict.auc is None or best_auc is None or verdict.auc > best_auc:
-        record.best, record.offset = len(record.curve) - 1, verdict.offset
+    if result.auc is None or best_auc is None or result.auc > best_auc:
+        record.best, record.offset = len(record.curve) - 1, result.offset
         record.weights = {name: weight.to(CPU, copy=True) for name, weight in network.state_dict().items()}

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from afterclick.training.config import TrainConfig
-from afterclick.training.team import ALONE, Team
+from afterclick.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 _MUON_WIDTH = 64  # narrower matrices gain less than Muon costs
@@ -23,10 +23,10 @@ class Optimiser:
     however many there are. Unlike `torch.optim.SparseAdam`, nothing here makes the host wait for a GPU.
     """
 
-    def __init__(self, network: nn.Module, config: TrainConfig, team: Team = ALONE) -> None:
-        self._config, self._team = config, team
+    def __init__(self, network: nn.Module, config: TrainConfig, group: ProcessGroup = SINGLE_PROCESS) -> None:
+        self._config, self._group = config, group
         # Plain Adam moves an id seen once as far as one seen a thousand times, and so memorises rare ids.
-        self._damping = _EPSILON + config.embedding_damping / (config.batch_size * team.size)
+        self._damping = _EPSILON + config.embedding_damping / (config.batch_size * group.size)
         embeddings = (m for m in network.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag))
         sparse = {id(module.weight) for module in embeddings if module.sparse}
         weights = [weight for weight in network.parameters() if weight.requires_grad]
@@ -52,14 +52,14 @@ class Optimiser:
         dense = torch.cat(
             [(torch.zeros_like(w) if w.grad is None else w.grad).flatten() for w in self._dense]
         )
-        self._team.add_up(dense)
+        self._group.all_reduce(dense)
         direction = _adam_direction(dense, *self.moments[0], number, _EPSILON)
         for span, shape in self._wide:
             momentum = dense[span].lerp(self.moments[0][0][span], _BETA_1)
             direction[span] = _orthogonalised(momentum.view(shape)).flatten()
         self._flat.mul_(self._decay).sub_(direction, alpha=self._config.learning_rate)
 
-        touched = self._team.concatenate([part for table in self._tables for part in _touched(table)])
+        touched = self._group.concatenate([part for table in self._tables for part in _touched(table)])
         for table, moments, rows, gradients in zip(
             self._tables, self.moments[1:], touched[::2], touched[1::2], strict=True
         ):

@@ -6,24 +6,24 @@ import numpy as np
 
 from afterclick.features.names import COUNTS, REQUEST_COUNTS
 from afterclick.features.table import Features
+from afterclick.inference.bundle import FeatureHistogram
 from afterclick.metrics import Floats
-from afterclick.store.bundle import Histogram
 
 _ROWS_PER_SHARD = 20_000
 _EMPTY_SHARE = 1e-4  # stands for an empty bin, whose logarithm would be infinite
 
 
-def profile(sample: Iterable[Features]) -> dict[str, Histogram]:
+def profile(sample: Iterable[Features]) -> dict[str, FeatureHistogram]:
     """Each feature's deciles, and the share of values between them."""
     histograms = {}
     for name, values in _columns(sample):
         known = values[np.isfinite(values)]
         edges = np.unique(np.quantile(known, np.arange(1, 10) / 10, method="lower") if len(known) else [])
-        histograms[name] = Histogram(edges=edges.tolist(), shares=_shares(values, edges).tolist())
+        histograms[name] = FeatureHistogram(edges=edges.tolist(), shares=_shares(values, edges).tolist())
     return histograms
 
 
-def stability_indices(reference: dict[str, Histogram], sample: Iterable[Features]) -> dict[str, float]:
+def stability_indices(reference: dict[str, FeatureHistogram], sample: Iterable[Features]) -> dict[str, float]:
     """Each feature's population stability index. Below 0.1 is usually read as stable, above 0.25 as moved."""
     indices = {}
     for name, values in _columns(sample):

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import torch
 
-from afterclick.data.schema import ALL_PARTS
-from afterclick.features.dataset import Dataset
-from afterclick.features.encoder import Encoder
+from afterclick.data.schema import ALL_SPLITS
+from afterclick.features.encoding.encoder import Encoder
+from afterclick.features.offline.dataset import Dataset
+from afterclick.inference.ranker import Ranker
 from afterclick.progress import Progress, silent
-from afterclick.ranker import Ranker
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import CPU
 from afterclick.training.learner import Learner
 from afterclick.training.loop import encoded_steps, sized_for
+from afterclick.training.process_group import SINGLE_PROCESS, ProcessGroup
 from afterclick.training.schedule import Schedule
-from afterclick.training.team import ALONE, Team
-from afterclick.training.validation import Validation
+from afterclick.training.validation import ValidationSet
 
 # A fresh optimiser at the full rate would throw the dense weights about, with few steps left to settle.
 _RATE = 0.3
@@ -30,18 +30,18 @@ def refit_ranker(
     config: TrainConfig,
     *,
     device: torch.device = CPU,
-    team: Team = ALONE,
+    group: ProcessGroup = SINGLE_PROCESS,
     progress: Progress = silent,
 ) -> Ranker:
-    """`encoder` also knows the ids that became common after the training part. Every worker calls this."""
-    config = sized_for(dataset, config, team)
+    """`encoder` also knows the ids that became common after the training split. Every worker calls this."""
+    config = sized_for(dataset, config, group)
     config = replace(config, epochs=_EPOCHS, learning_rate=_RATE * config.learning_rate)
     bound = encoder.bind(dataset.catalogue())
-    latest = Validation(dataset, bound, device, team, part="test")
-    held_back = [shard for part in ALL_PARTS if part != "train" for shard in dataset.shards(part)]
-    schedule = Schedule(held_back, config, latest.click_rate, team)
-    torch.manual_seed(config.seed + team.rank)
-    learner = Learner(copy.deepcopy(judged.network), config, device, team)
+    latest = ValidationSet(dataset, bound, device, group, split="test")
+    held_back = [shard for split in ALL_SPLITS if split != "train" for shard in dataset.shards(split)]
+    schedule = Schedule(held_back, config, latest.click_rate, group)
+    torch.manual_seed(config.seed + group.rank)
+    learner = Learner(copy.deepcopy(judged.network), config, device, group)
     for passes in encoded_steps(schedule.steps(), bound, device):
         learner.step(passes)
         progress("Learning from the last days", learner.steps, schedule.total_steps)

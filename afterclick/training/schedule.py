@@ -5,11 +5,11 @@ from itertools import groupby
 
 import numpy as np
 
-from afterclick.features.dataset import Shard
+from afterclick.features.offline.dataset import Shard
 from afterclick.features.table import Features
-from afterclick.ranker import Indices, chunks
+from afterclick.inference.ranker import Indices, chunks
 from afterclick.training.config import TrainConfig
-from afterclick.training.team import ALONE, Team
+from afterclick.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 _SORTED_STEPS = 16  # requests are sorted by shape within this many steps: more pads less, and mixes less
 _MOST_PADDING = 4  # a half that padding would grow more than this is taken in several passes
@@ -24,13 +24,17 @@ class Schedule:
     """
 
     def __init__(
-        self, shards: Sequence[Shard], config: TrainConfig, click_rate: float, team: Team = ALONE
+        self,
+        shards: Sequence[Shard],
+        config: TrainConfig,
+        click_rate: float,
+        group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
-        self._shards, self._config, self._team = shards, config, team
+        self._shards, self._config, self._group = shards, config, group
         kept = click_rate + (1 - click_rate) * config.negative_rate
         impressions = np.array([shard.impressions for shard in shards])
         self._shard_steps = np.ceil(impressions * kept / config.batch_size).astype(int)
-        self.steps_per_epoch = -(-int(self._shard_steps.sum()) // team.size)
+        self.steps_per_epoch = -(-int(self._shard_steps.sum()) // group.size)
         self.total_steps = self.steps_per_epoch * config.epochs
 
     def steps(self, done: int = 0) -> Iterator[list[Features]]:
@@ -47,10 +51,10 @@ class Schedule:
         """This worker's stretch of the epoch, as a shard (-1 for none) and a step within it."""
         order = np.random.default_rng([self._config.seed, epoch]).permutation(len(self._shards))
         counts = self._shard_steps[order]
-        plan = np.full((self._team.size * self.steps_per_epoch, 2), -1)
+        plan = np.full((self._group.size * self.steps_per_epoch, 2), -1)
         plan[: counts.sum(), 0] = np.repeat(order, counts)
         plan[: counts.sum(), 1] = np.concatenate([np.arange(count) for count in counts])
-        share: list[list[int]] = np.split(plan, self._team.size)[self._team.rank].tolist()
+        share: list[list[int]] = np.split(plan, self._group.size)[self._group.rank].tolist()
         return share
 
     def _read(self, epoch: int, shard: int, steps: list[int]) -> Iterator[list[Features]]:

@@ -8,34 +8,34 @@ import numpy as np
 import torch
 
 from afterclick.errors import InputError
-from afterclick.features.dataset import Dataset
-from afterclick.features.encoder import BoundEncoder
+from afterclick.features.encoding.encoder import BoundEncoder
+from afterclick.features.offline.dataset import Dataset
 from afterclick.features.table import Features
+from afterclick.inference.ranker import SCORING_SLOTS, chunks
 from afterclick.metrics import Floats, Labels, auc, log_loss, sigmoid
 from afterclick.models.base import RankingModel
-from afterclick.ranker import SCORING_SLOTS, chunks
-from afterclick.training.team import Team
+from afterclick.training.process_group import ProcessGroup
 
 _OFFSET_SPREAD = 0.25  # how far, before seeing validation data, the offset is expected to lie from ln(rate)
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ValidationResult:
     auc: float | None
     loss: float | None
     offset: float
 
 
-def sample(dataset: Dataset, part: str, enough: int = 250_000) -> Iterator[Features]:
-    """Whole shards of a part, and so a random sample of its users, until there are enough impressions."""
+def sample(dataset: Dataset, split: str, enough: int = 250_000) -> Iterator[Features]:
+    """Whole shards of a split, and so a random sample of its users, until there are enough impressions."""
     impressions = 0
-    for shard in dataset.shards(part):
+    for shard in dataset.shards(split):
         if shard.impressions and impressions < enough:
             impressions += shard.impressions
             yield shard.features()
 
 
-class Validation:
+class ValidationSet:
     """Each worker encodes and scores a share of the sample; all see the verdict on the whole of it."""
 
     def __init__(
@@ -43,30 +43,32 @@ class Validation:
         dataset: Dataset,
         encoder: BoundEncoder,
         device: torch.device,
-        team: Team,
-        part: str = "validation",
+        group: ProcessGroup,
+        split: str = "validation",
     ) -> None:
-        self._team, self._device, self._batches = team, device, []
-        for features in sample(dataset, part):
+        self._group, self._device, self._batches = group, device, []
+        for features in sample(dataset, split):
             lengths = np.diff(features.offsets)
             every_chunk = list(chunks(np.argsort(features.shapes, kind="stable"), lengths, SCORING_SLOTS))
-            mine = every_chunk[team.rank :: team.size]
+            mine = every_chunk[group.rank :: group.size]
             self._batches += [encoder.batch(features.take(chunk)).to(device) for chunk in mine]
         self._clicked = self._collect([batch.clicked for batch in self._batches]) > 0
         self.click_rate = float(self._clicked.mean()) if len(self._clicked) else 0.0
 
     @torch.no_grad()
-    def judge(self, network: RankingModel, negative_rate: float) -> Verdict:
+    def judge(self, network: RankingModel, negative_rate: float) -> ValidationResult:
         logits = self._collect([network(batch).click for batch in self._batches])
         if not np.isfinite(logits).all():
             raise InputError("Training diverged: its scores are not finite. Lower train.learning_rate.")
         offset = fit_offset(self._clicked, logits, math.log(negative_rate))
-        return Verdict(auc(self._clicked, logits), log_loss(self._clicked, sigmoid(logits + offset)), offset)
+        return ValidationResult(
+            auc(self._clicked, logits), log_loss(self._clicked, sigmoid(logits + offset)), offset
+        )
 
     def _collect(self, values: list[torch.Tensor]) -> Floats:
         """The values of real candidates, from all workers."""
         real = [v[batch.candidate_mask].float() for v, batch in zip(values, self._batches, strict=True)]
-        (joined,) = self._team.concatenate([torch.cat([torch.empty(0, device=self._device), *real])])
+        (joined,) = self._group.concatenate([torch.cat([torch.empty(0, device=self._device), *real])])
         return joined.cpu().numpy().astype(np.float64)
 
 

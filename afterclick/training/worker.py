@@ -8,15 +8,15 @@ import ray.train.torch
 import torch
 
 from afterclick.errors import InputError
-from afterclick.features.dataset import Dataset
-from afterclick.features.encoder import Encoder
+from afterclick.features.encoding.encoder import Encoder
+from afterclick.features.offline.dataset import Dataset
+from afterclick.inference.bundle import save_bundle
 from afterclick.models.config import ModelConfig
 from afterclick.progress import silent
 from afterclick.storage import Location
-from afterclick.store.bundle import save_bundle
 from afterclick.training.config import TrainConfig
 from afterclick.training.fit import Encoders, fit_bundle
-from afterclick.training.team import ALONE, Team
+from afterclick.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ class Job:
 
     def run(self, threads: int) -> None:
         torch.set_num_threads(threads)
-        team = Team.from_process_group() if self.config.workers > 1 else ALONE
+        group = ProcessGroup.current() if self.config.workers > 1 else SINGLE_PROCESS
         dataset = Dataset.open(self.dataset)
         judged, refit = (file.read_bytes() for file in self.encoders)
         try:
@@ -66,15 +66,15 @@ class Job:
                 self.config,
                 self.recipe,
                 device=ray.train.torch.get_device(),
-                team=team,
+                group=group,
                 checkpoint_at=self.checkpoint,
-                progress=_ProgressFile(self.progress) if team.leads else silent,
+                progress=_ProgressFile(self.progress) if group.is_main else silent,
             )
         except InputError as error:
             # Raising it would make Ray restart the workers, only to fail again.
             self.refusal.write_json(str(error))
             return
-        if team.leads:
+        if group.is_main:
             save_bundle(bundle, self.trained)
 
 

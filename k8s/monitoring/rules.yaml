@@ -96,7 +96,7 @@ spec:
           for: 5m
           labels: {severity: warning}
           annotations:
-            summary: "Crowd counts are {{ $value | humanizeDuration }} old."
+            summary: "Aggregates are {{ $value | humanizeDuration }} old."
 
     - name: afterclick.models
       rules:

@@ -5,12 +5,12 @@ from typer.testing import CliRunner
 
 from afterclick.cli.main import app
 from afterclick.clock import DAY, HOUR, wall_clock
+from afterclick.db.database import open_database
+from afterclick.deployment.status import read_status
+from afterclick.deployment.store import Deployments
 from afterclick.errors import InputError
-from afterclick.store.clock import SharedClock, start_clock
-from afterclick.store.database import open_database
-from afterclick.store.deployment import Deployments
-from afterclick.store.deployment_status import read_status
-from afterclick.store.events import EventLog, Incoming
+from afterclick.eventlog.clock import SharedClock, start_clock
+from afterclick.eventlog.events import EventLog, Incoming
 from tests.support.studies import LoggedShop, record, ship
 
 
@@ -96,7 +96,7 @@ def test_status_says_when_features_are_stale(trained_home):
     start_clock(engine, "replay")
     replay = SharedClock(engine)
     assert warnings(replay) == ""
-    assert "crowd counts end at" in warnings(lambda: replay() + HOUR)
+    assert "aggregates end at" in warnings(lambda: replay() + HOUR)
 
 
 def test_one_new_event_does_not_make_old_data_fresh(trained_home):

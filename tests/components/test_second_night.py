@@ -12,16 +12,16 @@ from typer.testing import CliRunner
 from afterclick.cli.main import app
 from afterclick.clock import DAY, HOUR, micros
 from afterclick.config.load import load_config
+from afterclick.db.database import open_database
+from afterclick.deployment.published import PUBLISHED
+from afterclick.deployment.store import open_deployments
 from afterclick.errors import InputError
+from afterclick.inference.bundle import bundle_location, load_bundle
 from afterclick.models.config import PRESETS
 from afterclick.online.publishing import SnapshotFiles
 from afterclick.settings import Settings
 from afterclick.simulation.live import send_shoppers
 from afterclick.simulation.log import read_shop
-from afterclick.store.bundle import bundle_location, load_bundle
-from afterclick.store.database import open_database
-from afterclick.store.deployment import open_deployments
-from afterclick.store.published import PUBLISHED
 from tests.support import trained
 from tests.support.server import in_process, rank
 from tests.support.trained import QUICK, run_steps
@@ -227,9 +227,9 @@ class TestTheLastDays:
 
         finished = run(*split, home=home)
 
-        note = f"{tally.impressions:,} real impressions come after the training part, and the model {fate}"
+        note = f"{tally.impressions:,} real impressions come after the training split, and the model {fate}"
         assert any(each.startswith(note) for each in finished.read("validate")["notes"])
         shards = json.loads((finished.folder / "dataset" / "dataset.json").read_bytes())["shards"]
-        assert sum(shown for part, *_, shown in shards if part == "refit") == (
+        assert sum(shown for split, *_, shown in shards if split == "refit") == (
             0 if split else tally.impressions
         )

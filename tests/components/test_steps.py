@@ -6,10 +6,10 @@ import pytest
 
 from afterclick.components import steps
 from afterclick.config.load import load_config
+from afterclick.deployment.store import open_deployments
 from afterclick.errors import AfterclickError
+from afterclick.inference.bundle import bundle_location, load_bundle
 from afterclick.progress import silent
-from afterclick.store.bundle import bundle_location, load_bundle
-from afterclick.store.deployment import open_deployments
 from tests.support.server import in_process, rank
 from tests.support.trained import QUICK, run_steps, run_until_gate, write_small_shop
 

@@ -8,8 +8,8 @@ import pytest
 from afterclick.clock import DAY, HOUR, MINUTE, SECOND, to_datetime
 from afterclick.data.counting import shows
 from afterclick.data.workspace import open_workspace
-from afterclick.store.events import Incoming
-from afterclick.store.tables import events, totals, user_days
+from afterclick.eventlog.events import Incoming
+from afterclick.eventlog.tables import events, totals, user_days
 from tests.support.events import START, LogBench
 from tests.support.files import browsing, prepare
 

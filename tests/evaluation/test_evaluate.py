@@ -13,10 +13,10 @@ from afterclick.data.prepare import temporary_log
 from afterclick.evaluation.evaluate import evaluate
 from afterclick.evaluation.gate import decide
 from afterclick.evaluation.results import Evaluation
-from afterclick.features.build import build_dataset
+from afterclick.features.offline.build import build_dataset
+from afterclick.inference.bundle import Bundle, load_bundle, save_bundle
 from afterclick.models.config import ModelConfig
 from afterclick.storage import Location
-from afterclick.store.bundle import Bundle, load_bundle, save_bundle
 from afterclick.training.config import TrainConfig
 from afterclick.training.export import export
 from afterclick.training.fit import fit

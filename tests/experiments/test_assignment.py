@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from afterclick.deployment.state import PASSTHROUGH, State
+from afterclick.deployment.transitions import Editor
 from afterclick.experiments.assignment import assign, bucket
-from afterclick.store.deployment_rules import Editor
-from afterclick.store.deployment_state import PASSTHROUGH, State
 
 USERS = [f"u{number}" for number in range(20_000)]
 shares = st.integers(1, 2_500).map(lambda buckets: buckets / 10_000)

@@ -11,8 +11,8 @@ from afterclick.experiments.metrics import METRICS
 from afterclick.experiments.outliers import cap, find_bots
 from afterclick.experiments.report import experiment_report, holdout_report
 from afterclick.experiments.statistics import estimate_lift
-from afterclick.pages.console import render_study
-from afterclick.pages.experiment_tables import main_tables
+from afterclick.reports.console import render_study
+from afterclick.reports.experiment_tables import main_tables
 from benchmarks.studies import Design, simulate
 from tests.support.studies import LoggedShop, as_text, record, ship, shoppers, users_in
 

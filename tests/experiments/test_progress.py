@@ -4,10 +4,10 @@ import statistics
 import pytest
 
 from afterclick.clock import DAY, HOUR
+from afterclick.deployment.state import Experiment, Ramp
 from afterclick.experiments import analysis
 from afterclick.experiments.cohort import Cohort
 from afterclick.experiments.progress import measure_progress
-from afterclick.store.deployment_state import Experiment, Ramp
 from benchmarks.studies import Design, simulate
 from benchmarks.study_errors import replay
 

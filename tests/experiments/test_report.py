@@ -2,13 +2,13 @@ import pytest
 from markupsafe import escape
 
 from afterclick.clock import DAY, HOUR, MINUTE
+from afterclick.eventlog.events import Incoming
 from afterclick.experiments.activity import read_activity
 from afterclick.experiments.assignment import bucket
 from afterclick.experiments.cohort import Cohort
 from afterclick.experiments.guardrail import stop_if_harmful
 from afterclick.experiments.report import experiment_report, holdout_report, read_report
-from afterclick.pages.console import render_study
-from afterclick.store.events import Incoming
+from afterclick.reports.console import render_study
 from tests.support.studies import LoggedShop, as_text, record, ship, users_in, with_experiment
 
 

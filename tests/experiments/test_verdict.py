@@ -2,12 +2,12 @@ import pytest
 
 from afterclick.experiments.analysis import compare
 from afterclick.experiments.metrics import METRICS
-from afterclick.experiments.progress import Progress
+from afterclick.experiments.progress import StudyProgress
 from afterclick.experiments.results import Lift
 from afterclick.experiments.verdict import judge_experiment, judge_holdout
 
-RUNNING, ENDED = Progress(running=True, days=7), Progress(running=False, days=7)
-YOUNG = Progress(running=True, days=2, min_days=7, wait=5)
+RUNNING, ENDED = StudyProgress(running=True, days=7), StudyProgress(running=False, days=7)
+YOUNG = StudyProgress(running=True, days=2, min_days=7, wait=5)
 
 
 def result(**lifts):

@@ -8,10 +8,10 @@ import pandas as pd
 from feast import FeatureStore
 
 from afterclick.clock import to_datetime
-from afterclick.features.history import History
+from afterclick.features.history.online_store import OnlineHistories
+from afterclick.features.history.row import History
 from afterclick.features.keys import key_of
 from afterclick.features.names import COUNTS
-from afterclick.features.online import OnlineHistories
 from afterclick.settings import Settings
 from tests.support.logs import SPEC, build, random_events, requests_of
 

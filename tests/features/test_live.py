@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from afterclick.clock import DAY, HOUR, SECOND
 from afterclick.data.schema import EVENT_KINDS, EVENTS
-from afterclick.features.history import Event, History
-from afterclick.features.ledger import CountedEvents
+from afterclick.features.aggregates.ledger import CountedEvents
+from afterclick.features.history.row import History, HistoryEvent
 from afterclick.features.live import request_features
 from tests.support.logs import (
     CATALOGUE,
@@ -29,7 +29,7 @@ ITEM_IDS = [row["item_id"] for row in CATALOGUE]
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
     dataset = build(tmp_path_factory.mktemp("live"), random_events(5))
-    return dataset.catalogue(), dataset.crowd()
+    return dataset.catalogue(), dataset.aggregates()
 
 
 def features(shop, history, candidates=ITEM_IDS):
@@ -50,7 +50,10 @@ def test_replaying_events_as_they_arrive_gives_trainings_features(tmp_path, user
 
     start = build(tmp_path / "start", [e for e in events if known_at(e) < cut])
     ledger = CountedEvents.joined(list(start.ledger()))
-    crowd, rows = start.crowd(), {user: row for batch in start.histories(2) for user, row in batch.items()}
+    aggregates, rows = (
+        start.aggregates(),
+        {user: row for batch in start.histories(2) for user, row in batch.items()},
+    )
     arriving = [e | {"trigger_id": resolved.get(e.get("request_id"))} for e in events if known_at(e) >= cut]
     given_triggers = {e["request_id"]: e["trigger_id"] for e in events if e["event"] == "impression"}
     applied, replayed = cut, 0
@@ -58,18 +61,18 @@ def test_replaying_events_as_they_arrive_gives_trainings_features(tmp_path, user
         if (now := int(request.features.time[0])) < cut:
             continue
         for e in sorted((e for e in arriving if applied <= known_at(e) < now and e["user_id"]), key=known_at):
-            arrived = Event(e["event"], e["item_id"], e["timestamp"], known_at(e), e["trigger_id"])
+            arrived = HistoryEvent(e["event"], e["item_id"], e["timestamp"], known_at(e), e["trigger_id"])
             rows[e["user_id"]] = rows.get(e["user_id"], History()).adding([arrived], 0)
         applied = now
-        if SPEC.counts_as_of(now) > crowd.until:
+        if SPEC.counts_as_of(now) > aggregates.until:
             table = pa.Table.from_pylist(arriving, EVENTS)
-            crowd, counted = crowd.advanced(table, ledger, catalogue, SPEC, SPEC.counts_as_of(now))
+            aggregates, counted = aggregates.advanced(table, ledger, catalogue, SPEC, SPEC.counts_as_of(now))
             ledger = CountedEvents.joined([ledger, counted])
         history = rows.get(request.user_id, History())
         live = request_features(
             SPEC,
             catalogue,
-            crowd,
+            aggregates,
             history,
             user_id=request.user_id,
             now=now,
@@ -84,7 +87,7 @@ def test_replaying_events_as_they_arrive_gives_trainings_features(tmp_path, user
 
 past_events = st.lists(
     st.builds(
-        lambda kind, item, age: Event(
+        lambda kind, item, age: HistoryEvent(
             kind, item, START + 3 * DAY - age * SECOND, START + 3 * DAY - age * SECOND
         ),
         st.sampled_from(EVENT_KINDS),
@@ -99,7 +102,7 @@ past_events = st.lists(
 @given(past=past_events)
 def test_features_are_the_same_whether_or_not_the_triggers_click_has_arrived(shop, past):
     before = History().adding(past, 0)
-    after = before.adding([Event("click", "i1", START + 3 * DAY - SECOND, START + 3 * DAY - 1)], 0)
+    after = before.adding([HistoryEvent("click", "i1", START + 3 * DAY - SECOND, START + 3 * DAY - 1)], 0)
     assert_same_features(features(shop, before), features(shop, after))
     assert after.trigger_at(START + 3 * DAY, SPEC) == "i1"
 

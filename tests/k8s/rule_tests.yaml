@@ -104,7 +104,7 @@ tests:
         eval_time: 25m
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: Crowd counts are 25m 0s old.}
+            exp_annotations: {summary: Aggregates are 25m 0s old.}
 
   - name: a server that is gone, and a version that does not load
     interval: 1m

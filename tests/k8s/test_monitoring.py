@@ -13,12 +13,12 @@ from string import Template
 import pytest
 import yaml
 
+from afterclick.deployment.state import PASSTHROUGH
+from afterclick.deployment.store import open_deployments
 from afterclick.experiments.report import experiment_report, holdout_report
 from afterclick.experiments.results import Report
 from afterclick.simulation.live import send_shoppers
 from afterclick.simulation.log import read_shop
-from afterclick.store.deployment import open_deployments
-from afterclick.store.deployment_state import PASSTHROUGH
 from tests.support.manifests import program
 from tests.support.prometheus import MONITORING, Prometheus, prometheus, write_rule_file
 from tests.support.server import eventually, serving

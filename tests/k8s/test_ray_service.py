@@ -3,7 +3,7 @@ from dataclasses import replace
 import httpx
 import pytest
 
-from afterclick.store.deployment import open_deployments
+from afterclick.deployment.store import open_deployments
 from tests.support.ray_clusters import serving_cluster
 
 

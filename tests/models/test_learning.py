@@ -128,7 +128,7 @@ def the_click_like_the_trigger_is_fresh(b: Batch) -> Batch:
     return labelled(b, b.history_ages.gather(1, slot_like(b.trigger[:, None], b.history)) == 1)
 
 
-def the_crowd_links_a_flagged_click_to_the_candidate(b: Batch) -> Batch:
+def the_graph_links_a_flagged_click_to_the_candidate(b: Batch) -> Batch:
     linked = torch.randint(KINDS, (REQUESTS, CANDIDATES))
     b.relations.scatter_(2, linked[..., None], 9 * RELATION_BUCKETS**2)
     return labelled(b, flagged(b.history, linked))
@@ -188,7 +188,7 @@ def learn(label: str, pattern: Callable[[Batch], Batch], steps: int) -> tuple[fl
         ("dihn", "din", some_users_follow_the_trigger_through_the_history),
         ("dian", "din", some_users_want_the_triggers_kind),
         ("dei2n", "din+trigger", the_click_like_the_trigger_is_fresh),
-        ("duin", "duin-liem", the_crowd_links_a_flagged_click_to_the_candidate),
+        ("duin", "duin-liem", the_graph_links_a_flagged_click_to_the_candidate),
         ("duin", "wdl+trigger", flag_of_the_click_like_the_trigger),
         ("wdl+phase1", "wdl+trigger", past_clicks_shared_their_triggers_kind),
         ("wdl+phase2", "din+trigger", flag_of_the_click_made_under_a_like_trigger),

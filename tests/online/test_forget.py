@@ -9,16 +9,16 @@ from typer.testing import CliRunner
 from afterclick.cli.online import app
 from afterclick.clock import DAY
 from afterclick.errors import InputError
-from afterclick.features.history import History
+from afterclick.eventlog.archive import read_events
+from afterclick.eventlog.events import Incoming
+from afterclick.eventlog.requests import RequestRecorder
+from afterclick.eventlog.tables import events, orders, requests, user_days
+from afterclick.features.history.row import History
 from afterclick.features.keys import key_of
 from afterclick.online.forget import forget
 from afterclick.online.materialize import materialize
 from afterclick.online.publishing import SnapshotFiles, publishing
-from afterclick.online.recovery import bases_location, stored_bases
-from afterclick.store.archive import read_events
-from afterclick.store.events import Incoming
-from afterclick.store.requests import RequestRecorder
-from afterclick.store.tables import events, orders, requests, user_days
+from afterclick.online.recovery import base_snapshots_location, read_base_snapshot
 from tests.support.online import build, latest_totals
 
 
@@ -36,7 +36,7 @@ def visit(replica, *user_ids):
 def test_a_user_leaves_every_store_and_old_files_do_not_bring_them_back(replica, online_dataset):
     visit(replica, "u1", "u2")
     replica.now += 100 * DAY
-    assert replica.upkeep.retain(replica.now) == 4
+    assert replica.maintenance.retain(replica.now) == 4
     visit(replica, "u1", "u2")
     other = replica.clicked("u2")
 
@@ -45,7 +45,7 @@ def test_a_user_leaves_every_store_and_old_files_do_not_bring_them_back(replica,
         assert {row.user_id for row in replica.rows(table)} == {"u2"}
     logged = read_events(replica.engine, replica.settings, 0, replica.now + 1)
     assert [user for chunk in logged for user in chunk["user_id"].to_pylist()] == ["u2"] * 4
-    [bases] = bases_location(replica.settings).children()
+    [bases] = base_snapshots_location(replica.settings).children()
     assert "u1" not in bases.read_parquet()["user_id"].to_pylist()
 
     materialize(online_dataset, replica.settings)
@@ -60,7 +60,7 @@ def counts_without_u1(online_config, tmp_path_factory):
     shop = shutil.copytree(online_config.parent, tmp_path_factory.mktemp("without") / "shop")
     logged = pq.read_table(shop / "events.parquet")
     pq.write_table(logged.filter(pc.field("user_id") != "u1"), shop / "events.parquet")
-    return latest_totals(build(shop / online_config.name, shop / "run").crowd())
+    return latest_totals(build(shop / online_config.name, shop / "run").aggregates())
 
 
 def test_a_users_say_leaves_the_counts_at_once_and_stays_out(
@@ -79,7 +79,7 @@ def test_a_users_say_leaves_the_counts_at_once_and_stays_out(
     materialize(online_dataset, local_replica.settings)  # as a run that began earlier would
     assert latest_totals(local_replica.refreshed()) == counts_without_u1
     later = build(online_config, tmp_path, server=local_replica)
-    assert latest_totals(later.crowd()) == counts_without_u1
+    assert latest_totals(later.aggregates()) == counts_without_u1
     assert not any("u1" in shard.ids()["user_id"].to_pylist() for shard in later.all_shards)
 
 
@@ -89,7 +89,7 @@ def test_a_user_who_returns_keeps_their_new_history_through_a_run(local_replica,
     materialize(build(online_config, tmp_path, server=local_replica), local_replica.settings)
     rows = {
         u: row
-        for _, batch in stored_bases(local_replica.engine, local_replica.settings)
+        for _, batch in read_base_snapshot(local_replica.engine, local_replica.settings)
         for u, row in batch.items()
     }
     assert rows["u1"].totals == [0, 1, 0, 1]

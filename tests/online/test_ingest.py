@@ -4,9 +4,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from afterclick.features.online import OnlineHistories
-from afterclick.store.events import Incoming
-from afterclick.store.tables import events, totals
+from afterclick.eventlog.events import Incoming
+from afterclick.eventlog.tables import events, totals
+from afterclick.features.history.online_store import OnlineHistories
 from tests.support.online import Replica
 
 
@@ -23,7 +23,7 @@ def test_concurrent_clicks_on_several_replicas_all_survive(replica, online_datas
 
     def click(number):
         replicas[number % 2].ingest.add([Incoming("click", user, f"i{number}") for user in ("new", "newer")])
-        replicas[number % 2].upkeep.catch_up()
+        replicas[number % 2].maintenance.catch_up()
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(click, range(40)))
@@ -52,7 +52,7 @@ def test_events_are_accepted_while_the_online_store_is_down_and_caught_up_later(
         outage.setattr(OnlineHistories, "write", fail)
         assert replica.ingest.add([Incoming("click", "new", "i1")])[0].accepted == 1
     assert replica.clicked("new") == []
-    replica.upkeep.catch_up()
+    replica.maintenance.catch_up()
     assert replica.clicked("new") == ["i1"]
 
 
@@ -66,7 +66,7 @@ def test_a_retry_finishes_what_a_dead_replica_began(local_replica):
 WRITER = """
 import itertools, sys
 from afterclick.settings import Settings
-from afterclick.store.events import Incoming
+from afterclick.eventlog.events import Incoming
 from tests.support.events import LogBench
 
 bench = LogBench(Settings.from_environment(sys.argv[1]))
@@ -85,7 +85,7 @@ def test_kill_9_loses_nothing_acknowledged_and_leaves_no_half_batch(replica):
         acknowledged = [writer.stdout.readline() for _ in range(30)]
         writer.send_signal(signal.SIGKILL)
         acknowledged += writer.stdout.readlines()
-    replica.upkeep.catch_up()
+    replica.maintenance.catch_up()
     stored = len(replica.rows(events))
     assert stored in (5 * len(acknowledged), 5 * len(acknowledged) + 5)
     assert replica.by_arm("impressions") == {"champion": stored}

@@ -10,20 +10,22 @@ import pytest
 
 from afterclick.clock import HOUR
 from afterclick.config.attribution import AttributionConfig
+from afterclick.eventlog.events import Incoming
 from afterclick.feature_repo.layout import PROJECT, USER_HISTORY
-from afterclick.features.online import OnlineHistories
+from afterclick.features.history.online_store import OnlineHistories
 from afterclick.online import histories
 from afterclick.online.catalogue import update_catalogue
 from afterclick.online.materialize import materialize
 from afterclick.online.publishing import SnapshotFiles
-from afterclick.store.events import Incoming
 from tests.support.online import Replica, build, latest_totals
 
 
 def test_the_data_set_goes_online(replica, online_dataset):
     for rows in online_dataset.histories():
         assert replica.store.read(list(rows)) == list(rows.values())
-    assert latest_totals(replica.snapshots.crowd(replica.spec)) == latest_totals(online_dataset.crowd())
+    assert latest_totals(replica.snapshots.aggregates(replica.spec)) == latest_totals(
+        online_dataset.aggregates()
+    )
     assert replica.snapshots.catalogue.table == online_dataset.catalogue().table
 
 
@@ -41,12 +43,12 @@ def test_events_before_and_during_a_retrain_count_once(replica, online_config, t
     replica.now += HOUR
     replica.ingest.add([Incoming("click", user, "i2") for user in ("u1", "new", "newest")])
     replica.now += HOUR
-    crowd, rows = replica.refreshed(), replica.store.read(["u1", "new", "newest"])
+    aggregates, rows = replica.refreshed(), replica.store.read(["u1", "new", "newest"])
 
     materialize(retrained, replica.settings)
     replica.snapshots.poll([replica.spec])
-    after = replica.snapshots.crowd(replica.spec)
-    assert (after.until, latest_totals(after)) == (crowd.until, latest_totals(crowd))
+    after = replica.snapshots.aggregates(replica.spec)
+    assert (after.until, latest_totals(after)) == (aggregates.until, latest_totals(aggregates))
     assert replica.store.read(["u1", "new", "newest"]) == rows
 
 
@@ -62,7 +64,7 @@ def test_a_user_whom_the_next_data_set_lacks_keeps_a_row_that_can_be_rebuilt(
 
     with closing(sqlite3.connect(local_replica.settings.home / "online.db")) as store, store:
         store.execute(f"DELETE FROM {PROJECT}_{USER_HISTORY}")
-    local_replica.upkeep.catch_up()
+    local_replica.maintenance.catch_up()
     assert local_replica.history("u1") == row
 
 
@@ -93,7 +95,9 @@ def test_counts_of_other_definitions_stay_refreshed(local_replica, online_config
     local_replica.now += HOUR
     assert latest_totals(local_replica.refreshed()) != before
     local_replica.snapshots.poll([by_brand.spec])
-    assert latest_totals(local_replica.snapshots.crowd(by_brand.spec)) == latest_totals(by_brand.crowd())
+    assert latest_totals(local_replica.snapshots.aggregates(by_brand.spec)) == latest_totals(
+        by_brand.aggregates()
+    )
 
 
 @pytest.mark.parametrize(("owner", "step"), [(OnlineHistories, "read"), (SnapshotFiles, "save_items")])
@@ -108,7 +112,7 @@ def test_a_failure_halfway_leaves_what_is_live(local_replica, online_dataset, mo
         broken.setattr(owner, step, fail)
         materialize(online_dataset, local_replica.settings)
     for _ in range(2):
-        local_replica.upkeep.catch_up()
+        local_replica.maintenance.catch_up()
         assert (local_replica.history("u1"), latest_totals(local_replica.refreshed())) == (row, counts)
         materialize(online_dataset, local_replica.settings)
 
@@ -132,4 +136,4 @@ def test_the_run_sets_the_attribution_window(local_replica, online_dataset):
     local_replica.now += 2 * HOUR
     local_replica.ingest.add([Incoming("purchase", "u", "i1")])
     assert local_replica.by_arm("purchases") == {}
-    assert local_replica.upkeep.retain(local_replica.now) == 1
+    assert local_replica.maintenance.retain(local_replica.now) == 1

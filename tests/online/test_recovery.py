@@ -7,10 +7,10 @@ import redis
 
 from afterclick.clock import DAY
 from afterclick.errors import AfterclickError
+from afterclick.eventlog.events import Incoming
 from afterclick.online.histories import HistoryWriter
 from afterclick.online.materialize import materialize
 from afterclick.online.recovery import read_if_whole
-from afterclick.store.events import Incoming
 from tests.support.online import Replica
 
 USERS = ["u1", "u2", "new"]
@@ -37,7 +37,7 @@ def back_up(settings):
 def click(replica, item_id):
     replica.now += DAY
     replica.ingest.add([Incoming("click", user_id, item_id) for user_id in ("u1", "new")])
-    replica.upkeep.catch_up()
+    replica.maintenance.catch_up()
 
 
 def contents(replica):
@@ -51,14 +51,14 @@ def test_an_emptied_store_is_rebuilt_even_if_events_reach_it_first(online_settin
     materialize(online_dataset, online_settings)
     click(replica, "i1")
     replica.now += 50 * archived * DAY
-    assert replica.upkeep.retain(replica.now) == archived
+    assert replica.maintenance.retain(replica.now) == archived
     click(replica, "i2")
     expected = contents(replica)
 
     empty_the_store()
     replica.ingest.add([Incoming("click", "u1", "i2", event_id="late")])
     assert replica.clicked("u2") == []
-    replica.upkeep.catch_up()
+    replica.maintenance.catch_up()
     assert contents(replica)[1:] == expected[1:]
     assert replica.clicked("u1") == [event.item_id for event in expected[0].events("click")] + ["i2"]
 
@@ -75,11 +75,11 @@ def test_no_row_of_an_emptied_store_passes_for_whole_until_all_are_back(
 
     with monkeypatch.context() as crash, pytest.raises(TypeError):
         crash.setattr(HistoryWriter, "update", None)  # the bases are back, but not the events since
-        replica.upkeep.catch_up()
+        replica.maintenance.catch_up()
     with pytest.raises(AfterclickError, match="being rebuilt"):
         read_if_whole(replica.store, "new")
 
-    replica.upkeep.catch_up()
+    replica.maintenance.catch_up()
     assert read_if_whole(replica.store, "new") == expected
 
 
@@ -91,7 +91,7 @@ def test_histories_stored_in_another_format_are_refused(local_settings, online_d
     monkeypatch.setattr("afterclick.online.recovery.USER_HISTORY", "user_history_v99")
 
     with pytest.raises(AfterclickError, match="not in the format user_history_v99"):
-        replica.upkeep.catch_up()
+        replica.maintenance.catch_up()
 
 
 def test_a_store_restored_from_a_backup_gets_what_it_lacks(replica):
@@ -101,5 +101,5 @@ def test_a_store_restored_from_a_backup_gets_what_it_lacks(replica):
     expected = contents(replica)
     restore()
     assert replica.clicked("new") == ["i1"]
-    replica.upkeep.catch_up()
+    replica.maintenance.catch_up()
     assert contents(replica) == expected

@@ -4,15 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from afterclick.clock import DAY, HOUR, MINUTE, SECOND, wall_clock
-from afterclick.data.schema import PARTS
-from afterclick.features import ledger
+from afterclick.data.schema import SPLITS
+from afterclick.eventlog import archive
+from afterclick.eventlog.clock import start_clock
+from afterclick.eventlog.events import Incoming
+from afterclick.features.aggregates import ledger
 from afterclick.features.live import request_features
 from afterclick.online import ledgers, refresh
 from afterclick.online.materialize import materialize
 from afterclick.storage import Location
-from afterclick.store import archive
-from afterclick.store.clock import start_clock
-from afterclick.store.events import Incoming
 from tests.support.online import Replica, build, latest_totals
 
 
@@ -29,11 +29,11 @@ def shop_with_delays(replica, requests):
         user = chance.choice(["u1", "u2", "u3", "new"])
         given = chance.choice([None, f"i{chance.randrange(60)}"])
         items = sorted(f"i{number}" for number in chance.sample(range(60), 4))
-        crowd, history = replica.refreshed(), replica.history(user)
+        aggregates, history = replica.refreshed(), replica.history(user)
         trigger = given or history.trigger_at(replica.now, replica.spec)
         request = replica.rank(user, trigger_id=trigger, trigger_given=bool(given))
         served[request] = request_features(
-            *(replica.spec, replica.snapshots.catalogue, crowd, history),
+            *(replica.spec, replica.snapshots.catalogue, aggregates, history),
             user_id=user,
             now=replica.now,
             trigger_id=trigger,
@@ -58,7 +58,7 @@ def test_training_sees_what_serving_saw_when_events_are_delayed(replica, online_
     served = shop_with_delays(replica, requests=40)
     dataset = build(online_config, tmp_path / "retrain", server=replica)
     compared = 0
-    for shard in (shard for part in PARTS for shard in dataset.shards(part)):
+    for shard in (shard for part in SPLITS for shard in dataset.shards(part)):
         features, request_ids = shard.features(), shard.ids()["request_id"].to_pylist()
         for index, start in enumerate(features.offsets[:-1]):
             if live := served.get(request_ids[start]):
@@ -68,7 +68,7 @@ def test_training_sees_what_serving_saw_when_events_are_delayed(replica, online_
                 compared += 1
     assert compared == 40
     replica.now += HOUR
-    assert latest_totals(replica.refreshed()) == latest_totals(dataset.crowd())
+    assert latest_totals(replica.refreshed()) == latest_totals(dataset.aggregates())
 
 
 def test_limits_and_links_span_refreshes_and_runs(local_replica, online_config, tmp_path, monkeypatch):
@@ -82,13 +82,13 @@ def test_limits_and_links_span_refreshes_and_runs(local_replica, online_config, 
         ]
         local_replica.ingest.add(clicks)
         local_replica.now += HOUR
-        crowd = local_replica.refreshed()
+        aggregates = local_replica.refreshed()
         if number == 3:
             materialize(
                 build(online_config, tmp_path / "night", server=local_replica), local_replica.settings
             )
-    expected = build(online_config, tmp_path / "retrain", server=local_replica).crowd()
-    assert latest_totals(crowd) == latest_totals(expected)
+    expected = build(online_config, tmp_path / "retrain", server=local_replica).aggregates()
+    assert latest_totals(aggregates) == latest_totals(expected)
 
 
 def test_a_long_backlog_gives_the_same_counts_in_steps(local_replica, online_config, tmp_path, monkeypatch):
@@ -98,8 +98,8 @@ def test_a_long_backlog_gives_the_same_counts_in_steps(local_replica, online_con
         local_replica.now += MINUTE
         local_replica.log.append([Incoming("click", "u1", f"i{number + n}") for n in range(3)])
     local_replica.now += 100 * DAY
-    assert local_replica.upkeep.retain(local_replica.now - 10 * DAY - 2 * MINUTE) == 9
-    expected = build(online_config, tmp_path / "retrain", server=local_replica).crowd()
+    assert local_replica.maintenance.retain(local_replica.now - 10 * DAY - 2 * MINUTE) == 9
+    expected = build(online_config, tmp_path / "retrain", server=local_replica).aggregates()
     assert latest_totals(local_replica.refreshed()) == latest_totals(expected)
 
 
@@ -110,11 +110,11 @@ def test_replicas_that_refresh_at_once_count_each_event_once(replica, online_dat
     for other in replicas:
         other.now += HOUR
     with ThreadPoolExecutor(3) as pool:
-        crowds = list(pool.map(Replica.refreshed, replicas))
-    for other, crowd in zip(replicas, crowds, strict=True):
-        after = latest_totals(crowd)["item_stats"]
+        refreshed = list(pool.map(Replica.refreshed, replicas))
+    for other, aggregates in zip(replicas, refreshed, strict=True):
+        after = latest_totals(aggregates)["item_stats"]
         assert [row[1:] for row in after if row[0] not in {old[0] for old in before}] == [[0, 0, 1, 0]]
-        assert crowd.until >= other.spec.counts_as_of(other.now)
+        assert aggregates.until >= other.spec.counts_as_of(other.now)
         catalogue = other.snapshots.catalogue
         assert catalogue.ids(catalogue.rows(["brand new"])) == ["brand new"]
 
@@ -135,7 +135,7 @@ def test_old_snapshots_are_deleted(local_replica):
         local_replica.refreshed()
     files = (Location(local_replica.settings.storage_url) / "online" / "snapshots").children()
     assert (
-        sum(file.name.startswith("crowd") for file in files) == 3
+        sum(file.name.startswith("aggregates") for file in files) == 3
     )  # the base, the latest and the one before
 
 
@@ -145,4 +145,4 @@ def test_a_replay_after_serving_on_the_wall_clock_starts_from_the_data_set(local
     materialize(online_dataset, local_replica.settings)
     start_clock(local_replica.engine, "replay")
     local_replica.now = end
-    assert local_replica.refreshed().until == online_dataset.crowd().until
+    assert local_replica.refreshed().until == online_dataset.aggregates().until

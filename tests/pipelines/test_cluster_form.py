@@ -12,11 +12,11 @@ from rich.console import Console
 
 from afterclick.components.run import Run
 from afterclick.config.load import load_config
-from afterclick.data.schema import PARTS
-from afterclick.features.dataset import Dataset
+from afterclick.data.schema import SPLITS
+from afterclick.deployment.store import open_deployments
+from afterclick.features.offline.dataset import Dataset
 from afterclick.pipelines.cluster import RAY_SECRET, STORES_SECRET, Cluster, compile_pipeline
 from afterclick.pipelines.local import execute
-from afterclick.store.deployment import open_deployments
 from tests.support.ray_clusters import RAY_TOKEN, training_cluster
 from tests.support.server import serving
 from tests.support.trained import QUICK
@@ -39,8 +39,8 @@ def as_pods(package, secrets, folder):
 
 
 def arrays_of(dataset):
-    for part in PARTS:
-        for shard in dataset.shards(part):
+    for split in SPLITS:
+        for shard in dataset.shards(split):
             yield shard.ids().to_pydict()
             yield from vars(shard.features()).values()
 

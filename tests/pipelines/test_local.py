@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from afterclick.components.run import Run
-from afterclick.store.deployment import open_deployments
+from afterclick.deployment.store import open_deployments
 from tests.support.commands import running_pipeline
 from tests.support.server import eventually, survivors
 from tests.support.trained import QUICK

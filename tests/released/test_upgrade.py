@@ -22,10 +22,10 @@ from afterclick.components import steps
 from afterclick.components.run import Run
 from afterclick.config.load import load_config
 from afterclick.config.recipe import Recipe
+from afterclick.deployment.store import open_deployments
 from afterclick.errors import InputError
 from afterclick.progress import silent
 from afterclick.settings import Settings
-from afterclick.store.deployment import open_deployments
 from tests.released.home import FIXTURE, STUDIES, post, prometheus_totals, report_totals, unpack
 from tests.support.commands import AFTERCLICK
 from tests.support.server import in_process, serving
@@ -54,7 +54,7 @@ def copy_to_postgresql(sqlite_url, postgresql_url):
     target = create_engine(make_url(postgresql_url).set(drivername="postgresql+psycopg"))
     with source.connect() as reading, target.begin() as writing:
         migrations = config.Config(attributes={"connection": writing})
-        migrations.set_main_option("script_location", "afterclick.store:migrations")
+        migrations.set_main_option("script_location", "afterclick.db:migrations")
         command.upgrade(migrations, "0001")
         old, new = MetaData(), MetaData()
         old.reflect(reading)
@@ -91,7 +91,7 @@ def growth(before, after):
 def score_stored_features(home, version, runtime):
     from afterclick.features.catalogue import Catalogue
     from afterclick.features.table import Features
-    from afterclick.store.bundle import bundle_location, load_bundle
+    from afterclick.inference.bundle import bundle_location, load_bundle
 
     with np.load(FIXTURE / "features.npz") as arrays:
         features = Features(**{field.name: arrays[field.name] for field in fields(Features)})
@@ -103,8 +103,8 @@ def score_stored_features(home, version, runtime):
 
 
 def read_whole_log(home):
-    from afterclick.store.archive import read_events
-    from afterclick.store.database import open_database
+    from afterclick.db.database import open_database
+    from afterclick.eventlog.archive import read_events
 
     return [row for table in read_events(open_database(home), home, 0, 2**62) for row in table.to_pylist()]
 

@@ -3,8 +3,8 @@
 import pytest
 from sqlalchemy import func, select
 
-from afterclick.store.deployment import open_deployments
-from afterclick.store.tables import requests
+from afterclick.deployment.store import open_deployments
+from afterclick.eventlog.tables import requests
 from tests.support.browser import NARROW, WIDE, scrolls_sideways
 from tests.support.server import copy_version, eventually, in_process, rank
 from tests.support.studies import LoggedShop, record

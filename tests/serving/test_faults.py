@@ -13,10 +13,10 @@ import psutil
 import pytest
 from sqlalchemy import select
 
-from afterclick.features.online import OnlineHistories
+from afterclick.db.database import open_database
+from afterclick.eventlog import tables
+from afterclick.features.history.online_store import OnlineHistories
 from afterclick.serving.launch import free_port
-from afterclick.store import tables
-from afterclick.store.database import open_database
 from tests.support.server import Traffic, click, eventually, rank, send, serving, survivors
 from tests.support.trained import run_steps
 

@@ -3,21 +3,21 @@ import threading
 
 import pytest
 
-from afterclick.features.history import Event, History
-from afterclick.features.online import OnlineHistories
-from afterclick.online.upkeep import Upkeep
+from afterclick.db.database import open_database
+from afterclick.features.history.online_store import OnlineHistories
+from afterclick.features.history.row import History, HistoryEvent
+from afterclick.online.maintenance import Maintenance
 from afterclick.serving import deadline, histories
 from afterclick.serving.histories import Histories
-from afterclick.store.database import open_database
 from tests.support.server import eventually
 
-ROW = History().adding([Event("click", "i1", 5, 5)], through=1)
+ROW = History().adding([HistoryEvent("click", "i1", 5, 5)], through=1)
 
 
 class UnreliableStore(OnlineHistories):
     def __init__(self, settings):
         super().__init__(settings)
-        self.answering, self.down, self.reads = threading.Event(), False, 0
+        self.answering, self.down, self.reads = threading.HistoryEvent(), False, 0
         self.answering.set()
         self.remote = True
 
@@ -33,7 +33,7 @@ class UnreliableStore(OnlineHistories):
 def store(local_settings):
     store = UnreliableStore(local_settings)
     store.write({"a": ROW, "b": ROW})
-    Upkeep(open_database(local_settings), local_settings).catch_up()
+    Maintenance(open_database(local_settings), local_settings).catch_up()
     return store
 
 

@@ -13,11 +13,11 @@ import pytest
 from typer.testing import CliRunner
 
 from afterclick.cli.main import app
+from afterclick.deployment.store import open_deployments
 from afterclick.experiments.assignment import assign
+from afterclick.inference.bundle import bundle_location
 from afterclick.runtime import is_loopback
 from afterclick.serving import limits
-from afterclick.store.bundle import bundle_location
-from afterclick.store.deployment import open_deployments
 from tests.support.server import (
     Traffic,
     click,

@@ -8,16 +8,16 @@ from sqlalchemy import create_engine
 from starlette.testclient import TestClient
 
 from afterclick.clock import SECOND
+from afterclick.db.database import writing
+from afterclick.deployment.state import PASSTHROUGH
+from afterclick.deployment.store import Deployments
+from afterclick.eventlog.events import Incoming
+from afterclick.eventlog.rollups import Rollups
+from afterclick.eventlog.scenarios import MOST_SCENARIOS
+from afterclick.eventlog.tables import totals
 from afterclick.experiments.recent import RecentReports
 from afterclick.serving.metrics import MeasureRequests, ReplicaMetrics
 from afterclick.serving.metrics_endpoint import metrics_router
-from afterclick.store.database import writing
-from afterclick.store.deployment import Deployments
-from afterclick.store.deployment_state import PASSTHROUGH
-from afterclick.store.events import Incoming
-from afterclick.store.rollups import Rollups
-from afterclick.store.scenarios import MOST_SCENARIOS
-from afterclick.store.tables import totals
 from tests.support.events import LogBench
 from tests.support.manifests import program
 from tests.support.prometheus import scraped

@@ -12,13 +12,13 @@ from afterclick.clock import to_datetime
 from afterclick.components import steps
 from afterclick.components.run import Run
 from afterclick.config.load import load_config
-from afterclick.features.dataset import Dataset
+from afterclick.deployment.store import open_deployments
+from afterclick.features.offline.dataset import Dataset
+from afterclick.inference.bundle import bundle_location, judged_part
 from afterclick.online.materialize import materialize
 from afterclick.progress import silent
 from afterclick.serving import histories, ranking
 from afterclick.settings import Settings
-from afterclick.store.bundle import bundle_location, judged_part
-from afterclick.store.deployment import open_deployments
 from tests.support.server import in_process, rank, send
 
 LABELS = ("clicked", "purchased")

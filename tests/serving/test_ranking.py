@@ -5,8 +5,8 @@ from dataclasses import replace
 import pyarrow.parquet as pq
 import pytest
 
-from afterclick.serving import lineup
-from afterclick.store.deployment import open_deployments
+from afterclick.deployment.store import open_deployments
+from afterclick.serving import loaded_models
 from tests.support.server import ITEMS, in_process, item_ids, rank
 from tests.support.studies import record
 
@@ -91,9 +91,9 @@ def test_bids_change_the_order_but_not_the_scores(client):
 
 
 def test_an_uncalibrated_model_refuses_bids(trained_home, monkeypatch):
-    bundle = lineup.load_bundle(lineup.bundle_location(trained_home, "v1"))
+    bundle = loaded_models.load_bundle(loaded_models.bundle_location(trained_home, "v1"))
     uncalibrated = replace(bundle, ranker=replace(bundle.ranker, calibrated=False))
-    monkeypatch.setattr(lineup, "load_bundle", lambda _: uncalibrated)
+    monkeypatch.setattr(loaded_models, "load_bundle", lambda _: uncalibrated)
 
     with in_process(trained_home) as client:
         refusal = client.post("/v1/rank", json={"user_id": "u1", "bids": {"i1": 2}})
@@ -128,18 +128,18 @@ def test_passthrough_keeps_the_callers_order(trained_home):
 
 def test_passthrough_recalls_from_the_counts_of_the_model_that_it_replaced(trained_home):
     with in_process(trained_home) as client:
-        recalled = item_ids(rank(client, candidates=None, k=2000))
+        retrieved = item_ids(rank(client, candidates=None, k=2000))
     open_deployments(trained_home).promote("passthrough")
 
     with in_process(trained_home) as client:
         reply = rank(client, candidates=None, k=2000)
 
     assert (reply["model"], reply["degraded"]) == ("passthrough", False)
-    assert sorted(item_ids(reply)) == sorted(recalled)
+    assert sorted(item_ids(reply)) == sorted(retrieved)
 
 
 @pytest.mark.parametrize("beside_a_model", [False, True])
-def test_without_crowd_counts_passthrough_ranks_but_cannot_recall(local_settings, beside_a_model):
+def test_without_aggregates_counts_passthrough_ranks_but_cannot_recall(local_settings, beside_a_model):
     deployments = open_deployments(local_settings)
     deployments.promote("passthrough")
     if beside_a_model:

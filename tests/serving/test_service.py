@@ -3,11 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typer.testing import CliRunner
 
 from afterclick.cli.main import app
+from afterclick.deployment.store import open_deployments
 from afterclick.experiments.report import experiment_report
-from afterclick.features.online import OnlineHistories
+from afterclick.features.history.online_store import OnlineHistories
 from afterclick.online.forget import forget
 from afterclick.serving.event_queue import EventQueue
-from afterclick.store.deployment import open_deployments
 from tests.support.server import (
     click,
     copy_version,
@@ -105,10 +105,10 @@ def test_a_catalogue_update_takes_effect_without_retraining(trained_home, tmp_pa
         )
         assert update.exit_code == 0, update.output
         eventually(lambda: "i3" not in item_ids(rank(client)))
-        recalled = item_ids(rank(client, candidates=None, k=2000))
+        retrieved = item_ids(rank(client, candidates=None, k=2000))
 
-    assert "new" in recalled
-    assert "i3" not in recalled
+    assert "new" in retrieved
+    assert "i3" not in retrieved
 
 
 def refuse(self, user_ids):

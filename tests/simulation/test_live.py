@@ -1,10 +1,10 @@
 import pytest
 
+from afterclick.deployment.state import PASSTHROUGH
+from afterclick.deployment.store import open_deployments
 from afterclick.experiments.report import experiment_report
 from afterclick.simulation.live import send_shoppers
 from afterclick.simulation.log import read_shop
-from afterclick.store.deployment import open_deployments
-from afterclick.store.deployment_state import PASSTHROUGH
 from tests.support.server import in_process
 
 
@@ -15,7 +15,7 @@ def test_the_report_holds_exactly_what_the_shoppers_did(trained_shop, trained_ho
     deployments.promote(PASSTHROUGH)
     deployments.start_experiment("trial", [trained_shop.version], 0.5)
     with in_process(trained_home, clock) as client:
-        arms = send_shoppers(shop, client, requests=120, days=2, recall=recall)
+        arms = send_shoppers(shop, client, requests=120, days=2, retrieve=recall)
 
     report = experiment_report(deployments, "trial")
     assert sum(tally.requests for tally in arms.values()) == 120

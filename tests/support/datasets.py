@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from afterclick.features.dataset import Dataset, Layout, Shard
+from afterclick.features.offline.dataset import Dataset, Layout, Shard
 from afterclick.features.table import Features
+from afterclick.inference.bundle import bundle_location
 from afterclick.storage import Location
-from afterclick.store.bundle import bundle_location
 from tests.support.trained import TrainedShop
 
 
@@ -19,11 +19,11 @@ def _copy(dataset: Dataset, folder: Path) -> Dataset:
 
 
 def relabelled(dataset: Dataset, folder: Path, labels: Callable[[str, Features], np.ndarray]) -> Dataset:
-    """With the clicks that `labels` gives for a part and its features."""
+    """With the clicks that `labels` gives for a split and its features."""
     copy = _copy(dataset, folder)
     for shard in copy.all_shards:
         features = shard.features()
-        shard.save(replace(features, clicked=labels(shard.part, features)), shard.ids())
+        shard.save(replace(features, clicked=labels(shard.split, features)), shard.ids())
     return copy
 
 
@@ -31,8 +31,8 @@ def in_uneven_shards(dataset: Dataset, folder: Path) -> Dataset:
     """With the training and test requests in shards of very different sizes, and lists of many lengths."""
     copy, random = _copy(dataset, folder), np.random.default_rng(0)
     shards = copy.shards("validation")
-    for part in ("train", "test"):
-        (whole,) = copy.shards(part)
+    for split in ("train", "test"):
+        (whole,) = copy.shards(split)
         features, ids = whole.features(), whole.ids()
         cuts = np.split(np.arange(whole.requests), [1, whole.requests // 10])
         for number, requests in enumerate(cuts):
@@ -40,8 +40,8 @@ def in_uneven_shards(dataset: Dataset, folder: Path) -> Dataset:
             kept[features.candidates_of(requests)[1]] = True
             kept &= random.random(len(kept)) < 0.8
             piece = features.keep_candidates(kept)
-            location = Layout(copy.location).shard(part, f"piece-{number}")
-            shards.append(Shard(location, part, piece.requests, len(piece.items)))
+            location = Layout(copy.location).shard(split, f"piece-{number}")
+            shards.append(Shard(location, split, piece.requests, len(piece.items)))
             shards[-1].save(piece, ids.filter(kept))
     copy = replace(copy, all_shards=tuple(shards))
     copy.save()

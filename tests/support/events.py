@@ -5,12 +5,12 @@ from typing import Any
 from sqlalchemy import Table, select
 
 from afterclick.clock import DAY
+from afterclick.db.database import open_database
+from afterclick.eventlog.clock import SharedClock
+from afterclick.eventlog.events import EventLog, Incoming
+from afterclick.eventlog.request_ids import RequestSigner, Served
+from afterclick.eventlog.tables import user_days
 from afterclick.settings import Settings
-from afterclick.store.clock import SharedClock
-from afterclick.store.database import open_database
-from afterclick.store.events import EventLog, Incoming
-from afterclick.store.request_ids import RequestSigner, Served
-from afterclick.store.tables import user_days
 
 START = 20_000 * DAY
 

@@ -17,8 +17,8 @@ from afterclick.config.load import parse_config
 from afterclick.data.events import read_events
 from afterclick.data.log import Log
 from afterclick.data.prepare import prepare_log
-from afterclick.data.read.ledger import Account, Ledger
-from afterclick.data.validation import Validation
+from afterclick.data.read.accounts import Account, RowAccounts
+from afterclick.data.validation.result import Validation
 from afterclick.data.workspace import open_workspace
 from afterclick.storage import Location
 
@@ -91,7 +91,7 @@ def read(events: Any, **data: Any) -> Read:
 def read_and_count(events: Any, **data: Any) -> tuple[Read, Account]:
     config = parse_config({"data": {"events": events, **data}})
     with open_workspace(config.data.time_zone) as space:
-        ledger = Ledger(space)
+        ledger = RowAccounts(space)
         read_events(space, config, ledger)
         rows = space.db.execute("FROM events").to_arrow_table().to_pylist()
         return Read(rows, ledger.by_reason()), ledger.accounts["events"]

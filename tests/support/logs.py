@@ -8,8 +8,8 @@ import pyarrow as pa
 from afterclick.clock import DAY, MINUTE, SECOND
 from afterclick.data.log import Log, LogSummary
 from afterclick.data.schema import ASSEMBLED_EVENTS, EVENT_KINDS, ITEMS, USERS
-from afterclick.features import ledger
-from afterclick.features.build import build_dataset
+from afterclick.features.aggregates import ledger
+from afterclick.features.offline.build import build_dataset
 from afterclick.features.spec import FeatureSpec
 from afterclick.storage import Location
 
@@ -30,7 +30,7 @@ def known_at(row):
 
 
 def counted(events):
-    """The events that the crowd counts hold, in order, each with `counted_at` and `answered`."""
+    """The events that the aggregates hold, in order, each with `counted_at` and `is_attributed`."""
     shown = {
         (e["user_id"], e["request_id"], e["item_id"]): known_at(e)
         for e in events
@@ -40,9 +40,9 @@ def counted(events):
     for e in events:
         slot = e["user_id"], e.get("request_id"), e["item_id"]
         if e["event"] != "click" or not slot[1]:
-            eligible.append(e | {"counted_at": known_at(e), "answered": False})
+            eligible.append(e | {"counted_at": known_at(e), "is_attributed": False})
         elif slot in shown:
-            eligible.append(e | {"counted_at": max(known_at(e), shown[slot]), "answered": True})
+            eligible.append(e | {"counted_at": max(known_at(e), shown[slot]), "is_attributed": True})
 
     def order(e):
         return e["counted_at"], EVENT_KINDS.index(e["event"]), known_at(e), e["timestamp"], e["item_id"]
@@ -58,8 +58,8 @@ def counted(events):
             and on_day.count(e["event"]) < ledger.MOST_PER_DAY[kind]
         ):
             is_return = e["event"] in on_item
-            answered = e["answered"] and "impression" in on_item and not is_return
-            kept.append(e | {"answered": answered, "is_return": is_return})
+            is_attributed = e["is_attributed"] and "impression" in on_item and not is_return
+            kept.append(e | {"is_attributed": is_attributed, "is_return": is_return})
     return kept
 
 
@@ -103,12 +103,12 @@ def write_log(
     location = Location(str(folder))
     defaults = {"clicked": False, "purchased": False, "sampled": False}
 
-    def part(row):
+    def split(row):
         time = row.get("requested_at") or row["timestamp"]
         later = [cut for cut in (validation_from, test_from) if cut and time >= cut]
         return len(later) if row["event"] == "impression" else -1
 
-    rows = [{**defaults, "part": part(row), **row} for row in events]
+    rows = [{**defaults, "split": split(row), **row} for row in events]
     for number in range(partitions):
         own = [row for row in rows if sum((row["user_id"] or "").encode()) % partitions == number]
         (location / "events" / f"part-{number}.parquet").write_parquet(

@@ -9,21 +9,21 @@ from afterclick.config.load import load_config
 from afterclick.data.forgotten import NOBODY
 from afterclick.data.log import Log
 from afterclick.data.prepare import prepare_log
-from afterclick.features.build import build_dataset
-from afterclick.features.crowd import Crowd
-from afterclick.features.dataset import Dataset
-from afterclick.features.history import History
-from afterclick.features.online import OnlineHistories
+from afterclick.eventlog.export import export_events
+from afterclick.eventlog.forgotten import read_forgotten
+from afterclick.features.aggregates.tables import Aggregates
+from afterclick.features.history.online_store import OnlineHistories
+from afterclick.features.history.row import History
+from afterclick.features.offline.build import build_dataset
+from afterclick.features.offline.dataset import Dataset
 from afterclick.online.ingest import Ingest
+from afterclick.online.maintenance import Maintenance
 from afterclick.online.materialize import materialize
 from afterclick.online.snapshots import Snapshots
-from afterclick.online.upkeep import Upkeep
 from afterclick.settings import Settings
 from afterclick.simulation.log import write_log
 from afterclick.simulation.shop import Shop
 from afterclick.storage import Location
-from afterclick.store.export import export_events
-from afterclick.store.forgotten import read_forgotten
 from tests.support.events import LogBench
 
 
@@ -66,7 +66,7 @@ class Replica(LogBench):
         self.spec = dataset.spec
         self.snapshots = Snapshots(self.engine, settings)
         self.ingest = Ingest(self.engine, settings, self.clock, self.snapshots)
-        self.upkeep = Upkeep(self.engine, settings)
+        self.maintenance = Maintenance(self.engine, settings)
         self.store = OnlineHistories(settings)
         self.snapshots.poll([self.spec])
 
@@ -76,15 +76,15 @@ class Replica(LogBench):
     def clicked(self, user_id: str) -> list[str]:
         return [event.item_id for event in self.history(user_id).events("click")]
 
-    def refreshed(self) -> Crowd:
-        self.upkeep.refresh([self.spec], self.now)
+    def refreshed(self) -> Aggregates:
+        self.maintenance.refresh([self.spec], self.now)
         self.snapshots.poll([self.spec])
-        return self.snapshots.crowd(self.spec)
+        return self.snapshots.aggregates(self.spec)
 
 
-def latest_totals(crowd: Crowd) -> dict[str, list[list[int]]]:
-    """Every pair's counts at the crowd's end, however much of their past it keeps."""
+def latest_totals(aggregates: Aggregates) -> dict[str, list[list[int]]]:
+    """Every pair's counts at the end of the aggregates, however much of their past is kept."""
     return {
         view: np.column_stack([table.targets, table.totals[table.target_starts[1:] - 1]]).tolist()
-        for view, table in crowd.tables.items()
+        for view, table in aggregates.tables.items()
     }

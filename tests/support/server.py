@@ -13,13 +13,13 @@ import httpx
 import psutil
 import pytest
 
+from afterclick.db.database import open_database
+from afterclick.deployment.store import Deployments, open_deployments
+from afterclick.eventlog.clock import start_clock
+from afterclick.inference.bundle import bundle_location
 from afterclick.serving.process import Server
 from afterclick.serving.process import background_server as serving
 from afterclick.settings import Settings
-from afterclick.store.bundle import bundle_location
-from afterclick.store.clock import start_clock
-from afterclick.store.database import open_database
-from afterclick.store.deployment import Deployments, open_deployments
 
 __all__ = ["Server", "serving"]
 

@@ -8,18 +8,18 @@ from rich.console import Console
 
 from afterclick.clock import DAY, SECOND
 from afterclick.config.deploy import DeployConfig
+from afterclick.db.database import open_database, writing
+from afterclick.deployment.state import Outcome, Version
+from afterclick.deployment.store import Deployments
+from afterclick.eventlog.clock import SharedClock
+from afterclick.eventlog.events import EventLog, Incoming
+from afterclick.eventlog.request_ids import RequestSigner, Served
+from afterclick.eventlog.requests import RequestRecorder
+from afterclick.eventlog.rollups import Rollups
 from afterclick.experiments.assignment import assign
 from afterclick.features.spec import FeatureSpec
-from afterclick.pages.experiment_text import print_report
+from afterclick.reports.experiment_text import print_report
 from afterclick.settings import Settings
-from afterclick.store.clock import SharedClock
-from afterclick.store.database import open_database, writing
-from afterclick.store.deployment import Deployments
-from afterclick.store.deployment_state import Outcome, Version
-from afterclick.store.events import EventLog, Incoming
-from afterclick.store.request_ids import RequestSigner, Served
-from afterclick.store.requests import RequestRecorder
-from afterclick.store.rollups import Rollups
 
 START = 20_000 * DAY
 

@@ -16,7 +16,7 @@ from afterclick.progress import silent
 from afterclick.settings import Settings
 
 if TYPE_CHECKING:
-    from afterclick.features.dataset import Dataset
+    from afterclick.features.offline.dataset import Dataset
 
 # On so few requests the gate's verdict would be luck.
 QUICK = ("train.epochs=1", "train.checks_per_epoch=1", "gate.enabled=false")
@@ -39,8 +39,8 @@ def run_steps(config: Config, settings: Settings, *, retrain: bool = False) -> R
 
 
 def run_until_gate(config: Config, settings: Settings, *, retrain: bool = False) -> Run:
-    from afterclick.features.dataset import Dataset
-    from afterclick.store.bundle import publish_bundle, save_bundle
+    from afterclick.features.offline.dataset import Dataset
+    from afterclick.inference.bundle import publish_bundle, save_bundle
     from afterclick.training.fit import fit
 
     run = Run.new(settings)
@@ -79,7 +79,7 @@ class TrainedShop:
 
     @property
     def dataset(self) -> "Dataset":
-        from afterclick.features.dataset import Dataset
+        from afterclick.features.offline.dataset import Dataset
 
         return Dataset.open(self.run.challengers[0].dataset)
 

@@ -16,7 +16,7 @@ from afterclick.models.inputs import ATTRIBUTE, UNKNOWN
 from afterclick.models.registry import build_model
 from afterclick.training.config import TrainConfig
 from afterclick.training.learner import Learner, Pass
-from afterclick.training.team import Team
+from afterclick.training.process_group import ProcessGroup
 from tests.support.batches import SIZES, random_batch
 
 BATCH_SIZE = 32
@@ -39,7 +39,7 @@ def work(rank: int, folder: Path, backend: str) -> None:
     device = torch.device("cuda", rank) if backend == "nccl" else torch.device("cpu")
     dist.init_process_group(backend, init_method=(folder / "meeting").as_uri(), rank=rank, world_size=2)
     config = TrainConfig(batch_size=BATCH_SIZE)
-    learner = Learner(network_without_noise(), config, device, Team.from_process_group())
+    learner = Learner(network_without_noise(), config, device, ProcessGroup.current())
     with (
         mock.patch.object(dist, "all_reduce", wraps=dist.all_reduce) as all_reduce,
         mock.patch.object(dist, "all_gather", wraps=dist.all_gather) as all_gather,

@@ -9,7 +9,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from afterclick.errors import InputError
-from afterclick.exported import ExportedNetwork
+from afterclick.inference.exported import ExportedNetwork
 from afterclick.models.base import Prediction
 from afterclick.models.config import MODELS, ModelConfig
 from afterclick.models.din import DIN
@@ -126,7 +126,7 @@ def stop(event, arguments):
         os._exit(0)
 sys.addaudithook(stop)
 import afterclick.training.export
-from afterclick.exported import ExportedNetwork
+from afterclick.inference.exported import ExportedNetwork
 ExportedNetwork(b"", {})
 """
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "0"}

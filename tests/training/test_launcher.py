@@ -4,15 +4,15 @@ from pathlib import Path
 import pytest
 
 from afterclick.errors import InputError
+from afterclick.inference.bundle import load_bundle, publish_bundle
 from afterclick.models.config import ModelConfig
 from afterclick.runtime import ray_session
 from afterclick.settings import Settings
 from afterclick.storage import Location
-from afterclick.store.bundle import load_bundle, publish_bundle
 from afterclick.training.config import TrainConfig
 from afterclick.training.launcher import train_on_ray
+from afterclick.training.process_group import ProcessGroup
 from afterclick.training.schedule import Schedule
-from afterclick.training.team import Team
 from tests.support.datasets import champion_of, in_uneven_shards
 
 pytestmark = pytest.mark.ray
@@ -63,7 +63,7 @@ def test_a_killed_worker_resumes_from_its_checkpoint(dataset, settings, unbroken
     train_on_ray(dataset, mortal, TWO_WORKERS, out, settings)
     assert (out / "weights.safetensors").read_bytes() == (unbroken / "weights.safetensors").read_bytes()
     workers = (out / "passes").read_bytes().split()
-    steps = Schedule(dataset.shards("train"), TWO_WORKERS, 0.1, Team(0, 2)).steps()
+    steps = Schedule(dataset.shards("train"), TWO_WORKERS, 0.1, ProcessGroup(0, 2)).steps()
     assert len(set(workers)) == 2
     assert len(workers) == sum(map(len, steps)) + 1  # only the pass in which it died was taken twice
 

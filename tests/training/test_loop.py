@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from afterclick.errors import InputError
-from afterclick.features.encoder import Encoder
+from afterclick.features.encoding.encoder import Encoder
 from afterclick.metrics import auc
 from afterclick.models.config import ModelConfig
 from afterclick.storage import Location
@@ -31,8 +31,8 @@ def trained(dataset, config=QUICK, model=DIN, **options):
     return train(dataset, Encoder.fit(dataset, min_count=config.min_count), model, config, **options)
 
 
-def scored(ranker, dataset, part):
-    (shard,) = dataset.shards(part)
+def scored(ranker, dataset, split):
+    (shard,) = dataset.shards(split)
     return shard.features().clicked, ranker.bind(dataset.catalogue()).score(shard.features()).click
 
 
@@ -68,8 +68,8 @@ def test_a_killed_run_resumes_to_the_very_model_of_an_unbroken_one(dataset, unbr
 
 
 def test_stops_early_and_keeps_the_best_weights(dataset, tmp_path):
-    def contrary(part, features):  # the more it learns, the worse it validates
-        return features.same_attribute ^ (part == "validation")
+    def contrary(split, features):  # the more it learns, the worse it validates
+        return features.same_attribute ^ (split == "validation")
 
     dataset = relabelled(dataset, tmp_path / "data", contrary)
     ranker, curve = trained(dataset, replace(QUICK, epochs=50, patience=2))
@@ -98,7 +98,7 @@ def test_the_offset_follows_the_data_as_far_as_there_is_any():
 
 
 def test_a_validation_part_without_clicks_keeps_the_last_weights(dataset, tmp_path):
-    dataset = relabelled(dataset, tmp_path / "data", lambda part, f: f.clicked & (part != "validation"))
+    dataset = relabelled(dataset, tmp_path / "data", lambda split, f: f.clicked & (split != "validation"))
     info = fit(dataset, DIN, QUICK).info
     assert info.metrics == {"validation_auc": None}
     assert info.curve[-1]["epoch"] == 1

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from afterclick.training.config import TrainConfig
+from afterclick.training.process_group import ProcessGroup
 from afterclick.training.schedule import Schedule, _joined_if_cheaper
-from afterclick.training.team import Team
 from tests.support.datasets import in_uneven_shards
 
 CONFIG = TrainConfig(epochs=1, batch_size=200)
@@ -27,8 +27,12 @@ def impressions(passes):
 
 @pytest.mark.parametrize("workers", [1, 2, 7, 100])
 def test_workers_take_equally_many_steps_and_see_every_impression_once(shards, workers):
-    steps = [list(Schedule(shards, CONFIG, 0.1, Team(rank, workers)).steps()) for rank in range(workers)]
-    assert {len(own) for own in steps} == {Schedule(shards, CONFIG, 0.1, Team(0, workers)).total_steps}
+    steps = [
+        list(Schedule(shards, CONFIG, 0.1, ProcessGroup(rank, workers)).steps()) for rank in range(workers)
+    ]
+    assert {len(own) for own in steps} == {
+        Schedule(shards, CONFIG, 0.1, ProcessGroup(0, workers)).total_steps
+    }
     seen = impressions(features for own in steps for passes in own for features in passes)
     assert Counter(seen) == Counter(impressions(shard.features() for shard in shards))
 

@@ -23,7 +23,7 @@ class TableReader(Staging):
             if count:
                 self.space.run(f"UPDATE staged SET {column.text} = NULL WHERE {rows}")
             if count and column.kind == "id":
-                self.ledger.notes.append(
+                self.accounts.notes.append(
                     f"{count:,} cells of {column.name} in the {self.table} say {' or '.join(words)}, "
                     "and count as empty. If that is an id, set data.default_null_values to false."
                 )
@@ -76,7 +76,7 @@ class TableReader(Staging):
             SELECT DISTINCT regexp_extract({column.text}, '{CURRENCY}') AS mark FROM staged
             WHERE regexp_matches({column.text}, '\\d') AND mark <> '' ORDER BY 1 LIMIT 5""")
         if len(marks) > 1:
-            self.ledger.notes.append(
+            self.accounts.notes.append(
                 f"{column.name} is in {' and '.join(mark for (mark,) in marks)}. No currency is converted."
             )
 
@@ -138,7 +138,7 @@ class TableReader(Staging):
             for number, file in enumerate(self.files)
         )
         content = ", ".join(f"{literal(c.name)}, {c.shown}" for c in self.present.values())
-        self.account.rejected += self.ledger.reject_rows(
+        self.account.rejected += self.accounts.reject_rows(
             self.table,
             f"{column.name} {reason}",
             f"""SELECT _name, coalesce(_origin, staged.rowid) - _first + 1, _header,

@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from afterclick.config.data import ReadingConfig, Source
+from afterclick.data.read.accounts import Account, RowAccounts
 from afterclick.data.read.columns import Column
 from afterclick.data.read.delimited import MAX_COLUMNS
 from afterclick.data.read.fields import Fields
 from afterclick.data.read.formats import SourceFiles
-from afterclick.data.read.ledger import Account, Ledger
 from afterclick.data.read.mapping import Mapping
 from afterclick.data.read.names import plain_name
 from afterclick.data.read.relation import Field, Relation, blaming
@@ -33,13 +33,13 @@ class Staging:
         table: str,
         columns: Sequence[Column],
         reading: ReadingConfig,
-        ledger: Ledger,
+        accounts: RowAccounts,
         *,
         keep_others: bool = False,
     ) -> None:
-        self.space, self.table, self.reading, self.ledger = space, table, reading, ledger
+        self.space, self.table, self.reading, self.accounts = space, table, reading, accounts
         self.columns, self.keep_others = list(columns), keep_others
-        self.account = ledger.accounts[table] = Account()
+        self.account = accounts.tables[table] = Account()
         self.files: list[File] = []
         self.present: dict[str, Column] = {}  # the columns that `staged` has
         self._rows = 0
@@ -61,7 +61,7 @@ class Staging:
         needed = {*wanted, *(column.name for column in self.columns if column.required)}
         self._mapping.check_columns(needed - self.present.keys())
         shared = {ours: theirs for ours, theirs in self.reading.columns.items() if ours not in elsewhere}
-        self._mapping.check_names(shared, self.ledger.found)
+        self._mapping.check_names(shared, self.accounts.found)
         self.account.unused_columns = [header for header, used in self._headers.items() if not used]
 
     def add(self, column: Column) -> None:
@@ -81,12 +81,12 @@ class Staging:
             with blaming(relation.name):
                 self._stage_file(relation, index, source)
         self._mapping.check_names(source.columns, self._mapping.found)
-        self.ledger.found |= self._mapping.found
+        self.accounts.found |= self._mapping.found
         own = self.files[before:]
         for ours, theirs in self.account.columns.items():
             if 0 < len(lacking := [file.name for file in own if ours not in file.headers]) < len(own):
                 note = f"{len(lacking):,} of {len(own):,} files have no {theirs[0]}, such as {lacking[0]}."
-                self.ledger.notes.append(note)
+                self.accounts.notes.append(note)
 
     def _stage_file(self, relation: Relation, index: int, source: Source) -> None:
         if relation.lines:
@@ -139,7 +139,7 @@ class Staging:
             FROM {relation.sql}""")
         self._rows += rows
         if relation.faults and (faults := self.space.value(f"SELECT count(*) FROM ({relation.faults})")):
-            rejected = self.ledger.reject_lines(self.table, relation.name, relation.faults)
+            rejected = self.accounts.reject_lines(self.table, relation.name, relation.faults)
             self.account.rejected += rejected
             self.account.blank += faults - rejected
             rows += 0 if relation.is_json else faults

@@ -56,13 +56,13 @@ class Attention(nn.Module):
 class TransformerLayer(nn.Module):
     """Attention and a feed-forward network, each with a residual connection and layer normalisation."""
 
-    def __init__(self, given: Hyperparameters) -> None:
+    def __init__(self, hparams: Hyperparameters) -> None:
         super().__init__()
-        width = given.width
-        self.attention = Attention(width, given.heads)
+        width = hparams.width
+        self.attention = Attention(width, hparams.heads)
         self.output = nn.Linear(width, width)
         self.attention_norm = nn.LayerNorm(width)
-        self.feed_forward = mlp(width, [given.click_width], width)
+        self.feed_forward = mlp(width, [hparams.click_width], width)
         self.feed_forward_norm = nn.LayerNorm(width)
         # At full strength, the untrained output would drown the counts beside it in noise.
         nn.init.constant_(self.feed_forward_norm.weight, 0.1)

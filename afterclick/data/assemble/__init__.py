@@ -1,0 +1,1 @@
+"""From events as they were read to labelled requests, split by time."""

@@ -1,0 +1,1 @@
+"""Checking a log before anything learns from it."""

@@ -1,0 +1,35 @@
+"""Whether a column of the files gives the click away, as one that was filled in after the click does."""
+
+from afterclick.data.assemble.requests import SERVER
+from afterclick.data.schema import ALL_SPLITS
+from afterclick.data.workspace import Workspace, identifier
+
+_FEWEST_OUTCOMES = 30  # of each kind; with fewer, a column can match them by chance
+
+
+def explained_by(space: Workspace, column: str) -> float:
+    """The share of the variance in clicks that the column's value explains, by impression or by request.
+
+    The server is told a request's context before it answers, so its own events cannot leak.
+    """
+    shown = f"""
+        SELECT request_id, {identifier(column)} AS value, clicked FROM assembled
+        WHERE split BETWEEN 0 AND {len(ALL_SPLITS) - 1} AND NOT sampled AND _source <> {SERVER}"""
+    requests = f"SELECT min(value) AS value, bool_or(clicked) AS clicked FROM ({shown}) GROUP BY request_id"
+    return max(_explained(space, rows) for rows in (shown, requests))
+
+
+def _explained(space: Workspace, rows: str) -> float:
+    """Each row is predicted from the others of its value, so a column of unique values explains nothing."""
+    share = space.value(f"""
+        WITH by_value AS (
+            SELECT count(*) AS n, count(*) FILTER (clicked) AS clicks FROM ({rows}) GROUP BY value
+        ), overall AS (
+            SELECT sum(clicks) / sum(n) AS rate FROM by_value
+            HAVING least(sum(clicks), sum(n - clicks)) >= {_FEWEST_OUTCOMES}
+        )
+        SELECT 1
+            - sum(clicks * (1 - (clicks - 1 + rate) / n) ** 2 + (n - clicks) * ((clicks + rate) / n) ** 2)
+            / sum(n * rate * (1 - rate))
+        FROM by_value, overall""")
+    return max(0.0, float(share or 0))

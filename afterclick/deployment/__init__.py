@@ -1,0 +1,1 @@
+"""Which models are live, and the rules by which that changes."""

@@ -1,0 +1,1 @@
+"""`afterclick compare`: several models and baselines on one log."""

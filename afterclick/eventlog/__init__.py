@@ -1,0 +1,1 @@
+"""The server's log of requests and events, and the sums that are kept with it."""

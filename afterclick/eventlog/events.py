@@ -1,0 +1,207 @@
+"""Appending to the event log: each event once, attributed by the server, with its rollups."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, compress, islice
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Engine
+
+from afterclick.db.bulk import run_with_rows
+from afterclick.db.database import writing
+from afterclick.db.locks import hold_users_until_commit
+from afterclick.eventlog.attribution import add_orders, credit_conversions, event_sums
+from afterclick.eventlog.clock import SharedClock
+from afterclick.eventlog.repeats import are_repeats
+from afterclick.eventlog.request_ids import RequestSigner, Served, may_have_returned
+from afterclick.eventlog.requests import calibration_sums, recorded_scores
+from afterclick.eventlog.rollups import Rollups
+from afterclick.eventlog.shown import newly_counted_clicks
+from afterclick.eventlog.watermark import join_writers
+
+# The category of each of these items, or None.
+Categories = Callable[[list[str]], Sequence[str | None]]
+
+
+class Incoming(NamedTuple):
+    """An event as the client sent it."""
+
+    event: str
+    user_id: str
+    item_id: str
+    timestamp: int | None = None
+    request_id: str | None = None
+    event_id: str | None = None
+    value: float | None = None
+    revenue: float | None = None
+    position: int | None = None
+    scenario: str | None = None
+
+
+class Receipt(NamedTuple):
+    accepted: int
+    duplicates: int
+    unknown_requests: int  # of the accepted: those whose request id is not one of ours for that user
+    not_returned: int = 0  # impressions that were dropped, since their request did not return the item
+
+
+class _Row(NamedTuple):
+    event_id: str | None
+    timestamp: int
+    received_at: int
+    event: str
+    user_id: str
+    item_id: str
+    request_id: str | None
+    value: float | None
+    revenue: float | None
+    position: int | None
+    scenario: str | None
+    requested_at: int | None
+    trigger_id: str | None
+    trigger_given: bool
+
+
+_INSERT = f"INSERT INTO events ({', '.join(_Row._fields)}) VALUES {{rows}} RETURNING id"
+
+
+class EventLog:
+    def __init__(self, engine: Engine, clock: SharedClock, categories: Categories) -> None:
+        self._engine = engine
+        self._clock = clock
+        self._categories = categories
+        self._signer = RequestSigner(engine)
+
+    def append(self, *batches: Sequence[Incoming]) -> list[Receipt]:
+        """Store all of these batches durably in one commit, or none of them."""
+        batch = list(chain.from_iterable(batches))
+        claims = {(event.request_id, event.user_id) for event in batch}
+        served = {claim: self._signer.verify(claim[0], claim[1]) if claim[0] else None for claim in claims}
+        requests = [served[event.request_id, event.user_id] for event in batch]
+        categories = self._categories_of(batch, [request for request in served.values() if request])
+        invented = _invented(batch, requests)
+        with writing(self._engine) as connection:
+            earliest = join_writers(connection)
+            hold_users_until_commit(connection, "log", (event.user_id for event in batch))
+            repeats = are_repeats(connection, batch, requests)
+            is_new = [not (repeat or n in invented) for n, repeat in enumerate(repeats)]
+            rows = self._stamped(
+                connection, list(compress(batch, is_new)), list(compress(requests, is_new)), earliest
+            )
+            ids = {row_id for (row_id,) in run_with_rows(connection, _INSERT, rows)}
+            clicks = newly_counted_clicks(connection, ids) if any(requests) else []
+            _roll_up(connection, rows, clicks, served, categories)
+
+        def outcome(number: int) -> str:
+            if not is_new[number]:
+                return "invented" if number in invented else "repeat"
+            return "unknown" if batch[number].request_id and not requests[number] else "known"
+
+        outcomes = map(outcome, range(len(batch)))
+        tallies = [Counter(islice(outcomes, len(events))) for events in batches]
+        return [Receipt(n["known"] + n["unknown"], n["repeat"], n["unknown"], n["invented"]) for n in tallies]
+
+    def _categories_of(
+        self, batch: Sequence[Incoming], requests: list[Served]
+    ) -> dict[str | None, str | None]:
+        triggers = {request.trigger_id for request in requests if request.trigger_id}
+        item_ids = list(triggers | {event.item_id for event in batch}) if triggers else []
+        return dict(zip(item_ids, self._categories(item_ids), strict=True)) if item_ids else {}
+
+    def _stamped(
+        self, connection: Connection, batch: list[Incoming], requests: list[Served | None], earliest: int
+    ) -> list[_Row]:
+        self._clock.exchange(connection)
+        arrivals = self._clock.arrivals([event.timestamp for event in batch], earliest)
+        self._clock.exchange(connection)
+        # Untimed actions keep the order they were sent in, a microsecond apart, after the impressions.
+        actions = ahead = sum(event.timestamp is None and event.event != "impression" for event in batch)
+        # So do events from a client whose clock is ahead, in the order of their own times.
+        future = {
+            e.timestamp for e, now in zip(batch, arrivals, strict=True) if e.timestamp and e.timestamp > now
+        }
+        later = {timestamp: count for count, timestamp in enumerate(sorted(future, reverse=True))}
+        rows = []
+        for event, request, received_at in zip(batch, requests, arrivals, strict=True):
+            if event.timestamp is not None:
+                timestamp = min(event.timestamp, received_at - later.get(event.timestamp, 0))
+            elif event.event == "impression":
+                timestamp = received_at - actions
+            else:
+                ahead -= 1
+                timestamp = received_at - ahead
+            rows.append(_row(event, request, timestamp, received_at))
+        return rows
+
+
+def _row(event: Incoming, request: Served | None, timestamp: int, received_at: int) -> _Row:
+    origin = (
+        (request.scenario, request.requested_at, request.trigger_id, request.trigger_given)
+        if request
+        else (event.scenario, None, None, False)
+    )
+    kind, user_id, item_id, _, request_id, event_id, value, revenue, position, _ = event
+    return _Row(
+        event_id,
+        timestamp,
+        received_at,
+        kind,
+        user_id,
+        item_id,
+        request_id,
+        value,
+        revenue,
+        position,
+        *origin,
+    )
+
+
+def _invented(batch: Sequence[Incoming], requests: Sequence[Served | None]) -> set[int]:
+    """The places of the impressions of items that their request did not return."""
+    shown: dict[str, list[int]] = defaultdict(list)
+    for number, event in enumerate(batch):
+        if event.event == "impression" and event.request_id and requests[number]:
+            shown[event.request_id].append(number)
+    invented = set[int]()
+    for request_id, numbers in shown.items():
+        returned = may_have_returned(request_id, [batch[number].item_id for number in numbers])
+        invented.update(number for number, is_real in zip(numbers, returned, strict=True) if not is_real)
+    return invented
+
+
+def _roll_up(
+    connection: Connection,
+    rows: list[_Row],
+    clicks: list[Any],
+    served: Mapping[tuple[str | None, str], Served | None],
+    categories: dict[str | None, str | None],
+) -> None:
+    """`rows` are new, and `clicks` are those that now have their impression."""
+    ours = [row for row in rows if row.requested_at is not None and row.event != "click"] + clicks
+    scores = recorded_scores(connection, {row.request_id or "" for row in ours})
+    rollups = Rollups()
+    for row in ours:
+        request = served[row.request_id, row.user_id]
+        assert request
+        category, trigger_category = categories.get(row.item_id), categories.get(request.trigger_id)
+        similar = None if category is None or trigger_category is None else category == trigger_category
+        score = scores.get(row.request_id or "", {}).get(row.item_id)
+        sums = event_sums(row.event, row.value, row.revenue, similar)
+        rollups.add(request, {**sums, **calibration_sums(row.event, score)})
+
+    sales = [row for row in rows if row.event in ("cart", "purchase")]
+    add_orders(
+        connection,
+        [
+            (r.user_id, r.timestamp, r.received_at, r.requested_at or 0, r.value or 0.0)
+            for r in sales
+            if r.event == "purchase"
+        ],
+    )
+    # A recommended click, or a conversion without one of our ids, may complete a pair.
+    changed: dict[tuple[str, str], int] = {}
+    for row in chain(clicks, (row for row in sales if row.requested_at is None)):
+        pair = row.user_id, row.item_id
+        changed[pair] = min(row.timestamp, changed.get(pair, row.timestamp))
+    credit_conversions(connection, changed, rollups)
+    rollups.write(connection)

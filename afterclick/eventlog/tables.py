@@ -1,0 +1,184 @@
+"""The tables of the event log. Instants are microseconds; in a key, the empty string means "none"."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+from afterclick.data.counting import identity
+
+metadata = MetaData()
+
+# SQLite numbers rows by itself only in a column declared INTEGER, which holds 64 bits there.
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+# A partial index serves only those queries that spell out its condition.
+_IS_ACTION = text("event <> 'impression'")
+
+
+def identity_prefix(row: str) -> str:
+    """As much of an event's identity as is indexed. For a request id of ours, that includes its time."""
+    return f"substr({identity(row)}, 1, 32)"
+
+
+def near(stored: str, other: str) -> str:
+    """SQL that finds, by the index, the few stored events that may share another's identity."""
+    same = (f"{stored}.{name} = {other}.{name}" for name in ("user_id", "item_id"))
+    return " AND ".join([*same, f"{identity_prefix(stored)} = {identity_prefix(other)}"])
+
+
+COUNTS = (
+    "requests",
+    "impressions",
+    "clicks",
+    "carts",
+    "purchases",
+    "similar_impressions",  # in the trigger's category
+    "similar_clicks",
+    "cross_impressions",  # in another; neither, where the trigger or the item has no category
+    "cross_clicks",
+)
+AMOUNTS = ("revenue", "gmv")
+
+
+def _sums(counts: tuple[str, ...], amounts: tuple[str, ...]) -> list[Column[Any]]:
+    return [
+        *(Column(name, BigInteger, nullable=False) for name in counts),
+        *(Column(name, Double, nullable=False) for name in amounts),
+    ]
+
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),  # rises in commit order among one user's events
+    Column("event_id", Text),
+    Column("timestamp", BigInteger, nullable=False),  # never later than received_at
+    Column("received_at", BigInteger, nullable=False),
+    Column("event", Text, nullable=False),
+    Column("user_id", Text, nullable=False),
+    Column("item_id", Text, nullable=False),
+    Column("request_id", Text),  # as sent, whether or not it is ours
+    Column("value", Double),
+    Column("revenue", Double),
+    Column("position", Integer),
+    Column("scenario", Text),
+    # These come from the signed request id; requested_at is null where there is none.
+    Column("requested_at", BigInteger),
+    Column("trigger_id", Text),
+    Column("trigger_given", Boolean, nullable=False),
+    Column("credited_to", Text),  # for a cart or purchase without one: the request id of the click before it
+    Index(
+        "events_by_identity",
+        "user_id",
+        text(identity_prefix("events").replace("events.", "")),
+        "event",
+        "item_id",
+    ),
+    Index("events_by_user", "user_id", "id"),
+    Index("events_by_receipt", "received_at"),
+    Index(
+        "actions_by_item",
+        "user_id",
+        "item_id",
+        "event",
+        "timestamp",
+        sqlite_where=_IS_ACTION,
+        postgresql_where=_IS_ACTION,
+    ),
+    sqlite_autoincrement=True,  # an id must not come back after its row is archived
+)
+
+# Hashes of the identities of archived events, so that a retry is still known.
+archived_events = Table(
+    "archived_events",
+    metadata,
+    Column("digest", BigInteger, primary_key=True, autoincrement=False),
+    sqlite_with_rowid=False,
+)
+
+# What each rank request returned.
+requests = Table(
+    "requests",
+    metadata,
+    Column("request_id", Text, primary_key=True),
+    Column("requested_at", BigInteger, nullable=False),
+    Column("user_id", Text, nullable=False),
+    Column("item_ids", Text, nullable=False),  # a JSON list
+    Column("scores", LargeBinary),  # little-endian float32; null unless they are click probabilities
+    Column("context", Text),  # a JSON object
+    Index("requests_by_time", "requested_at"),
+)
+
+# What reports read. An event counts on the day of the request that it is attributed to.
+user_days = Table(
+    "user_days",
+    metadata,
+    Column("period", Integer, primary_key=True),
+    Column("day", Integer, primary_key=True),
+    Column("user_id", Text, primary_key=True),
+    Column("experiment", Text, primary_key=True),
+    Column("holdout", Text, primary_key=True),
+    Column("arm", Text, primary_key=True),
+    Column("scenario", Text, primary_key=True),
+    Column("first_request_at", BigInteger, nullable=False),
+    Column("last_request_at", BigInteger, nullable=False),
+    *_sums(COUNTS, AMOUNTS),
+    sqlite_with_rowid=False,
+)
+
+# Which versions served each group, by the day of the request. It names nobody.
+version_days = Table(
+    "version_days",
+    metadata,
+    Column("period", Integer, primary_key=True),
+    Column("day", Integer, primary_key=True),
+    Column("holdout", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("requests", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# Every purchase, attributed or not, for total GMV. Retention leaves these alone.
+orders = Table(
+    "orders",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    Column("user_id", Text, nullable=False),
+    Column("timestamp", BigInteger, nullable=False),
+    Column("value", Double, nullable=False),
+    Index("orders_by_time", "timestamp"),
+)
+
+# What Prometheus reads, so no sum ever falls. The last three cover items that were given a click probability.
+totals = Table(
+    "totals",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("experiment", Text, primary_key=True),
+    Column("holdout", Text, primary_key=True),
+    Column("arm", Text, primary_key=True),
+    Column("scenario", Text, primary_key=True),
+    *_sums((*COUNTS, "scored_impressions", "scored_clicks"), (*AMOUNTS, "predicted_clicks")),
+    sqlite_with_rowid=False,
+)
+
+# Hashes of the users who were forgotten: see store.forgotten.
+forgotten = Table(
+    "forgotten",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("number", Integer, nullable=False, server_default="0"),
+    Column("user_key", BigInteger),
+)

@@ -1,0 +1,1 @@
+"""Counts across all users, which can be read as of any refresh."""

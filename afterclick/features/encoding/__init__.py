@@ -1,0 +1,1 @@
+"""From features to one model's tensors: vocabularies and scaling."""

@@ -1,0 +1,230 @@
+"""One model's view of the features: its vocabularies, and how it scales counts."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from afterclick.errors import AfterclickError
+from afterclick.features.catalogue import PADDING_ROW, Catalogue
+from afterclick.features.encoding.scaling import fit_boundaries, scaled, scaling_table
+from afterclick.features.encoding.vocabulary import RESERVED, UserFields, Vocabulary
+from afterclick.features.keys import column_keys
+from afterclick.features.names import COUNTS, REQUEST_COUNTS
+from afterclick.features.native.arrays import read_arrays, write_arrays
+from afterclick.features.native.compiled import Array
+from afterclick.features.spec import FeatureSpec
+from afterclick.features.table import Features
+from afterclick.models.batch import Batch
+from afterclick.models.inputs import PADDING, UNKNOWN, InputSizes
+
+if TYPE_CHECKING:
+    from afterclick.features.offline.dataset import Dataset
+
+_SAMPLE = 100_000  # rows from which quantiles are taken
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    spec: FeatureSpec
+    items: dict[str, Vocabulary]  # by catalogue column: the id, the attribute, then any others
+    users: Vocabulary
+    context: list[Vocabulary]
+    profiled_users: Vocabulary
+    profiles: Array  # a row of indices for each of those, and for the two reserved ones
+    boundaries: dict[str, Array]
+
+    @classmethod
+    def fit(cls, dataset: "Dataset", *, min_count: int, splits: Sequence[str] = ("train",)) -> Self:
+        """Ids in fewer than `min_count` requests of these splits are too rare, and count as unknown."""
+        spec, catalogue = dataset.spec, dataset.catalogue()
+        shards = [shard for split in splits for shard in dataset.shards(split)]
+        row_counts, random = np.zeros(len(catalogue)), np.random.default_rng(0)
+        user_keys, context, samples, request_samples = [], [], [], []
+        for shard in shards:
+            features = shard.features()
+            row_counts += np.bincount(np.append(features.items, features.trigger), minlength=len(catalogue))
+            user_keys.append(np.array(features.user_keys))
+            context.append(np.array(features.context))
+            samples.append(_sample(features.counts, _SAMPLE // len(shards), random))
+            request_samples.append(_sample(features.request_counts, _SAMPLE // len(shards), random))
+
+        items = {
+            "item_id": Vocabulary.of(catalogue.attribute_keys("item_id"), row_counts, min_count),
+            # Models compare attributes by index, so even a rare one needs its own.
+            spec.attribute: Vocabulary.of(catalogue.attribute_keys(spec.attribute), row_counts, 1),
+        }
+        for column in ("category", "brand", *spec.item_columns):
+            vocabulary = Vocabulary.of(catalogue.attribute_keys(column), row_counts, min_count)
+            if column not in items and len(vocabulary.keys):
+                items[column] = vocabulary
+
+        keys = np.concatenate(user_keys)
+        ones = np.ones(len(keys))
+        columns = [*np.concatenate(samples).T, *np.concatenate(request_samples).T]
+        return cls(
+            spec,
+            items,
+            Vocabulary.of(keys, ones, min_count),
+            [Vocabulary.of(column, ones, min_count) for column in np.concatenate(context).T],
+            *_fit_profiles(dataset.users(), spec.user_columns, keys, min_count),
+            dict(zip(COUNTS + REQUEST_COUNTS, map(fit_boundaries, columns), strict=True)),
+        )
+
+    def with_ids_of(self, wider: Self) -> Self:
+        """An encoder that knows the ids of one that was fitted on more data, and scales as this one does."""
+        return replace(self, items=wider.items, users=wider.users, context=wider.context)
+
+    def in_rows_of(self, wider: Self) -> Self:
+        """One that knows no more ids than this, but fits the same network as `with_ids_of` gives."""
+        nothing = Vocabulary(self.users.keys[:0])
+        return replace(
+            self,
+            items={name: self.items.get(name, nothing).in_rows_of(ids) for name, ids in wider.items.items()},
+            users=self.users.in_rows_of(wider.users),
+            context=[own.in_rows_of(ids) for own, ids in zip(self.context, wider.context, strict=True)],
+        )
+
+    @property
+    def sizes(self) -> InputSizes:
+        profile_sizes = (self.profiles.max(axis=0) + 1).tolist()
+        return InputSizes(
+            item_fields=tuple(map(len, self.items.values())),
+            user_fields=(len(self.users), *map(len, self.context), *profile_sizes),
+            history=self.spec.history,
+            request_counts=len(REQUEST_COUNTS),
+            counts=len(COUNTS),
+        )
+
+    @cached_property
+    def scaling(self) -> tuple[Array, Array]:
+        request_table, table = (
+            scaling_table([self.boundaries[n] for n in names]) for names in (REQUEST_COUNTS, COUNTS)
+        )
+        return request_table, table
+
+    def bind(self, catalogue: Catalogue) -> "BoundEncoder":
+        return BoundEncoder(self, catalogue)
+
+    def to_bytes(self) -> bytes:
+        arrays = {
+            "users": self.users.keys,
+            "profiled_users": self.profiled_users.keys,
+            "profiles": self.profiles,
+        }
+        arrays |= {f"items.{name}": vocabulary.keys for name, vocabulary in self.items.items()}
+        arrays |= {f"context.{i}": vocabulary.keys for i, vocabulary in enumerate(self.context)}
+        arrays |= {f"knots.{name}": boundaries for name, boundaries in self.boundaries.items()}
+        stream = pa.BufferOutputStream()
+        write_arrays(stream, arrays, asdict(self.spec))
+        return bytes(stream.getvalue().to_pybytes())
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        arrays, spec = read_arrays(content)
+
+        def group(prefix: str) -> dict[str, Array]:
+            return {
+                name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)
+            }
+
+        if tuple(group("knots.")) != COUNTS + REQUEST_COUNTS:
+            raise AfterclickError(
+                "This model was trained on count features that this afterclick does not compute."
+            )
+        return cls(
+            FeatureSpec(**spec),
+            {name: Vocabulary(keys) for name, keys in group("items.").items()},
+            Vocabulary(arrays["users"]),
+            [Vocabulary(keys) for keys in group("context.").values()],
+            Vocabulary(arrays["profiled_users"]),
+            arrays["profiles"],
+            group("knots."),
+        )
+
+
+def _sample(rows: Array, size: int, random: np.random.Generator) -> Array:
+    return rows[np.sort(random.choice(len(rows), min(max(size, 1), len(rows)), replace=False))]
+
+
+def _fit_profiles(
+    users: pa.Table, columns: Iterable[str], trained: Array, min_count: int
+) -> tuple[Vocabulary, Array]:
+    if not (columns := list(columns)):
+        return Vocabulary(trained[:0]), np.zeros((RESERVED, 0), np.int32)
+    keys, rows = np.unique(column_keys(users["user_id"]), return_index=True)
+    profiled = Vocabulary(keys)
+    requests = np.bincount(profiled(trained), minlength=len(profiled))[RESERVED:]
+    profiles = np.full((len(profiled), len(columns)), UNKNOWN, np.int32)
+    for i, column in enumerate(columns):
+        values = column_keys(users[column])[rows]
+        profiles[RESERVED:, i] = Vocabulary.of(values, requests, min_count)(values)
+    return profiled, profiles
+
+
+class BoundEncoder:
+    """An encoder with every row of one catalogue looked up in advance."""
+
+    def __init__(self, encoder: Encoder, catalogue: Catalogue) -> None:
+        self._user_fields = UserFields(
+            encoder.users, encoder.context, encoder.profiled_users, encoder.profiles
+        )
+        self._request_scaling, self._scaling = encoder.scaling
+        fields = [
+            vocabulary(catalogue.attribute_keys(column)) for column, vocabulary in encoder.items.items()
+        ]
+        self._item_fields = np.column_stack(fields)
+        self._item_fields[PADDING_ROW] = PADDING
+
+    def inputs(self, features: Features) -> dict[str, Array]:
+        """The fields of a `Batch`, less its labels."""
+        items, padded = self._item_fields.take, _padding(features)
+        # Leading positions that are padding in every request would only cost time.
+        clicked = features.history if features.requests == 1 else features.history.any(axis=0)
+        used = slice(-max(1, int(np.count_nonzero(clicked))), None)
+        return {
+            "user": self._user_fields(features.user_keys, features.context),
+            "trigger": items(features.trigger, 0),
+            "history": items(features.history[:, used], 0),
+            "history_triggers": items(features.history_triggers[:, used], 0),
+            "history_ages": features.history_ages[:, used].astype(np.int64),
+            "carts": items(features.carts, 0),
+            "purchases": items(features.purchases, 0),
+            "candidates": items(padded(features.items), 0),
+            "trigger_relations": features.trigger_relations[:, used].copy(),
+            "relations": padded(features.relations[:, used].copy()),
+            "request_counts": scaled(self._request_scaling, features.request_counts),
+            "counts": padded(scaled(self._scaling, features.counts)),
+        }
+
+    def batch(self, features: Features) -> Batch:
+        padded = _padding(features)
+        labels = {
+            name: padded(getattr(features, name).astype(np.float32)) for name in ("clicked", "purchased")
+        }
+        return Batch(
+            **{name: torch.from_numpy(array) for name, array in (self.inputs(features) | labels).items()}
+        )
+
+    def unknown_share(self, features: Features) -> float:
+        """The share of candidates whose id the model has not learnt."""
+        return np.count_nonzero(self._item_fields[features.items, 0] == UNKNOWN) / max(len(features.items), 1)
+
+
+def _padding(features: Features) -> Callable[[Array], Array]:
+    """A function from a value for each candidate to requests × slots of them, with zeros after each list."""
+    if features.requests == 1:
+        return lambda values: values[None]
+    lengths = np.diff(features.offsets)
+    is_real = np.arange(lengths.max()) < lengths[:, None]
+
+    def padded(values: Array) -> Array:
+        slots = np.zeros((*is_real.shape, *values.shape[1:]), values.dtype)
+        slots[is_real] = values
+        return slots
+
+    return padded

@@ -1,0 +1,62 @@
+"""Counts of any size, mapped by rank to a range about 0."""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+from afterclick.features.native.compiled import Array, compiled, frozen
+
+# Evenly spaced on a normal curve, because the tails of a count say more than its middle.
+_QUANTILES = [NormalDist().cdf(z) for z in np.linspace(-3.2, 3.2, 33)]
+_TOP = 0.85  # where values end when NaN, which goes to 1, needs room above them
+_SPREAD = 12**0.5  # gives evenly spread ranks a variance of 1
+
+
+def fit_boundaries(values: Array) -> Array:
+    """Sorted values that will lie evenly apart once scaled, with NaN last if there was one."""
+    present = values[np.isfinite(values)]
+    distinct, counts = np.unique(present, return_counts=True)
+    boundaries = distinct
+    if len(distinct) > len(_QUANTILES):
+        # Set the commonest value aside, or a count that is nearly always zero would get two boundaries.
+        commonest = distinct[counts.argmax()]
+        boundaries = np.union1d(
+            np.quantile(present[present != commonest], _QUANTILES, method="nearest"), [commonest]
+        )
+    return np.append(boundaries, [np.nan] * (len(present) < len(values))).astype(np.float32)
+
+
+def scaling_table(all_boundaries: Sequence[Array]) -> Array:
+    """Each column's scaled value for every pattern of a float32's top 16 bits: scaling is one look-up."""
+    with np.errstate(invalid="ignore"):
+        values = (np.arange(2**16, dtype=np.uint32) << 16).view(np.float32).astype(np.float64)
+    is_finite = np.isfinite(values)
+    table = np.zeros((len(all_boundaries), len(values)), np.float32)
+    for row, boundaries in zip(table, all_boundaries, strict=True):
+        present = np.unique(
+            (boundaries[np.isfinite(boundaries)].view(np.uint32) & 0xFFFF0000).view(np.float32)
+        )
+        if len(boundaries) < 2:
+            continue  # a feature that never varied in training taught the model nothing, and stays silent
+        had_nan = bool(np.isnan(boundaries[-1]))
+        row[is_finite] = np.interp(
+            values[is_finite], present, np.linspace(0, _TOP if had_nan else 1, len(present))
+        )
+        row[~is_finite] = 1 if had_nan else 0.5
+    # Rows a power of two apart would evict each other from the processor's cache.
+    return np.pad((table - 0.5) * _SPREAD, ((0, 0), (0, 80)))
+
+
+def scaled(table: Array, values: Array) -> Array:
+    """Rows of float32, with a column for each row of the table."""
+    return _look_up(table, frozen(values.view(np.uint32), np.uint32))
+
+
+@compiled
+def _look_up(table: Array, bits: Array) -> Array:
+    out = np.empty(bits.shape, np.float32)
+    for row in range(len(bits)):
+        for column in range(bits.shape[1]):
+            out[row, column] = table[column, np.uint32(bits[row, column] >> 16)]
+    return out

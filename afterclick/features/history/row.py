@@ -1,0 +1,133 @@
+"""A user's online row: their latest events, as raw ids and times."""
+
+import struct
+from array import array
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from afterclick.data.schema import EVENT_KINDS
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.history.activity import KEPT, KINDS, Activity, latest_clicks
+from afterclick.features.keys import keys_of_encoded
+from afterclick.features.native.compiled import frozen
+from afterclick.features.spec import FeatureSpec
+
+END_OF_ID = b"\xff"  # which UTF-8 never holds
+
+# `through`, then for each kind its total, then for each kind the size of its ids.
+_HEADER = struct.Struct(f"<{1 + 2 * KINDS}q")
+
+
+class HistoryEvent(NamedTuple):
+    kind: str
+    item_id: str
+    timestamp: int
+    known_at: int  # the later of its timestamp and when it was received
+    trigger_id: str | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    """Parallel columns, one kind of event after another, each in the order they became known.
+
+    It holds as many events of each kind as any feature looks back over, so the row gives the same
+    features as the whole log.
+    """
+
+    known_at: "array[int]" = field(default_factory=lambda: array("q"))
+    timestamps: "array[int]" = field(default_factory=lambda: array("q"))
+    # By kind: each event's item, then its trigger if it is a click. Adding an event need not decode these.
+    ids: list[bytes] = field(default_factory=lambda: [b""] * KINDS)
+    totals: list[int] = field(default_factory=lambda: [0] * KINDS)  # by kind, ever
+    through: int = 0  # how far into the event log this row has got
+
+    def to_bytes(self) -> bytes:
+        """A change to this layout needs a new version in the name of the Feast view."""
+        header = _HEADER.pack(self.through, *self.totals, *map(len, self.ids))
+        return b"".join([header, *self.ids, self.known_at, self.timestamps])
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "History":
+        through, *counts = _HEADER.unpack_from(content)
+        edges = list(accumulate(counts[KINDS:], initial=_HEADER.size))
+        ids = [content[start:stop] for start, stop in pairwise(edges)]
+        middle = (edges[-1] + len(content)) // 2
+        known_at, timestamps = array("q", content[edges[-1] : middle]), array("q", content[middle:])
+        return cls(known_at, timestamps, ids, counts[:KINDS], through)
+
+    @cached_property
+    def item_ids(self) -> list[str]:
+        return self._decoded[:-1:2]
+
+    @cached_property
+    def trigger_ids(self) -> list[str]:
+        """A click's trigger, else the empty string."""
+        return self._decoded[1::2]
+
+    @cached_property
+    def _decoded(self) -> list[str]:
+        return list(map(bytes.decode, b"".join(self.ids).split(END_OF_ID)))
+
+    @property
+    def starts(self) -> list[int]:
+        """Where each kind begins in the columns, and where the last ends."""
+        return [0, *accumulate(map(min, self.totals, KEPT))]
+
+    def events(self, kind: str) -> Iterator[HistoryEvent]:
+        code = EVENT_KINDS.index(kind)
+        for i in range(*self.starts[code : code + 2]):
+            yield HistoryEvent(
+                kind, self.item_ids[i], self.timestamps[i], self.known_at[i], self.trigger_ids[i] or None
+            )
+
+    def adding(self, events: Iterable[HistoryEvent], through: int) -> "History":
+        arrived: dict[int, list[tuple[int, int, str, str]]] = {}
+        for kind, item_id, timestamp, known_at, trigger_id in events:
+            paired = trigger_id if trigger_id and kind == "click" else ""
+            arrived.setdefault(EVENT_KINDS.index(kind), []).append((known_at, timestamp, item_id, paired))
+        row = History(self.known_at[:], self.timestamps[:], self.ids[:], self.totals[:], through)
+        for code, new in arrived.items():
+            row._merge(code, new)
+        return row
+
+    def _merge(self, code: int, new: list[tuple[int, int, str, str]]) -> None:
+        """Only for a row that nobody has read yet."""
+        start, stop = self.starts[code : code + 2]
+        self.totals[code] += len(new)
+        if stop > start and min(new)[0] <= self.known_at[stop - 1]:  # rare: they go among the old ones
+            old = [name.decode() for name in self.ids[code].split(END_OF_ID)]
+            new += zip(
+                self.known_at[start:stop], self.timestamps[start:stop], old[:-1:2], old[1::2], strict=True
+            )
+            dropped = stop - start
+        else:
+            dropped = min(max(stop - start + len(new) - KEPT[code], 0), stop - start)
+        known_at, timestamps, *names = zip(*sorted(new)[-KEPT[code] :], strict=True)
+        for column, values in ((self.known_at, known_at), (self.timestamps, timestamps)):
+            column[stop:stop] = array("q", values)
+            del column[start : start + dropped]
+        added = [name.encode() + END_OF_ID for pair in zip(*names, strict=True) for name in pair]
+        self.ids[code] = b"".join([self.ids[code].split(END_OF_ID, 2 * dropped)[-1], *added])
+
+    def trigger_at(self, instant: int, spec: FeatureSpec) -> str | None:
+        """The trigger of a request that names none."""
+        user, when = frozen([0]), frozen([instant])
+        starts, times, known_at = frozen(self.starts), frozen(self.timestamps), frozen(self.known_at)
+        (click,) = latest_clicks(starts, times, known_at, user, when, spec.trigger_window)
+        return self.item_ids[click] if click >= 0 else None
+
+    def activity(self, catalogue: Catalogue, spec: FeatureSpec) -> Activity:
+        *ids, _ = b"".join(self.ids).split(END_OF_ID)
+        described = catalogue.describe(keys_of_encoded(ids[::2] + ids[1::2]), spec.attribute)
+        items, triggers = described.split(len(self.timestamps))
+        return Activity(
+            starts=frozen(self.starts),
+            forgotten=frozen([max(total - kept, 0) for total, kept in zip(self.totals, KEPT, strict=True)]),
+            time=frozen(self.timestamps),
+            known_at=frozen(self.known_at),
+            items=items,
+            triggers=triggers,
+        )

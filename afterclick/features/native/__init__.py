@@ -1,0 +1,1 @@
+"""Numba plumbing: hashing, searching and sorting. Adding a feature needs none of it."""

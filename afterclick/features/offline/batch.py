@@ -1,0 +1,73 @@
+"""The features of many requests at once, each as of its own instant."""
+
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from afterclick.features.aggregates.tables import Aggregates
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.compute import compute_features
+from afterclick.features.history.activity import Requests
+from afterclick.features.history.timeline import Timeline
+from afterclick.features.keys import column_keys
+from afterclick.features.native.compiled import frozen
+from afterclick.features.offline.parallel import at_once
+from afterclick.features.spec import FeatureSpec
+from afterclick.features.table import Features
+
+# A piece's features stay in the processor's cache from one kernel to the next.
+_CANDIDATES_PER_PIECE = 8192
+
+
+class OfflineFeatures:
+    """Requests have user_id, time, trigger_id, size and context_0, context_1, …; candidates have item_id."""
+
+    def __init__(
+        self,
+        spec: FeatureSpec,
+        catalogue: Catalogue,
+        aggregates: Aggregates,
+        timeline: Timeline,
+        requests: pa.Table,
+        candidates: pa.Table,
+    ) -> None:
+        self._spec, self._catalogue, self._aggregates = spec, catalogue, aggregates
+        self._activity = timeline.activity(catalogue, spec)
+        self._user_keys, self._time = column_keys(requests["user_id"]), frozen(requests["time"].to_numpy())
+        self._users = timeline.runs.users(self._user_keys)
+        newest = aggregates.counts_as_of(int(self._time.max(initial=0)), spec)
+        self._as_of = frozen(np.minimum(spec.counts_as_of(self._time), newest))
+        self._triggers, self._items = column_keys(requests["trigger_id"]), column_keys(candidates["item_id"])
+        self._context = np.column_stack(
+            [column_keys(requests[f"context_{i}"]) for i in range(len(spec.context))]
+        )
+        self.offsets = np.concatenate([[0], np.cumsum(requests["size"].to_numpy())])
+
+    def span(self, start: int, stop: int) -> Features:
+        """Consecutive requests, computed on every core."""
+        offsets = self.offsets[start : stop + 1] - self.offsets[start]
+        features = self._piece(start, start).blank(offsets)
+
+        def fill(first: int, last: int) -> None:
+            features.span(first, last).copy_from(self._piece(start + first, start + last))
+
+        firsts = np.searchsorted(offsets, np.arange(0, offsets[-1], _CANDIDATES_PER_PIECE))
+        list(at_once(partial(fill, *edges) for edges in pairwise(np.union1d(firsts, stop - start).tolist())))
+        return features
+
+    def _piece(self, start: int, stop: int) -> Features:
+        spec, chosen, offsets = self._spec, slice(start, stop), self.offsets[start : stop + 1]
+        requests = Requests(
+            user=self._users[chosen],
+            time=self._time[chosen],
+            counts_as_of=self._as_of[chosen],
+            triggers=self._catalogue.describe(self._triggers[chosen], spec.attribute),
+            starts=frozen(offsets - offsets[0]),
+            candidates=self._catalogue.describe(self._items[offsets[0] : offsets[-1]], spec.attribute),
+        )
+        user_keys, context = self._user_keys[chosen], self._context[chosen]
+        return compute_features(
+            spec, self._aggregates, self._activity, requests, user_keys=user_keys, context=context
+        )

@@ -1,0 +1,99 @@
+"""A partition's events as requests, their candidates and a timeline, with triggers resolved."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from afterclick.data.schema import ALL_SPLITS, ASSEMBLED_EVENTS
+from afterclick.features.history.activity import CLICK, latest_clicks
+from afterclick.features.history.timeline import KNOWN_AT, Runs, timeline_query
+from afterclick.features.keys import column_keys
+from afterclick.features.native.compiled import Array, frozen
+from afterclick.features.spec import FeatureSpec
+from afterclick.features.sql import query
+
+_REQUESTS = """
+    SELECT row_number() OVER (ORDER BY split, time, request_id) - 1 AS request, * FROM (
+        SELECT request_id, min(user_id) AS user_id, min(trigger_id) AS trigger_id,
+               epoch_us(coalesce(min(requested_at), min(timestamp))) AS time,
+               bool_or(sampled) AS is_sampled, count(*) AS size, min(split) AS split, {context}
+        FROM events WHERE event = 'impression' AND split >= 0 GROUP BY request_id
+    ) ORDER BY request
+"""
+_CANDIDATES = f"""
+    SELECT request, item_id, clicked, purchased, events.split = {len(ALL_SPLITS)} AS set_aside
+    FROM events JOIN requests USING (request_id)
+    WHERE event = 'impression' AND events.split >= 0 ORDER BY ALL
+"""
+# An event cannot be known before its own request, even where a file's clocks say so.
+# The server knew no trigger for an event without one of its request ids, so that takes none here either.
+_TIMELINE = timeline_query(
+    f"""
+    SELECT event, events.user_id, item_id, request_id, events.trigger_id, sampled,
+           epoch_us(timestamp) AS time, greatest({KNOWN_AT}, requests.time) AS known_at,
+           CASE WHEN received_at IS NULL OR requested_at IS NOT NULL THEN request END AS request
+    FROM events LEFT JOIN requests USING (request_id)""",
+    "request",
+)
+
+
+class Tables(NamedTuple):
+    requests: pa.Table  # by split and time; `request` is the row number
+    candidates: pa.Table  # in the order of their requests
+    timeline: pa.Table  # the events that really happened
+
+
+def take_apart(events: pa.Table, spec: FeatureSpec) -> Tables:
+    return _with_triggers(_split(events, spec), spec)
+
+
+def _split(events: pa.Table, spec: FeatureSpec) -> Tables:
+    # Renamed, so that no name from a config reaches SQL. An older model may name a column that the log lacks.
+    missing = pa.nulls(len(events), pa.string())
+    named = [events[name] if name in events.column_names else missing for name in spec.context]
+    events = events.select(ASSEMBLED_EVENTS.names)
+    for i, values in enumerate(named):
+        events = events.append_column(f"context_{i}", values)
+    context = ", ".join(f"min(context_{i}) AS context_{i}" for i in range(len(spec.context)))
+    requests = query(_REQUESTS.format(context=context), events=events)
+    return Tables(
+        requests, *(query(sql, events=events, requests=requests) for sql in (_CANDIDATES, _TIMELINE))
+    )
+
+
+def keeping(requests: pa.Table, candidates: pa.Table, chosen: Array) -> tuple[pa.Table, pa.Table]:
+    """These tables with only the chosen candidates, and without the requests that have none left."""
+    if chosen.all():
+        return requests, candidates
+    candidates = candidates.filter(chosen)
+    kept, numbers, sizes = np.unique(
+        candidates["request"].to_numpy(), return_inverse=True, return_counts=True
+    )
+    return (
+        requests.take(kept).drop_columns(["request", "size"]).append_column("size", [sizes]),
+        candidates.drop_columns("request").append_column("request", [numbers]),
+    )
+
+
+def triggers_of(requests: pa.Table, timeline: pa.Table, spec: FeatureSpec) -> pa.ChunkedArray:
+    """Each request's trigger as logged, else its user's last click if that is recent."""
+    runs = Runs.of(timeline)
+    time, known_at = frozen(timeline["time"].to_numpy()), frozen(timeline["known_at"].to_numpy())
+    users, instants = runs.users(column_keys(requests["user_id"])), frozen(requests["time"].to_numpy())
+    clicks = latest_clicks(runs.starts, time, known_at, users, instants, spec.trigger_window)
+    return pc.coalesce(requests["trigger_id"], timeline["item_id"].take(pa.array(clicks, mask=clicks < 0)))
+
+
+def _with_triggers(tables: Tables, spec: FeatureSpec) -> Tables:
+    """Impressions and clicks take the trigger of their request."""
+    requests, candidates, timeline = tables
+    triggers = triggers_of(requests, timeline, spec)
+    inherited = pc.coalesce(triggers.take(timeline["request"]), timeline["trigger_id"])
+    inherited = pc.if_else(pc.less_equal(timeline["kind"], CLICK), inherited, None)
+    return Tables(
+        requests.drop_columns("trigger_id").append_column("trigger_id", triggers),
+        candidates,
+        timeline.drop_columns(["trigger_id", "request"]).append_column("trigger_id", inherited),
+    )

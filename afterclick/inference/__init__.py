@@ -1,0 +1,1 @@
+"""A trained model: its bundle, and scoring with it on PyTorch or ONNX Runtime."""

@@ -1,0 +1,112 @@
+"""A trained model with all that it needs to turn features into click probabilities."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.encoding.encoder import BoundEncoder, Encoder
+from afterclick.features.native.compiled import Array
+from afterclick.features.spec import FeatureSpec
+from afterclick.features.table import Features
+from afterclick.metrics import sigmoid
+from afterclick.models.base import RankingModel
+
+if TYPE_CHECKING:
+    from afterclick.inference.exported import ExportedNetwork
+
+Indices = NDArray[np.intp]
+
+SCORING_SLOTS = 4096  # padded candidates in one forward pass; more would spill out of the CPU's cache
+
+
+@dataclass(frozen=True)
+class Scores:
+    click: NDArray[np.float32]  # a probability for each candidate
+    purchase: NDArray[np.float32] | None  # the same, from models that predict purchases
+    intensity: NDArray[np.float32] | None  # for each request, how much the trigger drives it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranker:
+    spec: FeatureSpec
+    encoder: Encoder
+    network: RankingModel  # in evaluation mode, on the CPU
+    offset: float = 0.0  # added to click logits; undoes down-sampling and follows the latest click rate
+    calibrated: bool = True  # false when it learnt from sampled negatives
+    onnx: bytes | None = None  # the network's operations, exported for scoring one request at a time
+
+    def bind(self, catalogue: Catalogue) -> "Scorer":
+        """A scorer for features whose items are rows of this catalogue."""
+        return Scorer(self, self.encoder.bind(catalogue))
+
+    @cached_property
+    def exported(self) -> "ExportedNetwork | None":
+        if not self.onnx:
+            return None
+        from afterclick.inference.exported import ExportedNetwork  # training must import without ONNX
+
+        weights = {name: weight.numpy() for name, weight in self.network.state_dict().items()}
+        return ExportedNetwork(self.onnx, weights)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    ranker: Ranker
+    encoder: BoundEncoder
+
+    def score(self, features: Features) -> Scores:
+        """Scores in the order of the candidates, for any number of requests."""
+        if features.requests == 1 and (exported := self.ranker.exported):
+            return self._probabilities(exported(self.encoder.inputs(features)), real=0)
+        if not features.requests:
+            return Scores(np.empty(0, np.float32), None, None)
+        lengths = np.diff(features.offsets)
+        order = np.argsort(features.shapes, kind="stable")
+        parts = [self._score_together(features.take(c)) for c in chunks(order, lengths, SCORING_SLOTS)]
+        candidate_order = features.candidates_of(order)[1]
+        return Scores(
+            click=_unsorted([part.click for part in parts], candidate_order),
+            purchase=_unsorted_if_any([part.purchase for part in parts], candidate_order),
+            intensity=_unsorted_if_any([part.intensity for part in parts], order),
+        )
+
+    def _score_together(self, features: Features) -> Scores:
+        batch = self.encoder.batch(features)
+        with torch.inference_mode():
+            outputs = {name: values.numpy() for name, values in self.ranker.network(batch).outputs.items()}
+        return self._probabilities(outputs, real=batch.candidate_mask.numpy())
+
+    def _probabilities(self, outputs: Mapping[str, Array], real: Array | int) -> Scores:
+        """`real` picks the candidates out of requests × slots."""
+        logits, purchase = outputs["click"][real], None
+        click: Array = sigmoid(logits + np.float32(self.ranker.offset))
+        if "purchase" in outputs:
+            # Down-sampling inflates clicks and purchases alike, so their ratio needs no correction.
+            purchase = (click / sigmoid(logits) * sigmoid(outputs["purchase"][real])).clip(max=1)
+        return Scores(click, purchase, outputs.get("intensity"))
+
+
+def chunks(requests: Indices, lengths: NDArray[np.integer], slots: int) -> Iterator[Indices]:
+    """Runs of these requests that fit in `slots` once padded to their longest; a longer one goes alone."""
+    while len(requests):
+        widths = np.maximum.accumulate(lengths[requests[:slots]])
+        fitting = max(1, np.count_nonzero(widths * np.arange(1, len(widths) + 1) <= slots))
+        yield requests[:fitting]
+        requests = requests[fitting:]
+
+
+def _unsorted(parts: list[NDArray[np.float32]], order: Indices) -> NDArray[np.float32]:
+    values = np.empty(len(order), np.float32)
+    values[order] = np.concatenate(parts)
+    return values
+
+
+def _unsorted_if_any(parts: list[NDArray[np.float32] | None], order: Indices) -> NDArray[np.float32] | None:
+    present = [part for part in parts if part is not None]
+    return _unsorted(present, order) if present else None

@@ -1,0 +1,1 @@
+"""Finding candidates for a request that brings none."""

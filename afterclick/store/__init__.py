@@ -1,1 +1,0 @@
-"""What lasts: bundles, deployment state and the event log."""

@@ -1,0 +1,200 @@
+"""The built features against slow, obvious loops over the log."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from afterclick.clock import DAY, HOUR, MINUTE, SECOND
+from afterclick.features.names import COUNTS
+from tests.support.logs import (
+    CATALOGUE,
+    SPEC,
+    START,
+    assert_same_features,
+    build,
+    counted,
+    event,
+    known_at,
+    random_events,
+    requests_of,
+)
+
+CATEGORY = {row["item_id"]: row["category"] for row in CATALOGUE}
+
+
+@pytest.fixture(scope="module")
+def events():
+    return random_events(0)
+
+
+@pytest.fixture(scope="module")
+def dataset(events, tmp_path_factory):
+    return build(tmp_path_factory.mktemp("features"), events)
+
+
+def count(request, name):
+    return request.features.counts[:, COUNTS.index(name)].tolist()
+
+
+def clicks_before(events, user, instant):
+    own = [
+        e for e in events if user and e["user_id"] == user and e["event"] == "click" and known_at(e) < instant
+    ]
+    return sorted(own, key=lambda e: (e["timestamp"], known_at(e), e["item_id"]))
+
+
+def trigger_of(events, request_id):
+    shown = next(e for e in events if e.get("request_id") == request_id and e["event"] == "impression")
+    clicks = clicks_before(events, shown["user_id"], shown["timestamp"])
+    recent = clicks and shown["timestamp"] - clicks[-1]["timestamp"] <= 4 * HOUR
+    return shown["trigger_id"] or (clicks[-1]["item_id"] if recent else None)
+
+
+def history_of(events, request):
+    clicks = clicks_before(events, request.user_id, int(request.features.time[0]))
+    while clicks and clicks[-1]["item_id"] == trigger_of(events, request.request_id):
+        clicks.pop()
+    return clicks
+
+
+def test_triggers_and_paired_sequences(events, dataset):
+    catalogue, paired_seen = dataset.catalogue(), 0
+    for request in requests_of(dataset).values():
+        features, clicks = request.features, history_of(events, request)
+        assert catalogue.ids(features.trigger) == [trigger_of(events, request.request_id) or ""]
+        paired = []
+        for before, click in zip([None, *clicks], clicks, strict=False):
+            logged = click.get("request_id") and trigger_of(events, click["request_id"])
+            recent = before and click["timestamp"] - before["timestamp"] <= 4 * HOUR
+            paired.append(logged or (before["item_id"] if recent else ""))
+        ages = [1 + int(math.log2(1 + (features.time[0] - click["timestamp"]) / SECOND)) for click in clicks]
+        assert catalogue.ids(features.history[0]) == ([""] * 6 + [click["item_id"] for click in clicks])[-6:]
+        assert catalogue.ids(features.history_triggers[0]) == ([""] * 6 + paired)[-6:]
+        assert features.history_ages[0].tolist() == ([0] * 6 + ages)[-6:]
+        paired_seen += any(paired)
+    assert paired_seen > 50
+
+
+def test_relations_link_each_click_to_the_next_four(tmp_path):
+    events = random_events(1, late=0, users=12)
+    clicked = [e for e in counted(events) if e["event"] == "click"]
+    requests, highest = requests_of(build(tmp_path, events)), 0
+    for request in requests.values():
+        links = Counter()
+        for user in {e["user_id"] for e in events}:
+            clicks = [
+                e["item_id"]
+                for e in clicks_before(clicked, user, SPEC.counts_as_of(request.features.time[0]))
+            ]
+            for place, start in enumerate(clicks):
+                for end in clicks[place + 1 : place + 5]:
+                    links.update([(start, end), (CATEGORY[start], CATEGORY[end]), (CATEGORY[start], end)])
+
+        def code(start, end, links=links):
+            pairs = (start, end), (CATEGORY[start], CATEGORY.get(end)), (CATEGORY[start], end)
+            counts = [0 if None in pair else links[pair] for pair in pairs]
+            buckets = [min(15, 1 + math.floor(math.log2(n))) if n else 0 for n in counts]
+            return buckets[0] * 256 + buckets[1] * 16 + buckets[2]
+
+        history = [click["item_id"] for click in history_of(events, request)]
+        trigger = trigger_of(events, request.request_id)
+        expected = [([0] * 6 + [code(i, j) for i in history])[-6:] for j in [*request.item_ids, trigger]]
+        assert request.features.relations.tolist() == expected[:-1]
+        assert request.features.trigger_relations.tolist() == expected[-1:]
+        assert count(request, "links") == [
+            links[trigger, item] if trigger else 0 for item in request.item_ids
+        ]
+        highest = max(highest, request.features.relations.max())
+    assert highest > 3 * 256
+
+
+def test_aggregates_counts_are_as_of_the_last_refresh(events, dataset):
+    held = [e for e in counted(events) if not e.get("is_return")]
+
+    def tally(kind, since, until, item=None):
+        chosen = (e for e in held if e["event"] == kind and since <= e["counted_at"] < until)
+        return sum(item in (None, e["item_id"]) for e in chosen)
+
+    for request in requests_of(dataset).values():
+        now = int(request.features.time[0])
+        as_of = (now - 30 * SECOND) // (5 * MINUTE) * (5 * MINUTE)
+        assert count(request, "impressions") == [tally("impression", 0, as_of, i) for i in request.item_ids]
+        for span, length in {"latest": 5 * MINUTE, "30m": 30 * MINUTE, "1d": DAY}.items():
+            total = tally("click", as_of - length, as_of) + 1
+            shares = [tally("click", as_of - length, as_of, item) / total for item in request.item_ids]
+            assert count(request, f"click_share_{span}") == pytest.approx(shares)
+
+
+def test_a_users_own_counts_are_up_to_the_instant(events, dataset):
+    for request in requests_of(dataset).values():
+        now, clicks = int(request.features.time[0]), history_of(events, request)
+        own = [e for e in events if request.user_id and e["user_id"] == request.user_id and known_at(e) < now]
+        shown = [
+            [e for e in own if e["event"] == "impression" and e["item_id"] == i] for i in request.item_ids
+        ]
+        assert count(request, "times_shown") == [len(times) for times in shown]
+        ages = [min(((now - e["timestamp"]) / SECOND for e in times), default=np.nan) for times in shown]
+        assert count(request, "shown_age") == pytest.approx(ages, nan_ok=True)
+        assert count(request, "times_clicked") == [
+            sum(e["item_id"] == i for e in clicks) for i in request.item_ids
+        ]
+
+
+def test_a_click_without_a_request_counts_in_no_click_rate(tmp_path):
+    shown = [event("impression", "a", item, 0, request_id="first") for item in ("i0", "i1", "i2")]
+    clicks = [event("click", "a", "i0", 1, request_id="first"), event("click", "b", "i1", 1)]
+    later = [event("impression", "c", item, HOUR, request_id="later") for item in ("i0", "i1", "i2")]
+    request = requests_of(build(tmp_path, shown + clicks + later))["later"]
+    answered, stray, ignored = count(request, "click_rate_ever")
+    assert answered > stray == ignored
+    assert count(request, "click_share_ever") == pytest.approx([1 / 3, 1 / 3, 0])
+
+
+def test_sampled_impressions_reach_no_feature(tmp_path):
+    made_up = [event("impression", "a", "i0", at, request_id=f"r{at}", sampled=True) for at in (0, HOUR)]
+    request = requests_of(build(tmp_path, [*made_up, event("click", "a", "i1", 1, request_id="r0")]))[
+        f"r{HOUR}"
+    ]
+    assert count(request, "impressions") == count(request, "times_shown") == [0]
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_changing_later_events_changes_no_earlier_feature(events, dataset, tmp_path, seed):
+    cut = sorted(e["timestamp"] for e in events if e["event"] == "impression")[150 + 40 * seed]
+    # Requests at the very instant of the cut stay, with other labels, and events of that instant change.
+    kept = [e for e in events if known_at(e) < cut or (e["event"] == "impression" and e["timestamp"] <= cut)]
+    kept = [e | {"clicked": e["event"] == "impression"} if e["timestamp"] == cut else e for e in kept]
+    other = [e for e in random_events(seed) if e["event"] != "impression"]
+    future = [e | {"timestamp": max(e["timestamp"], cut), "request_id": None} for e in other]
+    changed, original = requests_of(build(tmp_path, kept + future)), requests_of(dataset)
+    assert len(changed) > 50
+    for request_id, request in changed.items():
+        assert_same_features(request.features, original[request_id].features)
+
+
+def test_partitions_and_row_order_change_nothing(events, dataset, tmp_path):
+    split, whole = requests_of(build(tmp_path, events[::-1], partitions=3)), requests_of(dataset)
+    assert split.keys() == whole.keys()
+    for request_id, request in split.items():
+        assert_same_features(request.features, whole[request_id].features)
+
+
+def test_files_that_go_on_after_the_servers_last_event_are_counted(events, dataset, tmp_path):
+    stale, whole = requests_of(build(tmp_path, events, received_before=START + HOUR)), requests_of(dataset)
+    for request_id, request in stale.items():
+        assert_same_features(request.features, whole[request_id].features)
+
+
+def test_pieces_of_any_size_give_the_same_features(events, dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr("afterclick.features.offline.batch._CANDIDATES_PER_PIECE", 7)
+    for pieced, whole in zip(build(tmp_path, events).all_shards, dataset.all_shards, strict=True):
+        assert_same_features(pieced.features(), whole.features())
+
+
+def test_a_live_event_without_one_of_our_requests_has_no_trigger_as_on_the_server(tmp_path):
+    events = [event("click", "u", "i0", 0), event("impression", "u", "i1", 9, request_id="theirs")]
+    dataset = build(tmp_path, [e | {"received_at": e["timestamp"]} for e in events])
+    assert not len(dataset.aggregates().views.trigger_stats.targets)
+    assert dataset.catalogue().ids(requests_of(dataset)["theirs"].features.trigger) == ["i0"]

@@ -1,0 +1,74 @@
+from dataclasses import replace
+
+import pytest
+from pydantic import TypeAdapter
+
+from afterclick.config.gate import GateConfig
+from afterclick.data.validation.result import Validation
+from afterclick.evaluation.gate import decide
+from afterclick.evaluation.results import Champion, Drift, Estimate, Evaluation, Metrics
+from afterclick.inference.bundle import bundle_location, read_info
+from afterclick.reports import run_report
+from tests.support.browser import NARROW, WIDE, scrolls_sideways
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def findings(trained_shop):
+    run = trained_shop.run
+    validation = TypeAdapter(Validation).validate_python(run.read("validate"))
+    info = read_info(bundle_location(trained_shop.settings, trained_shop.version))
+    return validation, info, Evaluation.model_validate(run.read("evaluate")["evaluation"])
+
+
+def report_on(validation, info, evaluation) -> str:
+    return run_report.render(validation, info, evaluation, decide(evaluation, GateConfig()), "v2")
+
+
+def charts_on(page) -> set[str]:
+    return {chart.get_attribute("aria-label") for chart in page.locator(".chart").all()}
+
+
+@pytest.mark.parametrize("viewport", [WIDE, NARROW])
+def test_a_run_writes_one_page_that_needs_nothing_else(browser, trained_shop, findings, viewport):
+    page, fetched = browser.new_page(viewport=viewport), []
+    page.on("request", lambda request: fetched.append(request.url))
+    page.goto(address := f"file://{trained_shop.run.challengers[0].report.url}")
+
+    assert fetched == [address]
+    assert not scrolls_sideways(page)
+    assert charts_on(page) == {"ROC curve", "Calibration", "Loss by epoch", "Validation AUC by epoch"}
+    validation, _, evaluation = findings
+    text = page.inner_text("main")
+    assert f"{evaluation.test.auc:.4f}" in text
+    assert all(named.name in text for named in [*validation.checks, *evaluation.slices])
+
+
+def test_a_refusal_shows_its_reasons_the_champion_and_the_drift(browser, findings):
+    validation, info, evaluation = findings
+    loss = Estimate(value=-0.1, low=-0.12, high=-0.08)
+    champion = Champion(
+        version="v1", impressions=900, auc=0.8, challenger_auc=0.7, difference=loss, roc=[(0, 0), (1, 1)]
+    )
+    changes = {"champion": champion, "label": MARKUP, "drift": [Drift(feature=MARKUP, psi=0.4)]}
+    page = browser.new_page(viewport=NARROW)
+    page.set_content(
+        report_on(replace(validation, notes=[MARKUP]), info, evaluation.model_copy(update=changes))
+    )
+
+    assert page.inner_text("#decision").startswith("Refused")
+    assert "gate.margin" in page.inner_text("#decision")
+    assert {"AUC difference by slice", "Features that moved most"} < charts_on(page)
+    assert page.text_content("main").count(MARKUP) == 3
+    assert page.locator("img").count() == 0
+    assert not scrolls_sideways(page)
+
+
+def test_a_run_without_an_auc_still_gets_its_page(findings):
+    validation, info, evaluation = findings
+    undefined = Metrics(**dict.fromkeys(Metrics.model_fields) | {"impressions": 5, "clicks": 0})
+    empty = {"test": undefined, "auc": None, "roc": [], "calibration": [], "calibration_error": None}
+    html = report_on(validation, replace(info, curve=[]), evaluation.model_copy(update=empty))
+    assert "Test AUC is undefined" in html
+    assert "None" not in html
