@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from afterclick.feature_repo.layout import AGGREGATE_VIEWS, SOURCE, TARGET, TIME
 from afterclick.features.aggregates.merge import combined, count_table
 from afterclick.features.aggregates.running_totals import running_totals
 from afterclick.features.aggregates.tables import Aggregates
+from afterclick.features.aggregates.views import AGGREGATE_VIEWS, SOURCE, TARGET, TIME
 from afterclick.features.catalogue import RESERVED_ROWS
 from afterclick.features.history.row import History
 from afterclick.features.keys import ANY, key_of

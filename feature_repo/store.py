@@ -9,6 +9,7 @@ from feast import FeatureView, RepoConfig
 from feast.infra.offline_stores.duckdb import DuckDBOfflineStore
 
 from afterclick.feature_repo import layout
+from afterclick.features.aggregates.views import TIME
 from afterclick.settings import Settings
 
 KEY_FORMAT = 3
@@ -54,5 +55,5 @@ def read_history(view: FeatureView) -> pa.Table:
         data_source=view.batch_source,
         join_key_columns=[column.name for column in view.entity_columns],
         feature_name_columns=[column.name for column in view.features],
-        timestamp_field=layout.TIME,
+        timestamp_field=TIME,
     ).to_arrow()

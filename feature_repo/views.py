@@ -6,32 +6,31 @@ from feast import Entity, FeatureService, FeatureView, Field, FileSource, ValueT
 from feast.types import Bytes, Int32, Int64, String
 
 from afterclick.feature_repo import layout
+from afterclick.features.aggregates.views import AGGREGATE_VIEWS, SOURCE, TARGET, TIME, AggregateView
 
 user = Entity(name="user", join_keys=[layout.USER], value_type=ValueType.STRING)
-source = Entity(name="source", join_keys=[layout.SOURCE], value_type=ValueType.INT64)
-target = Entity(name="target", join_keys=[layout.TARGET], value_type=ValueType.INT64)
+source = Entity(name="source", join_keys=[SOURCE], value_type=ValueType.INT64)
+target = Entity(name="target", join_keys=[TARGET], value_type=ValueType.INT64)
 
 
 def _files(name: str, folder: Path) -> FileSource:
-    return FileSource(
-        name=f"{name}_files", path=str(folder / name / "*.parquet"), timestamp_field=layout.TIME
-    )
+    return FileSource(name=f"{name}_files", path=str(folder / name / "*.parquet"), timestamp_field=TIME)
 
 
-def aggregate_view(view: layout.AggregateView, folder: Path) -> FeatureView:
+def aggregate_view(view: AggregateView, folder: Path) -> FeatureView:
     """Offline only: a read per candidate would be too slow, so replicas hold these as arrays."""
     return FeatureView(
         name=view.name,
         description=view.description,
         entities=[source, target],
-        schema=[Field(name=name, dtype=Int64) for name in (layout.SOURCE, layout.TARGET, *view.columns)],
+        schema=[Field(name=name, dtype=Int64) for name in (SOURCE, TARGET, *view.columns)],
         source=_files(view.name, folder),
         online=False,
     )
 
 
 def aggregate_views(folder: Path) -> list[FeatureView]:
-    return [aggregate_view(view, folder) for view in layout.AGGREGATE_VIEWS]
+    return [aggregate_view(view, folder) for view in AGGREGATE_VIEWS]
 
 
 def user_events(folder: Path) -> FeatureView:

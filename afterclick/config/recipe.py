@@ -16,7 +16,8 @@ from afterclick.models.config import MODELS, ModelConfig
 from afterclick.training.config import TrainConfig
 
 # Raise a number when the same settings come to mean another model. Its recipes then get successors,
-# which are tested against the old bundles. "layers" is what all networks share.
+# which are tested against the old bundles. "layers" is what all networks share, and "features" is
+# the sequences and relations. Dense features have versions of their own.
 CODE_VERSIONS = {
     "features": 1,
     "training": 1,
@@ -53,11 +54,17 @@ class Recipe(BaseModel):
     def of(cls, features: FeatureSpec, model: ModelConfig, train: TrainConfig) -> Self:
         own, source = ([model.name], None) if model.name in MODELS else _custom_class(model.name)
         parts = ["features", "training", "layers", *own, *(["dpsa"] if model.dpsa else [])]
+        code = {part: CODE_VERSIONS[part] for part in parts}
+        if model.counts:
+            from afterclick.features.definitions import CANDIDATE_FEATURES, REQUEST_FEATURES  # late: Numba
+
+            # No declaration is ever removed, so their number is a version.
+            code["dense"] = len(CANDIDATE_FEATURES.features) + len(REQUEST_FEATURES.features)
         return cls(
             features=features,
             model=_as_json(model.pinned()),
             train={key: value for key, value in _as_json(train).items() if key not in _PER_RUN},
-            code={part: CODE_VERSIONS[part] for part in parts},
+            code=code,
             source=source,
         )
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from afterclick.config.recipe import Recipe
 from afterclick.deployment.state import FORMAT, State
 from afterclick.errors import InputError
+from afterclick.features.columns import FORMAT_1_COLUMNS, FORMAT_1_REQUEST_COLUMNS
 from afterclick.settings import Settings
 
 if TYPE_CHECKING:
@@ -48,5 +49,7 @@ def _recipe_of(info: "BundleInfo") -> Recipe:
     recipe = Recipe(features=info.spec, model=info.model, train=info.train, code={})
     with suppress(InputError):
         if today := recipe.today():
-            return recipe.model_copy(update={"code": dict.fromkeys(today.code, 1), "source": today.source})
+            dense = len(FORMAT_1_COLUMNS) + len(FORMAT_1_REQUEST_COLUMNS)
+            code = {part: dense if part == "dense" else 1 for part in today.code}
+            return recipe.model_copy(update={"code": code, "source": today.source})
     return recipe

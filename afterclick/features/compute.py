@@ -1,21 +1,50 @@
 """The one way from events and aggregates to features, for training and for serving."""
 
+from typing import Any
+
 import numpy as np
 
-from afterclick.features.aggregates.count_table import Views
 from afterclick.features.aggregates.tables import Aggregates
-from afterclick.features.history.activity import Activity, Requests, request_at, sizes_of
-from afterclick.features.lookups.graph import fill_graph_features, graph_scratch
-from afterclick.features.lookups.item import fill_item_features, item_scratch
-from afterclick.features.lookups.user import Sequences, fill_user_features, user_scratch
-from afterclick.features.names import CANDIDATE_RECORD, COUNTS, REQUEST_COUNTS, REQUEST_RECORD
-from afterclick.features.native.compiled import Array, compiled
+from afterclick.features.definitions import CANDIDATE_FEATURES, REQUEST_FEATURES
+from afterclick.features.facts import CandidateFacts, RequestFacts, UserFacts
+from afterclick.features.history.activity import (
+    CART,
+    CLICK,
+    IMPRESSION,
+    PURCHASE,
+    Activity,
+    Request,
+    Requests,
+    request_at,
+    sizes_of,
+)
+from afterclick.features.keys import NO_KEY
+from afterclick.features.lookups.graph import (
+    GraphLookup,
+    find_links,
+    graph_facts,
+    graph_lookup,
+    trigger_links,
+)
+from afterclick.features.lookups.item import ItemLookup, counts_by_window, find_items, item_facts, item_lookup
+from afterclick.features.lookups.user import (
+    Sequences,
+    UserLookup,
+    find_user_events,
+    mean_price,
+    own_facts,
+    user_lookup,
+)
+from afterclick.features.native.compiled import Array, compiled, inlined
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 
 CONVERSION_HISTORY = 10  # carts, and purchases, that a model may attend over
 
-# The sequences, the trigger's and the candidates' relations, and the requests' and the candidates' records.
+COLUMNS, REQUEST_COLUMNS = CANDIDATE_FEATURES.columns, REQUEST_FEATURES.columns
+_fill_candidate_row, _fill_request_row = CANDIDATE_FEATURES.row_filler(), REQUEST_FEATURES.row_filler()
+
+# The sequences; the relations of the trigger and of candidates; the dense rows of requests and of candidates.
 _Outputs = tuple[Sequences, Array, Array, Array, Array]
 
 
@@ -30,7 +59,8 @@ def compute_features(
 ) -> Features:
     """Unlabelled features. None depends on another candidate, or on an event known after its request."""
     size, candidates = len(requests.time), len(requests.candidates.key)
-    per_request, per_candidate = np.empty(size, REQUEST_RECORD), np.empty(candidates, CANDIDATE_RECORD)
+    request_dense = np.empty((size, len(REQUEST_COLUMNS)), np.float32)
+    dense = np.empty((candidates, len(COLUMNS)), np.float32)
     sequences = Sequences(
         history=np.zeros((size, spec.history), np.int32),
         history_triggers=np.zeros((size, spec.history), np.int32),
@@ -40,7 +70,7 @@ def compute_features(
     )
     trigger_relations = np.empty((size, spec.history), np.int16)
     relations = np.empty((candidates, spec.history), np.int16)
-    outputs = sequences, trigger_relations, relations, per_request, per_candidate
+    outputs = sequences, trigger_relations, relations, request_dense, dense
     _fill(requests, activity, aggregates.views, spec.trigger_window, outputs)
     unlabelled = np.zeros(candidates, bool)
     return Features(
@@ -55,28 +85,69 @@ def compute_features(
         trigger_relations=trigger_relations,
         carts=sequences.carts,
         purchases=sequences.purchases,
-        request_counts=np.ndarray((size, len(REQUEST_COUNTS)), np.float32, per_request),
+        request_dense=request_dense,
+        request_columns=REQUEST_COLUMNS,
         items=requests.candidates.row.astype(np.int32),
         relations=relations,
-        counts=np.ndarray((candidates, len(COUNTS)), np.float32, per_candidate),
+        dense=dense,
+        columns=COLUMNS,
         clicked=unlabelled,
         purchased=unlabelled,
     )
 
 
 @compiled
-def _fill(requests: Requests, activity: Activity, views: Views, window: int, outputs: _Outputs) -> None:
-    sequences, trigger_relations, relations, per_request, per_candidate = outputs
+def _fill(requests: Requests, activity: Activity, views: Any, trigger_window: int, outputs: _Outputs) -> None:
+    sequences, trigger_relations, relations, request_dense, dense = outputs
     history, history_triggers, history_ages, carts, purchases = sequences
-    for i in range(len(per_request)):
+    for i in range(len(request_dense)):
         request, own = request_at(requests, i), slice(requests.starts[i], requests.starts[i + 1])
         sequence = Sequences(history[i], history_triggers[i], history_ages[i], carts[i], purchases[i])
-        record, records = per_request[i], per_candidate[own]
         sizes = sizes_of(request)
-        user = user_scratch(sizes, history.shape[1])
-        clicks = fill_user_features(request, activity, window, user, sequence, record, records)
-        shop_rate = fill_item_features(request, views, item_scratch(sizes), record, records)
-        graph = graph_scratch(sizes, user.history, clicks, request.trigger, request.trigger_attribute)
-        fill_graph_features(
-            request, shop_rate, views, graph, trigger_relations[i], relations[own], record, records
+        user, items = user_lookup(sizes, history.shape[1]), item_lookup(sizes)
+        shown, clicks = find_user_events(request, activity, trigger_window, user, sequence)
+        find_items(request, views, items)
+        graph = graph_lookup(request, sizes, user.history, min(clicks, history.shape[1]))
+        find_links(request, views, items, graph, trigger_relations[i], relations[own])
+        _fill_dense(request, views, (user, items, graph), shown, clicks, request_dense[i], dense[own])
+
+
+@inlined
+def _fill_dense(
+    request: Request,
+    views: Any,
+    lookups: tuple[UserLookup, ItemLookup, GraphLookup],
+    shown: int,
+    clicks: int,
+    request_row: Array,
+    rows: Array,
+) -> None:
+    user, items, graph = lookups
+    past_clicks, ever = user.past[CLICK][:clicks], user.ever
+    user_facts = UserFacts(
+        user.past[IMPRESSION][:shown],
+        past_clicks,
+        ever[IMPRESSION],
+        ever[CLICK],
+        ever[CART] + ever[PURCHASE],
+        mean_price(past_clicks),
+    )
+    shop = counts_by_window(request, views, items, 0)
+    facts = RequestFacts(
+        request.time, request.trigger, request.trigger_price, user_facts, shop, trigger_links(views, graph)
+    )
+    _fill_request_row(facts, request_row)
+
+    # The trigger is last in each of these.
+    ids, attributes, brands = request.items.numbers, request.attributes.numbers, request.brands.numbers
+    for i in range(len(rows)):
+        candidate = CandidateFacts(
+            request.prices[i],
+            ids[i] == ids[-1],
+            request.trigger_attribute != NO_KEY and attributes[i] == attributes[-1],
+            request.trigger_brand != NO_KEY and brands[i] == brands[-1],
+            item_facts(request, views, items, i),
+            graph_facts(request, views, graph, i),
+            own_facts(request, user, i),
         )
+        _fill_candidate_row(facts, candidate, rows[i])

@@ -1,17 +1,17 @@
 """The features of some requests, before any model's encoding."""
 
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from afterclick.features.names import COUNTS
+from afterclick.features.columns import FORMAT_1_COLUMNS, FORMAT_1_REQUEST_COLUMNS, Columns
 from afterclick.features.native.arrays import read_arrays, write_arrays
 from afterclick.features.native.compiled import Array
 from afterclick.features.spec import MAX_HISTORY
 from afterclick.storage import Location
 
-_PER_CANDIDATE = ("items", "relations", "counts", "clicked", "purchased")
+_PER_CANDIDATE = ("items", "relations", "dense", "clicked", "purchased")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,10 +29,12 @@ class Features:
     trigger_relations: Array
     carts: Array  # R×K
     purchases: Array
-    request_counts: Array  # R×Q, named by REQUEST_COUNTS
+    request_dense: Array  # R×Q
+    request_columns: Columns  # their Q names
     items: Array  # M
     relations: Array  # M×L
-    counts: Array  # M×C, named by COUNTS
+    dense: Array  # M×C
+    columns: Columns  # their C names
     clicked: Array
     purchased: Array
 
@@ -47,12 +49,18 @@ class Features:
 
     @property
     def same_attribute(self) -> Array:
-        return np.asarray(self.counts[:, COUNTS.index("same_attribute")] > 0)
+        return np.asarray(self.column("same_attribute") > 0)
 
     @property
     def shapes(self) -> Array:
         """A number for each request. Those that are close in it need little padding to share a batch."""
         return np.asarray(np.diff(self.offsets) * (MAX_HISTORY + 1) + np.count_nonzero(self.history, axis=1))
+
+    def column(self, name: str) -> Array:
+        """One dense feature, of each candidate or of each request."""
+        if name in self.request_columns:
+            return self.request_dense[:, self.request_columns.index(name)]
+        return self.dense[:, self.columns.index(name)]
 
     def candidates_of(self, requests: Array) -> tuple[Array, Array]:
         """The offsets that these requests would have alone, and their candidates' present indices."""
@@ -77,13 +85,13 @@ class Features:
             name: array[candidates if name in _PER_CANDIDATE else slice(start, stop)]
             for name, array in self._arrays().items()
         }
-        return type(self)(**chosen | {"offsets": offsets - offsets[0]})
+        return self._with(chosen | {"offsets": offsets - offsets[0]})
 
     def blank(self, offsets: Array) -> Self:
         """Room for requests with these offsets, as wide as these are. Nothing else in it is set."""
         sizes = {name: offsets[-1] if name in _PER_CANDIDATE else len(offsets) - 1 for name in self._arrays()}
         scratch = {name: np.empty((sizes[name], *a.shape[1:]), a.dtype) for name, a in self._arrays().items()}
-        return type(self)(**scratch | {"offsets": offsets})
+        return self._with(scratch | {"offsets": offsets})
 
     def copy_from(self, other: Self) -> None:
         for name, array in self._arrays().items():
@@ -94,15 +102,22 @@ class Features:
             name: array.take(candidates if name in _PER_CANDIDATE else requests, axis=0)
             for name, array in self._arrays().items()
         }
-        return type(self)(**chosen | {"offsets": offsets})
+        return self._with(chosen | {"offsets": offsets})
 
     def _arrays(self) -> dict[str, Array]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    def _with(self, arrays: dict[str, Any]) -> Self:
+        return replace(self, **arrays)
 
     def save(self, location: Location) -> None:
         with location.writing() as stream:
-            write_arrays(stream, self._arrays(), {})
+            write_arrays(stream, self._arrays(), {"columns": [self.columns, self.request_columns]})
 
     @classmethod
     def load(cls, location: Location) -> Self:
-        return cls(**read_arrays(location.read_buffer())[0])
+        arrays, header = read_arrays(location.read_buffer())
+        if "columns" not in header:  # format 1
+            arrays["dense"], arrays["request_dense"] = arrays.pop("counts"), arrays.pop("request_counts")
+        columns, request_columns = header.get("columns", (FORMAT_1_COLUMNS, FORMAT_1_REQUEST_COLUMNS))
+        return cls(columns=tuple(columns), request_columns=tuple(request_columns), **arrays)

@@ -16,7 +16,7 @@ from afterclick.storage import Location
 if TYPE_CHECKING:
     from afterclick.inference.ranker import Ranker
 
-FORMAT = 1
+FORMAT = 2  # 1 had a fixed set of dense features
 
 _MANIFEST, _INFO, _ENCODER, _WEIGHTS = "manifest.json", "info.json", "encoder.bin", "weights.safetensors"
 _ONNX = "network.onnx"  # empty for a network that was not exported
@@ -192,8 +192,8 @@ def _read(location: Location, *names: str) -> dict[str, bytes]:
 
     try:
         manifest = json.loads(content_of(_MANIFEST))
-        if manifest["format"] != FORMAT:
-            fault = f"it has format {manifest['format']}, and this afterclick reads format {FORMAT}"
+        if manifest["format"] > FORMAT:
+            fault = f"it has format {manifest['format']}, and this afterclick reads up to {FORMAT}"
             raise BundleError.about(location, fault)
         checksums = {name: manifest["sha256"][name] for name in names}
     except (ValueError, TypeError, KeyError) as error:

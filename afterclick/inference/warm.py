@@ -9,7 +9,7 @@ from afterclick.data.schema import EVENTS, ITEMS
 from afterclick.features.aggregates.ledger import CountedEvents
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.encoding.scaling import scaled, scaling_table
+from afterclick.features.encoding.scaling import Scaler
 from afterclick.features.encoding.vocabulary import RESERVED, UserFields, Vocabulary
 from afterclick.features.history.row import History
 from afterclick.features.keys import keys_of
@@ -47,7 +47,7 @@ def compile_kernels() -> None:
         candidates=candidates,
         context={},
     )
-    scaled(scaling_table([np.zeros(1, np.float32)]), features.counts[:, :1])
+    Scaler({features.columns[0]: np.zeros(1, np.float32)})(features.dense, features.columns)
     nobody = Vocabulary(np.zeros(0))
     UserFields(nobody, [nobody], nobody, np.zeros((RESERVED, 0)))(features.user_keys, features.context)
 

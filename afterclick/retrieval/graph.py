@@ -10,12 +10,11 @@ import numpy as np
 from afterclick.clock import DAY, HOUR
 from afterclick.features.aggregates.count_table import CountTable, entry_as_of, pairs_of, total
 from afterclick.features.aggregates.tables import Aggregates
+from afterclick.features.aggregates.views import CLICKS, LINKS
 from afterclick.features.catalogue import Catalogue
+from afterclick.features.facts import PRIOR_LINKS, RECENCY
 from afterclick.features.history.row import History
 from afterclick.features.keys import ANY, NO_KEY
-from afterclick.features.lookups.graph import LINKS, PRIOR_LINKS
-from afterclick.features.lookups.item import CLICKS
-from afterclick.features.lookups.user import RECENCY
 from afterclick.features.native.compiled import Array, compiled, frozen
 from afterclick.features.spec import FeatureSpec
 

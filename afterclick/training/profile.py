@@ -1,10 +1,10 @@
-"""What the count features looked like when a model was trained, and how far they have moved since."""
+"""What the dense features looked like when a model was trained, and how far they have moved since."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from afterclick.features.names import COUNTS, REQUEST_COUNTS
 from afterclick.features.table import Features
 from afterclick.inference.bundle import FeatureHistogram
 from afterclick.metrics import Floats
@@ -35,12 +35,12 @@ def stability_indices(reference: dict[str, FeatureHistogram], sample: Iterable[F
 
 
 def _columns(sample: Iterable[Features]) -> Iterator[tuple[str, Floats]]:
-    def thinned(rows: Floats) -> Floats:
-        return rows[:: 1 + len(rows) // _ROWS_PER_SHARD].copy()
-
-    tables = [(thinned(features.counts), thinned(features.request_counts)) for features in sample]
-    for names, parts in zip((COUNTS, REQUEST_COUNTS), zip(*tables, strict=True), strict=False):
-        yield from zip(names, np.concatenate(parts).T, strict=True)
+    parts = defaultdict(list)
+    for features in sample:
+        for name in (*features.columns, *features.request_columns):
+            values = features.column(name)
+            parts[name].append(values[:: 1 + len(values) // _ROWS_PER_SHARD].copy())
+    return ((name, np.concatenate(values)) for name, values in parts.items())
 
 
 def _shares(values: Floats, edges: Floats) -> Floats:

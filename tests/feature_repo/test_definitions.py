@@ -11,7 +11,6 @@ from afterclick.clock import to_datetime
 from afterclick.features.history.online_store import OnlineHistories
 from afterclick.features.history.row import History
 from afterclick.features.keys import key_of
-from afterclick.features.names import COUNTS
 from afterclick.settings import Settings
 from tests.support.logs import SPEC, build, random_events, requests_of
 
@@ -35,9 +34,7 @@ def test_feast_gives_the_counts_and_histories_that_afterclick_uses(tmp_path, mon
             "ours": links,
         }
         for request in requests_of(dataset).values()
-        for item_id, links in zip(
-            request.item_ids, request.features.counts[:, COUNTS.index("links")], strict=True
-        )
+        for item_id, links in zip(request.item_ids, request.features.column("links"), strict=True)
     ).drop_duplicates()
     joined = store.get_historical_features(ours, ["transition:links"]).to_df()
     assert len(joined) == len(ours) and joined["ours"].max() > 3

@@ -116,9 +116,9 @@ def test_a_candidate_has_the_same_features_alone_as_in_a_list(shop, past, candid
     together = features(shop, history, candidates=candidates)
     for place, candidate in enumerate(candidates):
         alone = features(shop, history, candidates=[candidate])
-        assert alone.counts[0].tobytes() == together.counts[place].tobytes()
+        assert alone.dense[0].tobytes() == together.dense[place].tobytes()
         assert alone.relations[0].tolist() == together.relations[place].tolist()
-        assert alone.request_counts.tobytes() == together.request_counts.tobytes()
+        assert alone.request_dense.tobytes() == together.request_dense.tobytes()
 
 
 @given(past=past_events, split=st.integers(0, 40))

@@ -63,7 +63,7 @@ def test_training_sees_what_serving_saw_when_events_are_delayed(replica, online_
         for index, start in enumerate(features.offsets[:-1]):
             if live := served.get(request_ids[start]):
                 trained = features.take(np.array([index]))
-                for name in ("time", "trigger", "history", "items", "counts", "request_counts"):
+                for name in ("time", "trigger", "history", "items", "dense", "request_dense"):
                     np.testing.assert_array_equal(getattr(live, name), getattr(trained, name), err_msg=name)
                 compared += 1
     assert compared == 40

@@ -8,7 +8,7 @@ import json
 import os
 import subprocess
 from collections import Counter
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -90,11 +90,13 @@ def growth(before, after):
 
 def score_stored_features(home, version, runtime):
     from afterclick.features.catalogue import Catalogue
+    from afterclick.features.columns import FORMAT_1_COLUMNS, FORMAT_1_REQUEST_COLUMNS
     from afterclick.features.table import Features
     from afterclick.inference.bundle import bundle_location, load_bundle
 
     with np.load(FIXTURE / "features.npz") as arrays:
-        features = Features(**{field.name: arrays[field.name] for field in fields(Features)})
+        stored = {name.replace("counts", "dense"): array for name, array in arrays.items()}
+    features = Features(**stored, columns=FORMAT_1_COLUMNS, request_columns=FORMAT_1_REQUEST_COLUMNS)
     ranker = load_bundle(bundle_location(home, version)).ranker
     assert ranker.exported
     ranker = ranker if runtime == "onnx" else replace(ranker, onnx=None)

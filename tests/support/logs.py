@@ -162,5 +162,7 @@ def requests_of(dataset):
 
 def assert_same_features(first, second):
     for name, array in vars(first).items():
-        if name not in ("clicked", "purchased"):
+        if isinstance(array, tuple):
+            assert array == getattr(second, name)
+        elif name not in ("clicked", "purchased"):
             assert array.tobytes() == getattr(second, name).tobytes(), name

@@ -1,5 +1,3 @@
-from tests.data.test_outliers import DAY, page, shoppers
-
 from afterclick.features.keys import key_of
 from afterclick.features.offline.build import build_dataset
 from afterclick.features.spec import FeatureSpec
@@ -7,6 +5,7 @@ from afterclick.models.config import ModelConfig
 from afterclick.storage import Location
 from afterclick.training.config import TrainConfig
 from afterclick.training.fit import fit
+from tests.data.assemble.test_outliers import DAY, page, shoppers
 from tests.support.files import prepare
 
 

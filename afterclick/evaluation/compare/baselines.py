@@ -60,7 +60,7 @@ def boosted_trees(dataset: Dataset, seed: int, threads: int) -> Scoring:
 
 
 def _matrix(features: Features) -> Floats:
-    return np.hstack([features.counts, np.repeat(features.request_counts, np.diff(features.offsets), axis=0)])
+    return np.hstack([features.dense, np.repeat(features.request_dense, np.diff(features.offsets), axis=0)])
 
 
 BASELINES = {"popularity": popularity, "lightgbm": boosted_trees}

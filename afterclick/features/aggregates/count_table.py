@@ -25,19 +25,6 @@ class CountTable(NamedTuple):
     totals: Array  # entries × the view's columns
 
 
-class Views(NamedTuple):
-    """The aggregates' tables, in a form that a kernel can take."""
-
-    item_stats: CountTable
-    attribute_stats: CountTable
-    brand_stats: CountTable
-    trigger_stats: CountTable
-    trigger_attribute_stats: CountTable
-    transition: CountTable
-    complementary: CountTable
-    popularity: CountTable
-
-
 class Matches(NamedTuple):
     """The pairs that a table has between some sources and some keys, source by source."""
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from afterclick.feature_repo.layout import AGGREGATE_VIEWS, SOURCE, TARGET, TIME
 from afterclick.features.aggregates.ledger import CountedEvents
+from afterclick.features.aggregates.views import AGGREGATE_VIEWS, SOURCE, TARGET, TIME
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.history.activity import CART, CLICK, IMPRESSION, KEPT, insert_by_time
 from afterclick.features.keys import ANY, NO_KEY

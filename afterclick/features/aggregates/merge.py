@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from afterclick.data.schema import INSTANT
-from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.aggregates.count_table import CountTable, pairs_of, total
 from afterclick.features.aggregates.running_totals import count_columns
+from afterclick.features.aggregates.views import SOURCE, TARGET, TIME
 from afterclick.features.native.compiled import Array, compiled, frozen, inlined
 
 Run = tuple[int, int]  # the start and stop of what is left of a sorted run

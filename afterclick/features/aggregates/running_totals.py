@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from afterclick.data.schema import INSTANT
-from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
+from afterclick.features.aggregates.views import SOURCE, TARGET, TIME
 from afterclick.features.native.compiled import Array, compiled, frozen
 from afterclick.features.native.ordering import order_by, ranks
 

@@ -3,20 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from afterclick.feature_repo.layout import AGGREGATE_VIEWS, SOURCE, TARGET, TIME
-from afterclick.features.aggregates.count_table import CountTable, Views
+from afterclick.features.aggregates.count_table import CountTable
 from afterclick.features.aggregates.deltas import aggregate_deltas
 from afterclick.features.aggregates.ledger import CountedEvents
 from afterclick.features.aggregates.merge import combined, count_table, subtracted
 from afterclick.features.aggregates.running_totals import running_totals
+from afterclick.features.aggregates.views import AGGREGATE_VIEWS, SOURCE, TARGET, TIME, Views
 from afterclick.features.catalogue import Catalogue
+from afterclick.features.facts import WINDOWS
 from afterclick.features.history.timeline import KNOWN_AT, Timeline, timeline_query
-from afterclick.features.names import WINDOWS
 from afterclick.features.native.arrays import read_arrays, write_arrays
 from afterclick.features.native.compiled import Array, frozen
 from afterclick.features.spec import FeatureSpec
@@ -48,7 +48,7 @@ class Aggregates:
         return min(spec.counts_as_of(instant), max(self.until // spec.refresh * spec.refresh, self._newest))
 
     @cached_property
-    def views(self) -> Views:
+    def views(self) -> Any:
         return Views(**self.tables)
 
     @cached_property
@@ -100,7 +100,7 @@ class Aggregates:
         oldest_request = spec.counts_as_of(until) - spec.refresh
         tables = {}
         for name, table in self.tables.items():
-            horizon = oldest_request - (max(WINDOWS.values()) if name == _WINDOWED else 0)
+            horizon = oldest_request - (max(WINDOWS) if name == _WINDOWED else 0)
             tables[name] = combined(table, added[name], horizon, keep_first=name == _WINDOWED)
         return Aggregates(tables, until)
 

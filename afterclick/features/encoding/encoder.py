@@ -1,20 +1,18 @@
-"""One model's view of the features: its vocabularies, and how it scales counts."""
+"""One model's view of the features: its vocabularies, and how it scales the dense ones."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pyarrow as pa
 import torch
 
-from afterclick.errors import AfterclickError
 from afterclick.features.catalogue import PADDING_ROW, Catalogue
-from afterclick.features.encoding.scaling import fit_boundaries, scaled, scaling_table
+from afterclick.features.columns import FORMAT_1_REQUEST_COLUMNS
+from afterclick.features.encoding.scaling import Scaler
 from afterclick.features.encoding.vocabulary import RESERVED, UserFields, Vocabulary
 from afterclick.features.keys import column_keys
-from afterclick.features.names import COUNTS, REQUEST_COUNTS
 from afterclick.features.native.arrays import read_arrays, write_arrays
 from afterclick.features.native.compiled import Array
 from afterclick.features.spec import FeatureSpec
@@ -36,7 +34,8 @@ class Encoder:
     context: list[Vocabulary]
     profiled_users: Vocabulary
     profiles: Array  # a row of indices for each of those, and for the two reserved ones
-    boundaries: dict[str, Array]
+    scaler: Scaler
+    request_scaler: Scaler
 
     @classmethod
     def fit(cls, dataset: "Dataset", *, min_count: int, splits: Sequence[str] = ("train",)) -> Self:
@@ -50,8 +49,8 @@ class Encoder:
             row_counts += np.bincount(np.append(features.items, features.trigger), minlength=len(catalogue))
             user_keys.append(np.array(features.user_keys))
             context.append(np.array(features.context))
-            samples.append(_sample(features.counts, _SAMPLE // len(shards), random))
-            request_samples.append(_sample(features.request_counts, _SAMPLE // len(shards), random))
+            samples.append(_sample(features.dense, _SAMPLE // len(shards), random))
+            request_samples.append(_sample(features.request_dense, _SAMPLE // len(shards), random))
 
         items = {
             "item_id": Vocabulary.of(catalogue.attribute_keys("item_id"), row_counts, min_count),
@@ -65,14 +64,14 @@ class Encoder:
 
         keys = np.concatenate(user_keys)
         ones = np.ones(len(keys))
-        columns = [*np.concatenate(samples).T, *np.concatenate(request_samples).T]
         return cls(
             spec,
             items,
             Vocabulary.of(keys, ones, min_count),
             [Vocabulary.of(column, ones, min_count) for column in np.concatenate(context).T],
             *_fit_profiles(dataset.users(), spec.user_columns, keys, min_count),
-            dict(zip(COUNTS + REQUEST_COUNTS, map(fit_boundaries, columns), strict=True)),
+            Scaler.fit(np.concatenate(samples), features.columns),
+            Scaler.fit(np.concatenate(request_samples), features.request_columns),
         )
 
     def with_ids_of(self, wider: Self) -> Self:
@@ -96,16 +95,9 @@ class Encoder:
             item_fields=tuple(map(len, self.items.values())),
             user_fields=(len(self.users), *map(len, self.context), *profile_sizes),
             history=self.spec.history,
-            request_counts=len(REQUEST_COUNTS),
-            counts=len(COUNTS),
+            request_counts=len(self.request_scaler),
+            counts=len(self.scaler),
         )
-
-    @cached_property
-    def scaling(self) -> tuple[Array, Array]:
-        request_table, table = (
-            scaling_table([self.boundaries[n] for n in names]) for names in (REQUEST_COUNTS, COUNTS)
-        )
-        return request_table, table
 
     def bind(self, catalogue: Catalogue) -> "BoundEncoder":
         return BoundEncoder(self, catalogue)
@@ -118,7 +110,8 @@ class Encoder:
         }
         arrays |= {f"items.{name}": vocabulary.keys for name, vocabulary in self.items.items()}
         arrays |= {f"context.{i}": vocabulary.keys for i, vocabulary in enumerate(self.context)}
-        arrays |= {f"knots.{name}": boundaries for name, boundaries in self.boundaries.items()}
+        for prefix, scaler in {"knots": self.scaler, "request_knots": self.request_scaler}.items():
+            arrays |= {f"{prefix}.{name}": values for name, values in scaler.boundaries.items()}
         stream = pa.BufferOutputStream()
         write_arrays(stream, arrays, asdict(self.spec))
         return bytes(stream.getvalue().to_pybytes())
@@ -132,10 +125,9 @@ class Encoder:
                 name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)
             }
 
-        if tuple(group("knots.")) != COUNTS + REQUEST_COUNTS:
-            raise AfterclickError(
-                "This model was trained on count features that this afterclick does not compute."
-            )
+        dense, request_dense = group("knots."), group("request_knots.")
+        if not request_dense:  # format 1 kept both together
+            request_dense = {name: dense.pop(name) for name in FORMAT_1_REQUEST_COLUMNS}
         return cls(
             FeatureSpec(**spec),
             {name: Vocabulary(keys) for name, keys in group("items.").items()},
@@ -143,7 +135,8 @@ class Encoder:
             [Vocabulary(keys) for keys in group("context.").values()],
             Vocabulary(arrays["profiled_users"]),
             arrays["profiles"],
-            group("knots."),
+            Scaler(dense),
+            Scaler(request_dense),
         )
 
 
@@ -173,7 +166,7 @@ class BoundEncoder:
         self._user_fields = UserFields(
             encoder.users, encoder.context, encoder.profiled_users, encoder.profiles
         )
-        self._request_scaling, self._scaling = encoder.scaling
+        self._scaler, self._request_scaler = encoder.scaler, encoder.request_scaler
         fields = [
             vocabulary(catalogue.attribute_keys(column)) for column, vocabulary in encoder.items.items()
         ]
@@ -197,8 +190,8 @@ class BoundEncoder:
             "candidates": items(padded(features.items), 0),
             "trigger_relations": features.trigger_relations[:, used].copy(),
             "relations": padded(features.relations[:, used].copy()),
-            "request_counts": scaled(self._request_scaling, features.request_counts),
-            "counts": padded(scaled(self._scaling, features.counts)),
+            "request_counts": self._request_scaler(features.request_dense, features.request_columns),
+            "counts": padded(self._scaler(features.dense, features.columns)),
         }
 
     def batch(self, features: Features) -> Batch:

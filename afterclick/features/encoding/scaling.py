@@ -1,10 +1,13 @@
-"""Counts of any size, mapped by rank to a range about 0."""
+"""Dense features of any size, mapped by rank to a range about 0."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from statistics import NormalDist
+from typing import Self
 
 import numpy as np
 
+from afterclick.features.columns import Columns, newest, positions
 from afterclick.features.native.compiled import Array, compiled, frozen
 
 # Evenly spaced on a normal curve, because the tails of a count say more than its middle.
@@ -27,7 +30,32 @@ def fit_boundaries(values: Array) -> Array:
     return np.append(boundaries, [np.nan] * (len(present) < len(values))).astype(np.float32)
 
 
-def scaling_table(all_boundaries: Sequence[Array]) -> Array:
+class Scaler:
+    """The dense columns that one model reads, by name, and how it scales each."""
+
+    def __init__(self, boundaries: Mapping[str, Array]) -> None:
+        self.boundaries = dict(boundaries)
+        self._positions: dict[Columns, Array] = {}
+
+    @classmethod
+    def fit(cls, sample: Array, columns: Columns) -> Self:
+        return cls({name: fit_boundaries(sample[:, columns.index(name)]) for name in newest(columns)})
+
+    def __len__(self) -> int:
+        return len(self.boundaries)
+
+    def __call__(self, values: Array, columns: Columns) -> Array:
+        """`values` may have more columns than the model reads, in any order."""
+        if (found := self._positions.get(columns)) is None:
+            found = self._positions[columns] = frozen(positions(list(self.boundaries), columns))
+        return _look_up(self._table, frozen(values.view(np.uint32), np.uint32), found)
+
+    @cached_property
+    def _table(self) -> Array:
+        return _scaling_table(list(self.boundaries.values()))
+
+
+def _scaling_table(all_boundaries: Sequence[Array]) -> Array:
     """Each column's scaled value for every pattern of a float32's top 16 bits: scaling is one look-up."""
     with np.errstate(invalid="ignore"):
         values = (np.arange(2**16, dtype=np.uint32) << 16).view(np.float32).astype(np.float64)
@@ -48,15 +76,10 @@ def scaling_table(all_boundaries: Sequence[Array]) -> Array:
     return np.pad((table - 0.5) * _SPREAD, ((0, 0), (0, 80)))
 
 
-def scaled(table: Array, values: Array) -> Array:
-    """Rows of float32, with a column for each row of the table."""
-    return _look_up(table, frozen(values.view(np.uint32), np.uint32))
-
-
 @compiled
-def _look_up(table: Array, bits: Array) -> Array:
-    out = np.empty(bits.shape, np.float32)
+def _look_up(table: Array, bits: Array, columns: Array) -> Array:
+    out = np.empty((len(bits), len(columns)), np.float32)
     for row in range(len(bits)):
-        for column in range(bits.shape[1]):
-            out[row, column] = table[column, np.uint32(bits[row, column] >> 16)]
+        for i, column in enumerate(columns):
+            out[row, i] = table[i, np.uint32(bits[row, np.uint64(column)] >> 16)]
     return out

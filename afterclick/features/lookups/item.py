@@ -1,4 +1,4 @@
-"""Features of a candidate across all users: how often it is shown and clicked, lately and ever."""
+"""Finding how often each candidate, and the whole shop, was shown and clicked."""
 
 from typing import Any, NamedTuple
 
@@ -6,152 +6,111 @@ import numpy as np
 
 from afterclick.clock import SECOND
 from afterclick.features.aggregates.count_table import (
-    CountTable,
     Matches,
-    Views,
     entry_as_of,
     fill_entries,
     scratch_for_matches,
     total,
 )
+from afterclick.features.aggregates.views import ATTRIBUTED_CLICKS, CLICKS, CONVERSIONS, IMPRESSIONS
+from afterclick.features.facts import WINDOWS, Counts, CountsByWindow, Exposure, ItemFacts
 from afterclick.features.history.activity import Request, Sizes
 from afterclick.features.keys import ANY
-from afterclick.features.names import WINDOWS
 from afterclick.features.native.compiled import Array, inlined, nested
-from afterclick.features.native.groups import Groups
 from afterclick.features.native.prefetch import prefetch
-
-IMPRESSIONS, ATTRIBUTED_CLICKS, CLICKS, CONVERSIONS = range(4)
-
-# A rate starts from its prior, which weighs as much as this many clicks' worth of impressions.
-PRIOR_CLICKS = 2.0
-
-_WINDOWS = np.array([*WINDOWS.values()])
-EVER = len(_WINDOWS)
 
 _AHEAD = 8  # how many candidates before their turn an item's earlier entries are asked for
 
-
-@inlined
-def smoothed_rate(attributed_clicks: float, impressions: float, prior: float) -> float:
-    return (attributed_clicks + PRIOR_CLICKS) / (impressions + PRIOR_CLICKS / prior)
+_ITEM, _ATTRIBUTE, _BRAND, _UNDER_TRIGGER, _ATTRIBUTE_UNDER_TRIGGER = range(5)
+_FIRST, _LATEST = range(2)
 
 
-@inlined
-def relative_rate(attributed_clicks: float, impressions: float, prior: float) -> float:
-    return smoothed_rate(attributed_clicks, impressions, prior) / prior
-
-
-class ItemScratch(NamedTuple):
-    matches: Matches
-    of_items: Array  # entries
-    of_groups: Array  # entries of attributes or brands
-    shop: Array  # spans × columns
-    by_span: Array  # the priors, and the rates of an item that was not shown
-    by_group: Array  # the rates of attributes, of brands, and of attributes under the trigger's
+class ItemLookup(NamedTuple):
+    matches: Matches  # scratch
+    entries: Array  # for each of five views, each distinct key's first entry and its latest, or -1
 
 
 @nested
-def item_scratch(sizes: Sizes) -> ItemScratch:
+def item_lookup(sizes: Sizes) -> ItemLookup:
     keys = max(sizes.items, sizes.attributes, sizes.brands)
-    return ItemScratch(
-        scratch_for_matches(1, keys),
-        np.empty((2, keys), np.int64),
-        np.empty((2, keys), np.int64),
-        np.empty((EVER + 1, CLICKS + 1)),
-        np.empty((2, EVER + 1)),
-        np.empty((3, keys)),
+    return ItemLookup(scratch_for_matches(1, keys), np.empty((5, 2, keys), np.int64))
+
+
+@inlined
+def find_items(request: Request, views: Any, lookup: ItemLookup) -> None:
+    as_of, (matches, entries) = request.counts_as_of, lookup
+    items, attributes = request.items, request.attributes
+    fill_entries(views.item_stats, ANY, items, as_of, matches, entries[_ITEM])
+    fill_entries(views.attribute_stats, ANY, attributes, as_of, matches, entries[_ATTRIBUTE])
+    fill_entries(views.brand_stats, ANY, request.brands, as_of, matches, entries[_BRAND])
+    fill_entries(views.trigger_stats, request.trigger, items, as_of, matches, entries[_UNDER_TRIGGER])
+    source, found = request.trigger_attribute, entries[_ATTRIBUTE_UNDER_TRIGGER]
+    fill_entries(views.trigger_attribute_stats, source, attributes, as_of, matches, found)
+
+
+@inlined
+def counts_by_window(request: Request, views: Any, lookup: ItemLookup, item: int) -> CountsByWindow:
+    """Of the distinct item with this number. Number 0 is ANY, which is the whole shop."""
+    times, totals, as_of = views.item_stats.times, views.item_stats.totals, request.counts_as_of
+    first, latest = lookup.entries[_ITEM, _FIRST, item], lookup.entries[_ITEM, _LATEST, item]
+    interval = _entry_before(times, first, latest, as_of - WINDOWS[0])
+    half_hour = _entry_before(times, first, interval, as_of - WINDOWS[1])
+    three_hours = _entry_before(times, first, half_hour, as_of - WINDOWS[2])
+    day = _entry_before(times, first, three_hours, as_of - WINDOWS[3])
+    return CountsByWindow(
+        _between(totals, interval, latest),
+        _between(totals, half_hour, latest),
+        _between(totals, three_hours, latest),
+        _between(totals, day, latest),
+        _between(totals, -1, latest),
     )
 
 
 @inlined
-def fill_item_features(
-    request: Request, views: Views, scratch: ItemScratch, per_request: Any, per_candidate: Array
-) -> float:
-    """Rates are relative to the whole shop's, and counts are shares of it, so they hold as the log grows.
-
-    Returns the shop's click-through rate.
-    """
-    as_of, items = request.counts_as_of, request.items.numbers
-    times, totals = views.item_stats.times, views.item_stats.totals
-    fill_entries(views.item_stats, ANY, request.items, as_of, scratch.matches, scratch.of_items)
-    firsts, latests = scratch.of_items[0], scratch.of_items[1]
-
-    shop, older = scratch.shop, latests[0]
-    for span in range(EVER + 1):
-        older = _entry_before(span, times, firsts[0], older, as_of)
-        for column in range(CLICKS + 1):
-            shop[span, column] = _between(totals, older, latests[0], column)
-    prior = (shop[EVER, ATTRIBUTED_CLICKS] + 1) / (shop[EVER, IMPRESSIONS] + 10)
-    priors, idle_rates = scratch.by_span[0], scratch.by_span[1]
-    for span in range(EVER + 1):
-        priors[span] = smoothed_rate(shop[span, ATTRIBUTED_CLICKS], shop[span, IMPRESSIONS], prior)
-        idle_rates[span] = relative_rate(0, 0, priors[span])
-    per_request.crowd_impressions = shop[1, IMPRESSIONS]
-    per_request.crowd_click_rate = priors[2] / prior
-
-    attributes, brands, prices = request.attributes, request.brands, request.prices
-    attribute_rates, brand_rates, pair_rates = scratch.by_group[0], scratch.by_group[1], scratch.by_group[2]
-    _fill_rates(views.attribute_stats, ANY, attributes, as_of, prior, scratch, attribute_rates)
-    _fill_rates(views.brand_stats, ANY, brands, as_of, prior, scratch, brand_rates)
-    source = request.trigger_attribute
-    _fill_rates(views.trigger_attribute_stats, source, attributes, as_of, prior, scratch, pair_rates)
-
-    for i in range(len(per_candidate)):
-        coming = items[min(i + _AHEAD, len(items) - 1)]
-        prefetch(times, firsts[coming])
-        prefetch(totals, firsts[coming] + 1)
-        prefetch(totals, latests[coming] - 2)
-
-        out, first, latest = per_candidate[i], firsts[items[i]], latests[items[i]]
-        older = latest
-        for span in range(EVER + 1):
-            older = _entry_before(span, times, first, older, as_of)
-            if older == latest:  # as for most items in most windows
-                out.impression_share[span] = out.click_share[span] = 0
-                out.click_rate[span] = idle_rates[span]
-                continue
-            impressions = _between(totals, older, latest, IMPRESSIONS)
-            attributed_clicks = _between(totals, older, latest, ATTRIBUTED_CLICKS)
-            out.impression_share[span] = impressions / (shop[span, IMPRESSIONS] + 1)
-            out.click_share[span] = _between(totals, older, latest, CLICKS) / (shop[span, CLICKS] + 1)
-            out.click_rate[span] = relative_rate(attributed_clicks, impressions, priors[span])
-        out.impressions = total(totals, latest, IMPRESSIONS)
-        out.item_age = (as_of - times[first]) / SECOND if latest >= 0 else np.nan
-        out.item_idle = (as_of - times[latest]) / SECOND if latest >= 0 else np.nan
-        out.conversion_rate = total(totals, latest, CONVERSIONS) / (total(totals, latest, CLICKS) + 10)
-        out.price, out.price_to_trigger = prices[i], prices[i] / request.trigger_price
-        out.attribute_click_rate = attribute_rates[attributes.numbers[i]]
-        out.brand_click_rate = brand_rates[brands.numbers[i]]
-        out.attribute_pair_click_rate = pair_rates[attributes.numbers[i]]
-    return float(prior)
+def clicks_ever(views: Any, lookup: ItemLookup, item: int) -> int:
+    return total(views.item_stats.totals, lookup.entries[_ITEM, _LATEST, item], CLICKS)
 
 
 @inlined
-def _entry_before(span: int, times: Array, first: int, last: int, as_of: int) -> int:
-    """Of the entries from first to last, the latest from before a span began, or -1."""
-    return entry_as_of(times, first, last + 1, as_of - _WINDOWS[span]) if span < EVER and last >= 0 else -1
+def item_facts(request: Request, views: Any, lookup: ItemLookup, candidate: int) -> ItemFacts:
+    times, totals, entries = views.item_stats.times, views.item_stats.totals, lookup.entries
+    items, as_of = request.items.numbers, request.counts_as_of
+    coming = items[min(candidate + _AHEAD, len(items) - 1)]
+    prefetch(times, entries[_ITEM, _FIRST, coming])
+    prefetch(totals, entries[_ITEM, _FIRST, coming] + 1)
+    prefetch(totals, entries[_ITEM, _LATEST, coming] - 2)
+
+    item, attribute = items[candidate], request.attributes.numbers[candidate]
+    first, latest = entries[_ITEM, _FIRST, item], entries[_ITEM, _LATEST, item]
+    return ItemFacts(
+        counts_by_window(request, views, lookup, item),
+        total(totals, latest, CONVERSIONS),
+        (as_of - times[first]) / SECOND if latest >= 0 else np.nan,
+        (as_of - times[latest]) / SECOND if latest >= 0 else np.nan,
+        _exposure(views.attribute_stats.totals, entries[_ATTRIBUTE, _LATEST, attribute]),
+        _exposure(views.brand_stats.totals, entries[_BRAND, _LATEST, request.brands.numbers[candidate]]),
+        _exposure(views.trigger_stats.totals, entries[_UNDER_TRIGGER, _LATEST, item]),
+        _exposure(
+            views.trigger_attribute_stats.totals, entries[_ATTRIBUTE_UNDER_TRIGGER, _LATEST, attribute]
+        ),
+    )
 
 
 @inlined
-def _between(totals: Array, older: int, newer: int, column: int) -> int:
-    return total(totals, newer, column) - total(totals, older, column)
+def _entry_before(times: Array, first: int, last: int, instant: int) -> int:
+    """Of the entries from first to last, the latest that is no later than an instant, or -1."""
+    return entry_as_of(times, first, last + 1, instant) if last >= 0 else -1
 
 
 @inlined
-def _fill_rates(
-    table: CountTable,
-    source: int,
-    groups: Groups,
-    as_of: int,
-    prior: float,
-    scratch: ItemScratch,
-    rates: Array,
-) -> None:
-    """The click-through rate of each distinct key, relative to the prior."""
-    fill_entries(table, source, groups, as_of, scratch.matches, scratch.of_groups)
-    for i in range(len(groups.distinct)):
-        totals, entry = table.totals, scratch.of_groups[1, i]
-        rates[i] = relative_rate(
-            total(totals, entry, ATTRIBUTED_CLICKS), total(totals, entry, IMPRESSIONS), prior
-        )
+def _between(totals: Array, older: int, newer: int) -> Counts:
+    return Counts(
+        total(totals, newer, IMPRESSIONS) - total(totals, older, IMPRESSIONS),
+        total(totals, newer, ATTRIBUTED_CLICKS) - total(totals, older, ATTRIBUTED_CLICKS),
+        total(totals, newer, CLICKS) - total(totals, older, CLICKS),
+    )
+
+
+@inlined
+def _exposure(totals: Array, entry: int) -> Exposure:
+    return Exposure(total(totals, entry, IMPRESSIONS), total(totals, entry, ATTRIBUTED_CLICKS))

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from afterclick.data.log import Log
 from afterclick.data.schema import ALL_SPLITS
-from afterclick.feature_repo.layout import AGGREGATE_VIEWS, AggregateView
 from afterclick.features.aggregates.merge import added, count_table, rows_of
 from afterclick.features.aggregates.tables import Aggregates
+from afterclick.features.aggregates.views import AGGREGATE_VIEWS, AggregateView
 from afterclick.features.offline.dataset import Dataset, Layout
 from afterclick.features.offline.parallel import Mapper, at_once
 from afterclick.features.offline.partition import PartitionJob, load_counts

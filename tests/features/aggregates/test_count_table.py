@@ -3,9 +3,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
-from afterclick.features.aggregates.count_table import entry_as_of, fill_matches, room_for_matches
+from afterclick.features.aggregates.count_table import entry_as_of, fill_matches, scratch_for_matches
 from afterclick.features.aggregates.merge import count_table
+from afterclick.features.aggregates.views import SOURCE, TARGET, TIME
 from afterclick.features.keys import ANY
 from afterclick.features.native.compiled import frozen
 from afterclick.features.native.groups import grouped
@@ -14,7 +14,7 @@ from afterclick.features.native.groups import grouped
 @numba.njit
 def matches_with(table, sources, keys, instant):
     groups = grouped(keys[:-1], keys[-1])
-    found = room_for_matches(len(sources), len(groups.distinct))
+    found = scratch_for_matches(len(sources), len(groups.distinct))
     fill_matches(table, sources, groups, instant, found)
     return groups.distinct, found
 

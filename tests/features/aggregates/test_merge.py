@@ -4,10 +4,10 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.aggregates.count_table import entry_as_of, pairs_of, total
 from afterclick.features.aggregates.merge import combined, count_table
 from afterclick.features.aggregates.running_totals import running_totals
+from afterclick.features.aggregates.views import SOURCE, TARGET, TIME
 from afterclick.features.native.search import find
 
 KEYS, TIMES = [1, 2**40, 2**62, 2**63 - 1], range(1, 6)

@@ -2,9 +2,9 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from afterclick.feature_repo.layout import SOURCE, TARGET, TIME
 from afterclick.features.aggregates.merge import added, count_table, rows_of
 from afterclick.features.aggregates.running_totals import running_totals
+from afterclick.features.aggregates.views import SOURCE, TARGET, TIME
 
 KEYS = [1, 2**40, 2**63 - 1]
 rows = st.lists(st.tuples(*map(st.sampled_from, (KEYS, KEYS, [-1, 0, 5], [0, 1], [0, 127]))), max_size=20)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from afterclick.features.encoding import scaling
 from afterclick.features.encoding.encoder import Encoder
+from afterclick.features.encoding.scaling import Scaler
 from afterclick.features.history.row import History
 from afterclick.features.live import request_features
 from afterclick.models.inputs import PADDING, UNKNOWN
@@ -19,10 +19,8 @@ def dataset(tmp_path_factory):
 
 def scaled(training, values):
     """As ranks from 0 to 1."""
-    table = scaling.scaling_table([scaling.fit_boundaries(np.array(training, np.float32))])
-    return (
-        (scaling.scaled(table, np.array(values, np.float32)[:, None])[:, 0] / 12**0.5 + 0.5).round(6).tolist()
-    )
+    scaler = Scaler.fit(np.array(training, np.float32)[:, None], ("x",))
+    return (scaler(np.array(values, np.float32)[:, None], ("x",))[:, 0] / 12**0.5 + 0.5).round(6).tolist()
 
 
 def test_counts_are_scaled_by_rank_and_clamped():

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from afterclick.clock import DAY, HOUR, MINUTE, SECOND
-from afterclick.features.names import COUNTS
 from tests.support.logs import (
     CATALOGUE,
     SPEC,
@@ -35,7 +34,7 @@ def dataset(events, tmp_path_factory):
 
 
 def count(request, name):
-    return request.features.counts[:, COUNTS.index(name)].tolist()
+    return request.features.column(name).tolist()
 
 
 def clicks_before(events, user, instant):
@@ -110,7 +109,7 @@ def test_relations_link_each_click_to_the_next_four(tmp_path):
     assert highest > 3 * 256
 
 
-def test_aggregates_counts_are_as_of_the_last_refresh(events, dataset):
+def test_aggregates_are_as_of_the_last_refresh(events, dataset):
     held = [e for e in counted(events) if not e.get("is_return")]
 
     def tally(kind, since, until, item=None):
