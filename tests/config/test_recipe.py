@@ -5,7 +5,10 @@ import pytest
 
 from afterclick.config.load import parse_config
 from afterclick.config.recipe import CODE_VERSIONS, Recipe
-from afterclick.models.config import MODELS, PRESETS
+from afterclick.features.definitions import REQUEST_FEATURES
+from afterclick.features.spec import FeatureSpec
+from afterclick.models.config import MODELS, PRESETS, ModelConfig
+from afterclick.training.config import TrainConfig
 
 
 def recipe(**sections):
@@ -89,3 +92,11 @@ def test_editing_a_class_of_ones_own_makes_a_new_recipe_unless_only_comments_cha
     assert of("scale=1  # a note").is_same(first)
     assert not of("scale = 20").is_same(first)
     assert "din" in first.code
+
+
+@pytest.mark.parametrize("counts", [True, False])
+def test_a_new_dense_feature_makes_a_successor_of_a_model_that_reads_it(monkeypatch, counts):
+    before = Recipe.of(FeatureSpec(), ModelConfig(counts=counts), TrainConfig())
+    added = REQUEST_FEATURES.features[0]._replace(version=2)
+    monkeypatch.setattr(REQUEST_FEATURES, "features", [*REQUEST_FEATURES.features, added])
+    assert before.today().is_same(before) != counts

@@ -1,8 +1,10 @@
 """The reference pages, made from the code. `python -m tests.support.reference` rewrites them."""
 
+import inspect
 import json
 import re
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import typer
 
 from afterclick.cli.main import app
 from afterclick.config.root import Config
+from afterclick.features.definitions import CANDIDATE_FEATURES, REQUEST_FEATURES
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -32,13 +35,35 @@ The exit status is 0 when done, even if the gate refused the model; 2 for bad in
 """
 
 
+_FEATURES_OPENING = """\
+# Dense features
+
+Every model gets these beside its ids and sequences, unless `model.counts` is false.
+[Features](features.md) says what a request may know, and [Contributing](contributing.md) how to add one.
+
+The attribute is the column that `features.attribute` names. A click rate counts only clicks on an
+impression, and starts from a prior worth two clicks. A feature is missing (NaN) where there is no such
+thing, such as the age of a click that never happened.
+"""
+
+
 def pages() -> dict[str, str]:
     return {
         "config.md": "\n".join([_GENERATED, _CONFIG_OPENING, *_sections()]),
+        "dense-features.md": "\n".join([_GENERATED, _FEATURES_OPENING, *_features()]),
         "commands.md": "\n".join(
             [_GENERATED, _COMMANDS_OPENING, *_commands(typer.main.get_command(app), [])]
         ),
     }
+
+
+def _features() -> Iterator[str]:
+    declared = [*CANDIDATE_FEATURES.features, *REQUEST_FEATURES.features]
+    for module, features in groupby(declared, lambda feature: inspect.getmodule(feature.formula)):
+        name = module.__name__.rpartition(".")[2]
+        rows = [(f"`{feature.name}`", str(feature.version), feature.meaning) for feature in features]
+        title = f"## {name.replace('_', ' ').capitalize()}"
+        yield f"{title}\n\n{module.__doc__.strip()}\n\n{_table(('Name', 'Version', 'Meaning'), rows)}"
 
 
 def _sections() -> Iterator[str]:

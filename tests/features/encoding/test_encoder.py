@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from afterclick.errors import AfterclickError
 from afterclick.features.encoding.encoder import Encoder
 from afterclick.features.encoding.scaling import Scaler
 from afterclick.features.history.row import History
@@ -101,3 +102,28 @@ def test_dropping_candidates_drops_the_requests_left_empty(dataset):
     assert np.diff(kept.offsets).tolist() == answered[answered > 0].tolist()
     assert kept.time.tolist() == features.time[answered > 0].tolist()
     assert kept.items.tolist() == features.items[features.clicked].tolist()
+
+
+def with_column(features, name):
+    """As a later release would compute them: with one more column, and in another order."""
+    dense = np.column_stack([np.arange(len(features.items), dtype=np.float32), features.dense[:, ::-1]])
+    return replace(features, dense=dense, columns=(name, *features.columns[::-1]))
+
+
+@pytest.mark.parametrize("added", ["weekday", "price@2"])
+def test_a_stored_encoder_gives_the_same_inputs_after_a_feature_is_added(dataset, added):
+    bound = Encoder.from_bytes(Encoder.fit(dataset, min_count=1).to_bytes()).bind(dataset.catalogue())
+    features = dataset.all_shards[0].features()
+    assert torch.equal(bound.batch(with_column(features, added)).counts, bound.batch(features).counts)
+
+
+def test_a_new_model_reads_only_the_newest_version_of_a_feature(dataset):
+    features = with_column(dataset.all_shards[0].features(), "price@2")
+    assert set(Scaler.fit(features.dense, features.columns).boundaries) == set(features.columns) - {"price"}
+
+
+def test_a_feature_that_the_data_lacks_is_named(dataset):
+    features = dataset.all_shards[0].features()
+    later = with_column(features, "weekday")
+    with pytest.raises(AfterclickError, match="weekday"):
+        Scaler.fit(later.dense, later.columns)(features.dense, features.columns)

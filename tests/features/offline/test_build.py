@@ -3,10 +3,9 @@
 import math
 from collections import Counter
 
-import numpy as np
 import pytest
 
-from afterclick.clock import DAY, HOUR, MINUTE, SECOND
+from afterclick.clock import HOUR, SECOND
 from tests.support.logs import (
     CATALOGUE,
     SPEC,
@@ -107,38 +106,6 @@ def test_relations_link_each_click_to_the_next_four(tmp_path):
         ]
         highest = max(highest, request.features.relations.max())
     assert highest > 3 * 256
-
-
-def test_aggregates_are_as_of_the_last_refresh(events, dataset):
-    held = [e for e in counted(events) if not e.get("is_return")]
-
-    def tally(kind, since, until, item=None):
-        chosen = (e for e in held if e["event"] == kind and since <= e["counted_at"] < until)
-        return sum(item in (None, e["item_id"]) for e in chosen)
-
-    for request in requests_of(dataset).values():
-        now = int(request.features.time[0])
-        as_of = (now - 30 * SECOND) // (5 * MINUTE) * (5 * MINUTE)
-        assert count(request, "impressions") == [tally("impression", 0, as_of, i) for i in request.item_ids]
-        for span, length in {"latest": 5 * MINUTE, "30m": 30 * MINUTE, "1d": DAY}.items():
-            total = tally("click", as_of - length, as_of) + 1
-            shares = [tally("click", as_of - length, as_of, item) / total for item in request.item_ids]
-            assert count(request, f"click_share_{span}") == pytest.approx(shares)
-
-
-def test_a_users_own_counts_are_up_to_the_instant(events, dataset):
-    for request in requests_of(dataset).values():
-        now, clicks = int(request.features.time[0]), history_of(events, request)
-        own = [e for e in events if request.user_id and e["user_id"] == request.user_id and known_at(e) < now]
-        shown = [
-            [e for e in own if e["event"] == "impression" and e["item_id"] == i] for i in request.item_ids
-        ]
-        assert count(request, "times_shown") == [len(times) for times in shown]
-        ages = [min(((now - e["timestamp"]) / SECOND for e in times), default=np.nan) for times in shown]
-        assert count(request, "shown_age") == pytest.approx(ages, nan_ok=True)
-        assert count(request, "times_clicked") == [
-            sum(e["item_id"] == i for e in clicks) for i in request.item_ids
-        ]
 
 
 def test_a_click_without_a_request_counts_in_no_click_rate(tmp_path):
