@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-COMPILED := .venv/compiled
 # `make test MARKERS=` runs the long system tests too.
 MARKERS ?= not system
 
 .PHONY: install demo test rehearsal lint format bench constraints
 
-install: $(COMPILED)
+# Kernels compile on first use. Doing it now spares the first run or test the wait.
+install: $(INSTALLED)
+	$(BIN)/python -m afterclick.inference.warm
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -16,19 +17,13 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-# Numba's cache does not notice a change in a function that a kernel calls from another file.
-$(COMPILED): $(INSTALLED) $(shell find afterclick/features afterclick/retrieval -name '*.py')
-	find afterclick/features afterclick/retrieval -name '*.nb[ic]' -delete
-	$(BIN)/python -m afterclick.inference.warm
-	touch $@
-
-demo: $(COMPILED)
+demo: install
 	$(BIN)/afterclick demo
 
-test: $(COMPILED)
+test: install
 	$(BIN)/pytest -m '$(MARKERS)'
 
-rehearsal: $(COMPILED)
+rehearsal: install
 	$(BIN)/pytest -s tests/thirty_nights.py
 
 lint: $(INSTALLED)
@@ -42,7 +37,7 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix .
 
 # The peer's own dependencies are not needed for its DIN.
-bench: $(COMPILED)
+bench: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps torch-rechub
 	$(BIN)/python -m benchmarks $(ARGS)
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from afterclick.features.native.compiled import Array
@@ -17,10 +16,11 @@ def _prefetch(_: Any, array: Any, row: Any) -> tuple[Any, Callable[..., None]]:
     def write(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         view = context.make_array(array)(context, builder, arguments[0])
         offset = builder.mul(arguments[1], builder.extract_value(view.strides, 0))
-        address = cgutils.pointer_add(builder, view.data, offset, cgutils.voidptr_t)
-        read, keep, data = map(cgutils.int32_t, (0, 3, 1))
+        start = builder.ptrtoint(view.data, offset.type)
+        address = builder.inttoptr(builder.add(start, offset), ir.IntType(8).as_pointer())
+        read, keep, data = map(ir.IntType(32), (0, 3, 1))
         kind = ir.FunctionType(ir.VoidType(), [address.type, read.type, keep.type, data.type])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
         builder.call(function, [address, read, keep, data])
 
     return types.void(array, types.intp), write
