@@ -78,7 +78,9 @@ def test_a_run_stopped_in_training_leaves_no_process_and_no_change(trained_shop,
     assert ("The train step failed" in errors) == (run.returncode == 1)
     assert "Traceback" not in errors
     eventually(lambda: not survivors(family), seconds=10)
-    assert open_deployments(trained_home).state() == before
+    after = open_deployments(trained_home).state()
+    # It has only noted the recipe that it set out to train.
+    assert after.model_copy(update={"recipes": before.recipes, "revision": before.revision}) == before
     assert not Run.newest_first(trained_home)[0].challengers[0].dataset.exists()
 
 

@@ -33,7 +33,11 @@ def settings(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def dataset(trained_shop, tmp_path_factory):
-    return in_uneven_shards(trained_shop.dataset, tmp_path_factory.mktemp("uneven") / "data")
+    """Without a refit, which has no checkpoints."""
+    uneven = in_uneven_shards(trained_shop.dataset, tmp_path_factory.mktemp("uneven") / "data")
+    uneven = replace(uneven, summary=replace(uneven.summary, refit=False))
+    uneven.save()
+    return uneven
 
 
 @pytest.fixture(scope="module")
