@@ -30,18 +30,18 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
-from afterclick.features.dataset import Dataset
-from afterclick.store.bundle import bundle_location, load_bundle
 
 import afterclick
 from afterclick.clock import DAY, HOUR, MINUTE, SECOND, iso
 from afterclick.components.run import Run
+from afterclick.features.dataset import Dataset
 from afterclick.features.names import COUNTS, REQUEST_COUNTS
 from afterclick.features.table import Features
 from afterclick.serving.process import background_server
 from afterclick.settings import Settings
 from afterclick.simulation.log import START, read_shop
 from afterclick.simulation.shop import NO_ITEM
+from afterclick.store.bundle import bundle_location, load_bundle
 from tests.released.home import ROOT, STUDIES, post, prometheus_totals, report_totals, unpack
 
 RELEASE = "27836b6"
