@@ -124,7 +124,7 @@ def _visits(
         "gmv": gmv,
         "total_gmv": gmv,
     }
-    return {name: column.astype(np.float64) for name, column in sums.items()}
+    return {name: sums.get(name, np.zeros_like(requests)).astype(np.float64) for name in SUMS}
 
 
 def _joined(parts: list[_Rows]) -> _Rows:

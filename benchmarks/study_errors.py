@@ -11,14 +11,14 @@ from afterclick.config.metric import MIN_DAYS
 from afterclick.experiments import analysis
 from afterclick.experiments.activity import StudyActivity
 from afterclick.experiments.cohort import Cohort
-from afterclick.experiments.metrics import GUARDRAILS
+from afterclick.experiments.metrics import GUARDRAILS, sums_behind
 from afterclick.experiments.progress import StudyProgress
 from afterclick.experiments.results import Comparison
 from afterclick.experiments.statistics import check_sample_ratio
 from afterclick.experiments.verdict import CLEAR_HARM, describe_mismatch, judge_experiment
 from benchmarks.studies import BEFORE, CLICK_BOT, CRAWLER, DURING, WHALE, Design, simulate
 
-_SUMS = analysis.sums_behind(GUARDRAILS)
+_SUMS = sums_behind(GUARDRAILS)
 _LONGEST_SKIP = 240 * MINUTE
 
 

@@ -18,6 +18,7 @@ from pydantic_core import core_schema
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from afterclick.clock import micros
+from afterclick.data.event_kinds import HttpKindName
 from afterclick.errors import InputError
 from afterclick.eventlog.events import Incoming
 from afterclick.serving import limits
@@ -154,7 +155,7 @@ class RankReply(TypedDict):
 
 
 class Event(Message):
-    event: Literal["impression", "click", "cart", "purchase"]
+    event: HttpKindName
     user_id: Id
     item_id: Id
     request_id: RequestId = None
@@ -176,18 +177,9 @@ class Event(Message):
     arm: OptionalId = None
 
     def incoming(self) -> Incoming:
-        return Incoming(
-            event=self.event,
-            user_id=self.user_id,
-            item_id=self.item_id,
-            timestamp=micros(self.timestamp) if self.timestamp else None,
-            request_id=self.request_id,
-            event_id=self.event_id,
-            value=self.value,
-            revenue=self.revenue,
-            position=self.position,
-            scenario=self.scenario,
-        )
+        sent = {name: getattr(self, name) for name in Incoming._fields}
+        sent["timestamp"] = micros(self.timestamp) if self.timestamp else None
+        return Incoming(**sent)
 
 
 class EventBatch(Message):

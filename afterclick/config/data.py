@@ -8,19 +8,8 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from afterclick.config.base import Section
+from afterclick.data.event_kinds import KindName
 
-EventKind = Literal["impression", "click", "cart", "purchase", "refund"]
-
-NAMED_COLUMNS = (
-    *("timestamp", "event", "user_id", "item_id", "request_id", "trigger_id", "event_id"),
-    *("value", "revenue", "position", "scenario", "clicked", "order_id", "customer_id"),
-)
-# These are read only when `columns` maps them.
-EVENT_COLUMNS = (*NAMED_COLUMNS, "time_of_day", "unit_price", "quantity", "order_total", "impressions")
-ITEM_COLUMNS = (
-    *("item_id", "category", "brand", "price", "available"),
-    *("title", "description", "group_id", "image_url", "url", "timestamp"),
-)
 QUESTION = "?"  # what `init` writes where only the user can decide
 
 DATA_FILE = re.compile(r"\.(csv|tsv|tab|txt|parquet|pq|json|jsonl|ndjson)(\.(gz|zst))?$", re.IGNORECASE)
@@ -64,7 +53,7 @@ class Source(Section):
     """A DuckDB query, instead of `path`. It names its files in quotes, as in `FROM 'logs/*.csv'`."""
     columns: Columns = Field(default_factory=dict)
     """Like `data.columns`, for this table only."""
-    event: EventKind | None = None
+    event: KindName | None = None
     """Like `data.event`, for this table only."""
     header: tuple[Annotated[str, Field(min_length=1)], ...] | None = Field(default=None, min_length=1)
     """The names of the columns in order, for CSV and TSV files that have no header."""
@@ -110,9 +99,9 @@ class ReadingConfig(Section):
     """Your name for each of our columns, such as `{user_id: CustomerID}`. A name may have dots for a nested
     field, and end in `?` if it may be absent. Of a list of names the first filled cell counts, and `null` is
     no column."""
-    event: EventKind | None = None
+    event: KindName | None = None
     """The kind of every event, for a log without an `event` column."""
-    event_names: dict[EventKind | Literal["ignore"], Names] = Field(default_factory=dict)
+    event_names: dict[KindName | Literal["ignore"], Names] = Field(default_factory=dict)
     """Your names for each kind, such as `{click: [view, pv]}`. Those under `ignore` are left out, and
     `"*"` there stands for all that are not listed."""
     time_zone: str = "UTC"

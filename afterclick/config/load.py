@@ -10,8 +10,10 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from afterclick.config.data import EVENT_COLUMNS, ITEM_COLUMNS, QUESTION, EventKind, one_or_many
+from afterclick.config.data import QUESTION, one_or_many
 from afterclick.config.root import Config
+from afterclick.data.columns import EVENT_COLUMNS, ITEM_COLUMNS
+from afterclick.data.event_kinds import EVENT_KINDS
 from afterclick.errors import InputError
 
 _TABLE_KEYS = ("data.events", "data.items", "data.users")
@@ -119,7 +121,7 @@ def _without_answered(data: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
         if (left := [name for name in asked if name not in answered]) and "*" not in answered:
             problems.append(
                 f"answer the question in data.event_names: list each of {left} under one of "
-                f"{', '.join(get_args(EventKind))} or ignore. "
+                f"{', '.join(EVENT_KINDS)} or ignore. "
                 "An impression was only shown, and a click opened the item."
             )
     return data, problems

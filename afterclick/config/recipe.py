@@ -23,17 +23,7 @@ CODE_VERSIONS = {
     "training": 1,
     "layers": 1,
     "dpsa": 1,
-    "wdl": 1,
-    "deepfm": 1,
-    "din": 1,
-    "dien": 1,
-    "dmin": 1,
-    "dmt": 1,
-    "mmoe": 1,
-    "dihn": 1,
-    "dian": 1,
-    "dei2n": 1,
-    "duin": 1,
+    **{name: model.version for name, model in MODELS.items()},
 }
 
 _PER_RUN = ("seed", "workers", "gpu")  # keys of `train` that make no other recipe
@@ -112,7 +102,8 @@ def _custom_class(name: str) -> tuple[list[str], str]:
     paths = {f"{each.__module__}:{each.__name__}" for each in classes}
     modules = dict.fromkeys(each.__module__ for each in classes)
     own = [m for m in modules if m.partition(".")[0] not in ("afterclick", "torch", *sys.stdlib_module_names)]
-    return [model for model, path in MODELS.items() if path in paths], _digest([_code_of(m) for m in own])
+    extended = [name for name, model in MODELS.items() if model.path in paths]
+    return extended, _digest([_code_of(m) for m in own])
 
 
 def _code_of(module: str) -> str:

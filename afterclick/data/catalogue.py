@@ -1,39 +1,21 @@
-"""The columns of the items and the users, and how each table is read."""
+"""How the tables of items and users are read."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from afterclick.config.data import EVENT_COLUMNS, ITEM_COLUMNS, ReadingConfig, Source
+from afterclick.config.data import ReadingConfig, Source
 from afterclick.config.root import Config
+from afterclick.data.columns import EVENT_COLUMNS, ITEM_COLUMNS, USER_COLUMNS
 from afterclick.data.merge import merge_rows
 from afterclick.data.read.accounts import RowAccounts
-from afterclick.data.read.columns import MISSING, Column, with_extras
+from afterclick.data.read.columns import with_extras
 from afterclick.data.read.lists import spread
 from afterclick.data.read.reader import TableReader
 from afterclick.data.schema import ITEMS
 from afterclick.data.workspace import Workspace
 from afterclick.errors import InputError
 
-# The aliases are Google Merchant's names, and the usual ones for stock.
-_ITEMS = (
-    Column(name="item_id", kind="id", required=True, missing=MISSING),
-    Column(name="category", kind="text", aliases=("product_type", "google_product_category")),
-    Column(name="brand", kind="text"),
-    Column(name="price", kind="amount"),
-    Column(
-        name="available",
-        kind="stock",
-        aliases=("availability", "is_available", "in_stock", "is_in_stock", "stock_status"),
-    ),
-    Column(name="title", kind="text"),
-    Column(name="description", kind="text"),
-    Column(name="group_id", kind="id", aliases=("item_group_id",)),
-    Column(name="image_url", kind="text", aliases=("image_link",)),
-    Column(name="url", kind="text", aliases=("link",)),
-    Column(name="timestamp", kind="time"),
-)
 _OF_A_GROUP = ("category", "brand", "available", "title", "description", "image_url", "url")
-_USERS = (Column(name="user_id", kind="id", required=True, missing=MISSING),)
 
 
 def read_items(space: Workspace, config: Config, accounts: RowAccounts) -> None:
@@ -47,13 +29,14 @@ def read_items(space: Workspace, config: Config, accounts: RowAccounts) -> None:
     mapped = data.mapped_columns()
     in_log = wanted or mapped.intersection(ITEM_COLUMNS) - {"item_id", "timestamp"}
     # In a log, a title or a URL is more likely the page's, and the timestamp is the event's.
-    columns = [replace(c, aliases=()) for c in _ITEMS[:-1] if c.name in {*ITEMS.names, *mapped, *wanted}]
+    names = {*ITEMS.names, *mapped, *wanted} - {"timestamp"}
+    columns = [replace(column, aliases=()) for name, column in ITEM_COLUMNS.items() if name in names]
     reader, notes = (
         TableReader(space, "items", with_extras(columns, wanted), data, accounts),
         len(accounts.notes),
     )
     reader.stage(data.events if in_log else (), wanted)
-    reader.add(_ITEMS[0])
+    reader.add(ITEM_COLUMNS["item_id"])
     spread(reader)
     reader.drop_placeholders()
     reader.ignore("'rows without an item'", "item_id IS NULL")
@@ -72,7 +55,7 @@ def read_users(space: Workspace, config: Config, accounts: RowAccounts) -> None:
     data, wanted = config.data, config.features.user_columns
     if wanted and data.users is None:
         raise InputError("features.user_columns needs a table of users: set data.users.")
-    reader = TableReader(space, "users", with_extras(_USERS, wanted), data, accounts)
+    reader = TableReader(space, "users", with_extras([*USER_COLUMNS.values()], wanted), data, accounts)
     reader.stage([data.users] if data.users else [], wanted)
     reader.drop_placeholders()
     reader.finish()
@@ -94,7 +77,7 @@ def read_catalogue(
     """Fill `items`, and return the columns that the files have."""
     # The timestamp in data.columns is the events'.
     shared = {ours: theirs for ours, theirs in reading.columns.items() if ours != "timestamp"}
-    ours = [column for column in _ITEMS if column.kind != "time" or column.name not in wanted]
+    ours = [column for column in ITEM_COLUMNS.values() if column.kind != "time" or column.name not in wanted]
     columns = with_extras(
         ours, [*wanted, *(name for name in source.columns if name not in EVENT_COLUMNS), *optional]
     )
@@ -102,7 +85,7 @@ def read_catalogue(
         space, "items", columns, reading.model_copy(update={"columns": shared}), accounts, keep_others=True
     )
     reader.stage([source], wanted, elsewhere)
-    reader.add(_ITEMS[0])
+    reader.add(ITEM_COLUMNS["item_id"])
     spread(reader)
     reader.drop_placeholders()
     reader.fill_within("group_id", [*_OF_A_GROUP, *wanted])

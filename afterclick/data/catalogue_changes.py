@@ -5,12 +5,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from afterclick.config.data import ITEM_COLUMNS, DataConfig, ReadingConfig, Source
+from afterclick.config.data import DataConfig, ReadingConfig, Source
 from afterclick.data.catalogue import read_catalogue
+from afterclick.data.columns import ITEM_COLUMNS
 from afterclick.data.merge import merge_rows
+from afterclick.data.quoting import identifier
 from afterclick.data.read.accounts import Account, RowAccounts
 from afterclick.data.read.names import listed, plain_name
-from afterclick.data.workspace import Workspace, identifier, open_workspace
+from afterclick.data.workspace import Workspace, open_workspace
 from afterclick.errors import InputError
 
 
@@ -45,7 +47,7 @@ def read_changes(
         ):
             raise InputError(
                 f"{path} would change nothing: it has {listed(others)}, and the catalogue has "
-                f"{listed([*ITEM_COLUMNS[1:], *extras.values()])}. Rename the column, or name it as in "
+                f"{listed([*ITEM_COLUMNS, *extras.values()][1:])}. Rename the column, or name it as in "
                 "--set data.items.columns.available=YOUR_COLUMN. A new column is named in the same way."
             )
         _refuse_conflicts(space, path, [name for name in account.columns if name != "image_url"])

@@ -1,9 +1,10 @@
-"""The columns of the events, and how an export's rows become events."""
+"""How an export's rows become events."""
 
 from afterclick.clock import MINUTE
 from afterclick.config.root import Config
+from afterclick.data.columns import EVENT_COLUMNS
 from afterclick.data.read.accounts import RowAccounts
-from afterclick.data.read.columns import MISSING, Column, with_extras
+from afterclick.data.read.columns import with_extras
 from afterclick.data.read.lists import add_impressions, likely_separator, spread
 from afterclick.data.read.reader import TableReader
 from afterclick.data.read.values import event_name, kind_of
@@ -15,37 +16,14 @@ SAME_CLICK_WINDOW = MINUTE
 # Without an order_id, one user's purchases at one instant are an order.
 ORDER = "coalesce('#' || order_id, concat(user_id, '@', epoch_us(timestamp)))"
 
-_EVENTS = (
-    Column(name="timestamp", kind="time", required=True, missing=MISSING),
-    Column(name="event", kind="event", required=True, missing=MISSING, verbatim=True),
-    Column(name="user_id", kind="id", required=True),
-    # A whole order is refunded without naming its items.
-    Column(name="item_id", kind="id", required=True, missing=f"{MISSING} AND NOT _refund"),
-    Column(name="request_id", kind="id"),
-    Column(name="trigger_id", kind="id"),
-    Column(name="event_id", kind="id"),
-    Column(name="value", kind="amount"),
-    Column(name="revenue", kind="amount"),
-    Column(name="position", kind="position"),
-    Column(name="scenario", kind="text"),
-    Column(name="clicked", kind="flag"),
-    Column(name="order_id", kind="id"),
-    Column(name="customer_id", kind="id"),
-)
-# These only go into the others.
-_PARTS = (
-    Column(name="time_of_day", kind="text", only_mapped=True),
-    Column(name="unit_price", kind="amount", only_mapped=True),
-    Column(name="quantity", kind="amount", only_mapped=True),
-    Column(name="order_total", kind="amount", only_mapped=True),
-    Column(name="impressions", kind="text", only_mapped=True),
-)
+_EVENTS = [column for column in EVENT_COLUMNS.values() if column.reaches != "reader"]
+_PARTS = [column for column in EVENT_COLUMNS.values() if column.reaches == "reader"]
 _OF_A_REQUEST = ("timestamp", "user_id", "customer_id", "request_id", "trigger_id", "scenario")
 
 
 def context_columns(config: Config) -> list[str]:
     """The config's own columns of the events."""
-    ours = ("scenario", "order_id", "customer_id")
+    ours = ("scenario", *(column.name for column in _EVENTS if column.reaches == "log"))
     names = [name for name in dict.fromkeys(config.features.context_columns) if name not in ours]
     for name in names:
         if name.lower() in (*(c.name for c in _EVENTS), *ASSEMBLED_EVENTS.names) or name.startswith("_"):
@@ -64,8 +42,9 @@ def read_events(space: Workspace, config: Config, accounts: RowAccounts) -> None
     reader.stage(
         data.events, context, [name for name, table in others.items() if table and name not in table.columns]
     )
-    for column in _EVENTS[:4]:
-        reader.add(column)
+    for column in _EVENTS:
+        if column.required:
+            reader.add(column)
     given = [column.name for column in parts if column.name in reader.present]
 
     kind = kind_of("event", data)

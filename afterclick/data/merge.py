@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from afterclick.data.quoting import identifier
 from afterclick.data.schema import ITEMS
-from afterclick.data.workspace import Workspace, identifier
+from afterclick.data.workspace import Workspace
 
 
 def merge_rows(

@@ -1,29 +1,39 @@
-"""The columns of a clean log, whichever file or database it came from."""
+"""The Arrow schemas of a clean log, whichever file or database it came from."""
+
+from collections.abc import Mapping
 
 import pyarrow as pa
 
-EVENT_KINDS = ("impression", "click", "cart", "purchase")
+from afterclick.data.columns import EVENT_COLUMNS, ITEM_COLUMNS, USER_COLUMNS
+from afterclick.data.read.columns import Column, Stage
+
 SPLITS = ("train", "validation", "test")
 ALL_SPLITS = (*SPLITS, "refit")  # the last holds real requests too few to evaluate, beside sampled ones
 SET_ASIDE = "set_aside"  # impressions that would give their user an outsized share of those
 
 INSTANT = pa.timestamp("us", "UTC")
+_TYPES = {
+    "TIMESTAMPTZ": INSTANT,
+    "VARCHAR": pa.string(),
+    "DOUBLE": pa.float64(),
+    "INTEGER": pa.int32(),
+    "BOOLEAN": pa.bool_(),
+}
+
+
+def _reaching(stage: Stage, columns: Mapping[str, Column]) -> list[pa.Field]:
+    return [pa.field(name, _TYPES[c.type]) for name, c in columns.items() if c.reaches == stage]
+
+
+_TIMESTAMP, *_OTHERS = _reaching("features", EVENT_COLUMNS)
 
 # Context columns that the config names follow these, as text.
 EVENTS = pa.schema(
     [
-        ("timestamp", INSTANT),
+        _TIMESTAMP,
         ("received_at", INSTANT),  # when our server learnt of it; null in a log from files
         ("requested_at", INSTANT),  # when our server ranked its request; null in a log from files
-        ("event", pa.string()),
-        ("user_id", pa.string()),  # null for an anonymous visitor
-        ("item_id", pa.string()),
-        ("request_id", pa.string()),
-        ("trigger_id", pa.string()),  # as logged; the features derive one where it is null
-        ("value", pa.float64()),
-        ("revenue", pa.float64()),
-        ("position", pa.int32()),
-        ("scenario", pa.string()),
+        *_OTHERS,
     ]
 )
 
@@ -39,7 +49,7 @@ ASSEMBLED_EVENTS = pa.schema(
 )
 
 # What a stored log holds. The features read only the columns above.
-STORED_EVENTS = pa.schema([*ASSEMBLED_EVENTS, ("order_id", pa.string()), ("customer_id", pa.string())])
+STORED_EVENTS = pa.schema([*ASSEMBLED_EVENTS, *_reaching("log", EVENT_COLUMNS)])
 
 # Refunds are stored apart, since they are no part of anyone's history. One of a whole order has no item.
 REFUNDS = pa.schema(
@@ -48,15 +58,7 @@ REFUNDS = pa.schema(
 )
 
 # Every catalogue has these. Its files' other columns follow: `timestamp` as an INSTANT, the rest as text.
-ITEMS = pa.schema(
-    [
-        ("item_id", pa.string()),
-        ("category", pa.string()),
-        ("brand", pa.string()),
-        ("price", pa.float64()),
-        ("available", pa.bool_()),
-    ]
-)
+ITEMS = pa.schema(_reaching("features", ITEM_COLUMNS))
 
 # The columns that the config names follow, as text.
-USERS = pa.schema([("user_id", pa.string())])
+USERS = pa.schema(_reaching("features", USER_COLUMNS))

@@ -1,7 +1,7 @@
 """A scratch DuckDB database that spills to disk, so that a log of any size fits in the same memory."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,22 +9,11 @@ from typing import Any
 
 import duckdb
 
+from afterclick.data.quoting import literal
 from afterclick.errors import AfterclickError
 
 MEMORY_LIMIT = "3GB"
 MAX_THREADS = 8  # each needs its share of the memory
-
-
-def literal(text: str) -> str:
-    return "'{}'".format(text.replace("'", "''"))
-
-
-def literals(texts: Iterable[str]) -> str:
-    return f"[{', '.join(map(literal, texts))}]"
-
-
-def identifier(name: str) -> str:
-    return '"{}"'.format(name.replace('"', '""'))
 
 
 @dataclass(frozen=True)

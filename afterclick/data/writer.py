@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from afterclick.data.quoting import identifier, literal
 from afterclick.data.schema import INSTANT, ITEMS, REFUNDS, STORED_EVENTS, USERS
-from afterclick.data.workspace import Workspace, identifier, literal
+from afterclick.data.workspace import Workspace
 from afterclick.progress import Progress
 from afterclick.storage import Location
 

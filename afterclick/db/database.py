@@ -17,7 +17,8 @@ from afterclick.db.locks import LOCK_SECONDS, hold_until_commit, is_sqlite, writ
 from afterclick.errors import AfterclickError, InputError
 from afterclick.settings import Settings
 
-SCHEMA = "0002"  # the newest revision in migrations/versions
+# The newest revision, by the names of the files: asking Alembic would slow every command.
+SCHEMA = max(file.name[:4] for file in (Path(__file__).parent / "migrations" / "versions").glob("[0-9]*.py"))
 OUTAGES = (OperationalError, PoolTimeoutError)  # after which the same call may well succeed
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import Column, Connection, Engine, Select, delete, func, select
 
 from afterclick.clock import DAY, micros
 from afterclick.config.attribution import AttributionConfig
-from afterclick.db.arrow import to_arrow
+from afterclick.db.arrow import schema_of, to_arrow
 from afterclick.db.database import reading, writing
 from afterclick.db.locks import holding
 from afterclick.db.variables import Variable
@@ -30,6 +30,7 @@ _FORMAT = {b"afterclick.format": b"1"}
 _EVENTS = select(events, requests.c.context).outerjoin_from(
     events, requests, (events.c.request_id == requests.c.request_id) & events.c.requested_at.is_not(None)
 )
+_NO_EVENTS = schema_of(_EVENTS).empty_table()
 
 
 def archive_location(settings: Settings, table: str) -> Location:
@@ -59,7 +60,9 @@ def read_archived(settings: Settings, since: int, until: int) -> Iterator[pa.Tab
                 raise AfterclickError(
                     f"The archived events in {file.name} are in a format that is not known."
                 )
-            yield table.filter((pc.field("received_at") >= since) & (pc.field("received_at") < until))
+            in_time = (pc.field("received_at") >= since) & (pc.field("received_at") < until)
+            # In today's columns, of which an older file may lack some.
+            yield pa.concat_tables([_NO_EVENTS, table.filter(in_time)], promote_options="default")
 
 
 def apply_retention(engine: Engine, settings: Settings, now: int) -> int:

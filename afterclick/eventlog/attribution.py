@@ -7,6 +7,8 @@ from sqlalchemy import Connection, bindparam, update
 from afterclick.clock import micros
 from afterclick.config.attribution import AttributionConfig
 from afterclick.data.counting import SLOW_CLOCK, credits, sold_at
+from afterclick.data.event_kinds import AFTER_CLICK, HTTP_KINDS
+from afterclick.data.quoting import one_of
 from afterclick.db.bulk import run_with_rows
 from afterclick.db.variables import Variable
 from afterclick.eventlog.request_ids import read_request_id
@@ -29,7 +31,7 @@ _CONVERSIONS = f"""
         FROM changed CROSS JOIN events AS sale
         WHERE sale.user_id = changed.user_id AND sale.item_id = changed.item_id
             AND sale.timestamp >= since - {SLOW_CLOCK} AND {_SOLD_AT} >= since
-            AND event <> 'impression' AND event IN ('cart', 'purchase') AND requested_at IS NULL
+            AND event <> 'impression' AND event IN {one_of(AFTER_CLICK)} AND requested_at IS NULL
     ), pairs AS MATERIALIZED (
         SELECT user_id, item_id, coalesce((
             SELECT timestamp FROM events AS click WHERE {_RECOMMENDED_CLICK} AND timestamp <= since
@@ -57,11 +59,12 @@ _MOVE_ORDER = (
 
 def event_sums(event: str, value: float | None, revenue: float | None, similar: bool | None = None) -> Sums:
     """`similar` says whether the item is in the trigger's category, where both have one."""
-    sums = {f"{event}s": 1, "revenue": revenue or 0.0}
+    count = HTTP_KINDS[event].plural
+    sums = {count: 1, "revenue": revenue or 0.0}
     if event == "purchase":
         sums["gmv"] = value or 0.0
-    elif similar is not None and event != "cart":
-        sums[f"{'similar' if similar else 'cross'}_{event}s"] = 1
+    elif similar is not None and event not in AFTER_CLICK:
+        sums[f"{'similar' if similar else 'cross'}_{count}"] = 1
     return sums
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Engine
 
+from afterclick.data.event_kinds import AFTER_CLICK
 from afterclick.db.bulk import run_with_rows
 from afterclick.db.database import writing
 from afterclick.db.locks import hold_users_until_commit
@@ -24,7 +25,7 @@ Categories = Callable[[list[str]], Sequence[str | None]]
 
 
 class Incoming(NamedTuple):
-    """An event as the client sent it."""
+    """An event as the client sent it, with a field for each of HTTP_COLUMNS."""
 
     event: str
     user_id: str
@@ -45,24 +46,23 @@ class Receipt(NamedTuple):
     not_returned: int = 0  # impressions that were dropped, since their request did not return the item
 
 
-class _Row(NamedTuple):
-    event_id: str | None
-    timestamp: int
+class _Arrival(NamedTuple):
+    sent: Incoming
+    request: Served | None  # if its request id is one of ours
+    timestamp: int  # the sent one may be missing, or ahead of our clock
     received_at: int
-    event: str
-    user_id: str
-    item_id: str
-    request_id: str | None
-    value: float | None
-    revenue: float | None
-    position: int | None
-    scenario: str | None
-    requested_at: int | None
-    trigger_id: str | None
-    trigger_given: bool
+
+    def row(self) -> tuple[object, ...]:
+        """The values of _COLUMNS."""
+        sent, request, timestamp, received_at = self
+        if request is None:
+            return *sent._replace(timestamp=timestamp), received_at, None, None, False
+        stored = sent._replace(timestamp=timestamp, scenario=request.scenario)
+        return *stored, received_at, request.requested_at, request.trigger_id, request.trigger_given
 
 
-_INSERT = f"INSERT INTO events ({', '.join(_Row._fields)}) VALUES {{rows}} RETURNING id"
+_COLUMNS = (*Incoming._fields, "received_at", "requested_at", "trigger_id", "trigger_given")
+_INSERT = f"INSERT INTO events ({', '.join(_COLUMNS)}) VALUES {{rows}} RETURNING id"
 
 
 class EventLog:
@@ -85,12 +85,12 @@ class EventLog:
             hold_users_until_commit(connection, "log", (event.user_id for event in batch))
             repeats = are_repeats(connection, batch, requests)
             is_new = [not (repeat or n in invented) for n, repeat in enumerate(repeats)]
-            rows = self._stamped(
+            new = self._stamped(
                 connection, list(compress(batch, is_new)), list(compress(requests, is_new)), earliest
             )
-            ids = {row_id for (row_id,) in run_with_rows(connection, _INSERT, rows)}
+            ids = {row_id for (row_id,) in run_with_rows(connection, _INSERT, [event.row() for event in new])}
             clicks = newly_counted_clicks(connection, ids) if any(requests) else []
-            _roll_up(connection, rows, clicks, served, categories)
+            _roll_up(connection, new, clicks, served, categories)
 
         def outcome(number: int) -> str:
             if not is_new[number]:
@@ -110,7 +110,7 @@ class EventLog:
 
     def _stamped(
         self, connection: Connection, batch: list[Incoming], requests: list[Served | None], earliest: int
-    ) -> list[_Row]:
+    ) -> list[_Arrival]:
         self._clock.exchange(connection)
         arrivals = self._clock.arrivals([event.timestamp for event in batch], earliest)
         self._clock.exchange(connection)
@@ -121,7 +121,7 @@ class EventLog:
             e.timestamp for e, now in zip(batch, arrivals, strict=True) if e.timestamp and e.timestamp > now
         }
         later = {timestamp: count for count, timestamp in enumerate(sorted(future, reverse=True))}
-        rows = []
+        stamped = []
         for event, request, received_at in zip(batch, requests, arrivals, strict=True):
             if event.timestamp is not None:
                 timestamp = min(event.timestamp, received_at - later.get(event.timestamp, 0))
@@ -130,30 +130,8 @@ class EventLog:
             else:
                 ahead -= 1
                 timestamp = received_at - ahead
-            rows.append(_row(event, request, timestamp, received_at))
-        return rows
-
-
-def _row(event: Incoming, request: Served | None, timestamp: int, received_at: int) -> _Row:
-    origin = (
-        (request.scenario, request.requested_at, request.trigger_id, request.trigger_given)
-        if request
-        else (event.scenario, None, None, False)
-    )
-    kind, user_id, item_id, _, request_id, event_id, value, revenue, position, _ = event
-    return _Row(
-        event_id,
-        timestamp,
-        received_at,
-        kind,
-        user_id,
-        item_id,
-        request_id,
-        value,
-        revenue,
-        position,
-        *origin,
-    )
+            stamped.append(_Arrival(event, request, timestamp, received_at))
+        return stamped
 
 
 def _invented(batch: Sequence[Incoming], requests: Sequence[Served | None]) -> set[int]:
@@ -171,13 +149,13 @@ def _invented(batch: Sequence[Incoming], requests: Sequence[Served | None]) -> s
 
 def _roll_up(
     connection: Connection,
-    rows: list[_Row],
+    new: list[_Arrival],
     clicks: list[Any],
     served: Mapping[tuple[str | None, str], Served | None],
     categories: dict[str | None, str | None],
 ) -> None:
-    """`rows` are new, and `clicks` are those that now have their impression."""
-    ours = [row for row in rows if row.requested_at is not None and row.event != "click"] + clicks
+    """`clicks` are the stored ones that now have their impression."""
+    ours = [each.sent for each in new if each.request and each.sent.event != "click"] + clicks
     scores = recorded_scores(connection, {row.request_id or "" for row in ours})
     rollups = Rollups()
     for row in ours:
@@ -189,19 +167,18 @@ def _roll_up(
         sums = event_sums(row.event, row.value, row.revenue, similar)
         rollups.add(request, {**sums, **calibration_sums(row.event, score)})
 
-    sales = [row for row in rows if row.event in ("cart", "purchase")]
-    add_orders(
-        connection,
-        [
-            (r.user_id, r.timestamp, r.received_at, r.requested_at or 0, r.value or 0.0)
-            for r in sales
-            if r.event == "purchase"
-        ],
-    )
-    # A recommended click, or a conversion without one of our ids, may complete a pair.
+    actions = [each for each in new if each.sent.event in AFTER_CLICK]
+    purchases = [
+        (sent.user_id, timestamp, received_at, request.requested_at if request else 0, sent.value or 0.0)
+        for sent, request, timestamp, received_at in actions
+        if sent.event == "purchase"
+    ]
+    add_orders(connection, purchases)
+    # A recommended click, or a later action without one of our ids, may complete a pair.
+    halves = [(click.user_id, click.item_id, click.timestamp) for click in clicks]
+    halves += [(each.sent.user_id, each.sent.item_id, each.timestamp) for each in actions if not each.request]
     changed: dict[tuple[str, str], int] = {}
-    for row in chain(clicks, (row for row in sales if row.requested_at is None)):
-        pair = row.user_id, row.item_id
-        changed[pair] = min(row.timestamp, changed.get(pair, row.timestamp))
+    for user_id, item_id, timestamp in halves:
+        changed[user_id, item_id] = min(timestamp, changed.get((user_id, item_id), timestamp))
     credit_conversions(connection, changed, rollups)
     rollups.write(connection)

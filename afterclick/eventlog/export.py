@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from sqlalchemy import BigInteger, Engine, func, literal, select
 
 from afterclick.clock import DAY
+from afterclick.data.columns import HTTP_COLUMNS
 from afterclick.data.schema import EVENTS
 from afterclick.eventlog.archive import archive_location, read_events
 from afterclick.eventlog.tables import events
@@ -53,7 +54,9 @@ def _for_training(stored: pa.Table, context_columns: Sequence[str]) -> pa.Table:
     # A derived trigger is left out: the features derive it again, by the definitions of the new model.
     given = pc.if_else(stored["trigger_given"], stored["trigger_id"], None)
     table = as_log_events(stored).set_column(EVENTS.get_field_index("trigger_id"), "trigger_id", given)
-    table = table.append_column("event_id", stored["event_id"])
+    for name in HTTP_COLUMNS:
+        if name not in EVENTS.names:
+            table = table.append_column(name, stored[name])
     names = [name for name in context_columns if name not in table.column_names]
     contexts = [orjson.loads(text or "{}") for text in stored["context"].to_pylist()] if names else []
     for name in names:

@@ -16,12 +16,16 @@ from sqlalchemy import (
     text,
 )
 
+from afterclick.data.columns import HTTP_COLUMNS
 from afterclick.data.counting import identity
+from afterclick.data.event_kinds import HTTP_KINDS
 
 metadata = MetaData()
 
 # SQLite numbers rows by itself only in a column declared INTEGER, which holds 64 bits there.
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+_TYPES = {"TIMESTAMPTZ": BigInteger, "VARCHAR": Text, "DOUBLE": Double, "INTEGER": Integer}
 
 # A partial index serves only those queries that spell out its condition.
 _IS_ACTION = text("event <> 'impression'")
@@ -40,10 +44,7 @@ def near(stored: str, other: str) -> str:
 
 COUNTS = (
     "requests",
-    "impressions",
-    "clicks",
-    "carts",
-    "purchases",
+    *(kind.plural for kind in HTTP_KINDS.values()),
     "similar_impressions",  # in the trigger's category
     "similar_clicks",
     "cross_impressions",  # in another; neither, where the trigger or the item has no category
@@ -63,22 +64,13 @@ events = Table(
     "events",
     metadata,
     Column("id", _SERIAL, primary_key=True),  # rises in commit order among one user's events
-    Column("event_id", Text),
-    Column("timestamp", BigInteger, nullable=False),  # never later than received_at
-    Column("received_at", BigInteger, nullable=False),
-    Column("event", Text, nullable=False),
-    Column("user_id", Text, nullable=False),
-    Column("item_id", Text, nullable=False),
-    Column("request_id", Text),  # as sent, whether or not it is ours
-    Column("value", Double),
-    Column("revenue", Double),
-    Column("position", Integer),
-    Column("scenario", Text),
+    *(Column(name, _TYPES[sent.type], nullable=not sent.required) for name, sent in HTTP_COLUMNS.items()),
+    Column("received_at", BigInteger, nullable=False),  # the timestamp is never later
     # These come from the signed request id; requested_at is null where there is none.
     Column("requested_at", BigInteger),
     Column("trigger_id", Text),
     Column("trigger_given", Boolean, nullable=False),
-    Column("credited_to", Text),  # for a cart or purchase without one: the request id of the click before it
+    Column("credited_to", Text),  # for a later action without one: the request id of the click before it
     Index(
         "events_by_identity",
         "user_id",
@@ -174,7 +166,7 @@ totals = Table(
     sqlite_with_rowid=False,
 )
 
-# Hashes of the users who were forgotten: see store.forgotten.
+# Hashes of the users who were forgotten: see eventlog.forgotten.
 forgotten = Table(
     "forgotten",
     metadata,

@@ -17,13 +17,14 @@ from afterclick.db.database import reading
 from afterclick.deployment.state import HOLDOUT, Experiment, Holdout
 from afterclick.eventlog.attribution import WINDOW
 from afterclick.eventlog.tables import AMOUNTS, COUNTS, orders, user_days
+from afterclick.experiments.metrics import METRICS, sums_behind
 from afterclick.experiments.statistics import Column
 from afterclick.experiments.versions import OTHERS, VersionRequests, read_versions
 
 CUPED_DAYS = 14
 NO_SCENARIO = -1
 
-_LOGGED = tuple(name for name in (*COUNTS, *AMOUNTS) if name != "carts")
+_LOGGED = tuple(name for name in (*COUNTS, *AMOUNTS) if name in {"requests", *sums_behind(METRICS)})
 SUMS = (*_LOGGED, "triggered_impressions", "total_gmv")
 _ROWS_AT_ONCE = 300  # few enough to be freed before the garbage collector looks, which halves the time
 

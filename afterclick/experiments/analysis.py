@@ -8,7 +8,7 @@ import numpy as np
 from afterclick.clock import DAY, to_datetime
 from afterclick.experiments.activity import EVERY_ROW, NO_SCENARIO, SUMS, Rows, StudyActivity
 from afterclick.experiments.cohort import Cohort, Samples
-from afterclick.experiments.metrics import GUARDRAILS, METRICS
+from afterclick.experiments.metrics import GUARDRAILS, METRICS, sums_behind
 from afterclick.experiments.results import Comparison, Lift, Look, Scenario, Totals, Week
 from afterclick.experiments.statistics import ALPHA, Sums, estimate_lift
 from afterclick.experiments.verdict import check_guardrails, clear_harm
@@ -106,10 +106,6 @@ def by_scenario(cohort: Cohort, metric: str) -> dict[str, Scenario]:
             arms=totals(activity, samples, rows), lifts=lifts(samples, metrics)
         )
     return scenarios
-
-
-def sums_behind(metrics: Collection[str]) -> set[str]:
-    return {name for key in metrics for name in METRICS[key].sums}
 
 
 def _with_guardrails(metric: str) -> list[str]:

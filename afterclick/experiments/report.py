@@ -6,7 +6,7 @@ from afterclick.deployment.store import Deployments
 from afterclick.experiments import analysis
 from afterclick.experiments.activity import StudyActivity, read_activity
 from afterclick.experiments.cohort import Cohort, Samples
-from afterclick.experiments.metrics import METRICS
+from afterclick.experiments.metrics import METRICS, sums_behind
 from afterclick.experiments.progress import measure_progress
 from afterclick.experiments.results import Arm, Report
 from afterclick.experiments.statistics import check_sample_ratio, readiness
@@ -32,7 +32,7 @@ def read_report(deployments: Deployments, state: State, study: Experiment | Hold
 def build_report(state: State, study: Experiment | Holdout, activity: StudyActivity, now: int) -> Report:
     now = study.ended_at or now
     cohort = Cohort(activity)
-    samples = cohort.samples(analysis.sums_behind(METRICS))
+    samples = cohort.samples(sums_behind(METRICS))
     arms = _describe_arms(state, study, cohort, samples, now)
     lifts = analysis.lifts(samples, METRICS)
     comparisons = {arm: analysis.compare(by_metric, study.metric) for arm, by_metric in lifts.items()}
@@ -82,7 +82,7 @@ def _describe_arms(
     assigned = study.arms if isinstance(study, Experiment) else {HOLDOUT: study.version}
     total_gmv = activity.per_arm(activity.per_user(["total_gmv"])["total_gmv"])
     set_aside = activity.per_arm(cohort.set_aside)
-    capped = activity.per_arm(cohort.capped(analysis.sums_behind(METRICS)))
+    capped = activity.per_arm(cohort.capped(sums_behind(METRICS)))
     arms = {}
     for arm, totals in analysis.totals(activity, samples).items():
         versions = version_shares(activity.versions, arm)

@@ -3,24 +3,31 @@
 import difflib
 import re
 from dataclasses import asdict, dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from afterclick.errors import InputError
 
+
+class BuiltIn(NamedTuple):
+    path: str
+    version: int  # raise it when the same settings come to mean another model
+    reads_trigger: bool = False  # by design, whatever `model.trigger` says
+
+
 MODELS = {
-    "wdl": "afterclick.models.wdl:WDL",
-    "deepfm": "afterclick.models.deepfm:DeepFM",
-    "din": "afterclick.models.din:DIN",
-    "dien": "afterclick.models.dien:DIEN",
-    "dmin": "afterclick.models.dmin:DMIN",
-    "dmt": "afterclick.models.dmt:DMT",
-    "mmoe": "afterclick.models.mmoe:MMoE",
-    "dihn": "afterclick.models.dihn:DIHN",
-    "dian": "afterclick.models.dian:DIAN",
-    "dei2n": "afterclick.models.dei2n:DEI2N",
-    "duin": "afterclick.models.duin:DUIN",
+    "wdl": BuiltIn("afterclick.models.wdl:WDL", version=1),
+    "deepfm": BuiltIn("afterclick.models.deepfm:DeepFM", version=1),
+    "din": BuiltIn("afterclick.models.din:DIN", version=1),
+    "dien": BuiltIn("afterclick.models.dien:DIEN", version=1),
+    "dmin": BuiltIn("afterclick.models.dmin:DMIN", version=1),
+    "dmt": BuiltIn("afterclick.models.dmt:DMT", version=1),
+    "mmoe": BuiltIn("afterclick.models.mmoe:MMoE", version=1),
+    "dihn": BuiltIn("afterclick.models.dihn:DIHN", version=1, reads_trigger=True),
+    "dian": BuiltIn("afterclick.models.dian:DIAN", version=1, reads_trigger=True),
+    "dei2n": BuiltIn("afterclick.models.dei2n:DEI2N", version=1, reads_trigger=True),
+    "duin": BuiltIn("afterclick.models.duin:DUIN", version=1, reads_trigger=True),
 }
-TRIGGER_MODELS = ("dihn", "dian", "dei2n", "duin")
+TRIGGER_MODELS = tuple(name for name, model in MODELS.items() if model.reads_trigger)
 
 # What may follow a model's name, as in `din+trigger+dpsa`, and the setting that each stands for.
 VARIANTS: dict[str, tuple[str, object]] = {

@@ -12,7 +12,7 @@ from afterclick.models.inputs import InputSizes
 def model_class(name: str) -> type[RankingModel]:
     """A built-in model, or the class at an import path."""
     try:
-        found = resolve_name(MODELS.get(name, name))
+        found = resolve_name(MODELS[name].path if name in MODELS else name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(
             f"Cannot import the model {name}: {error}. Install its package, or put its folder on PYTHONPATH."

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlalchemy import Engine
 
-from afterclick.data.schema import EVENT_KINDS
+from afterclick.data.event_kinds import HISTORY_KINDS
 from afterclick.eventlog.archive import read_events
 from afterclick.features.aggregates.ledger import CountedEvents
 from afterclick.features.history.activity import CLICK
@@ -49,7 +49,7 @@ def reconstructed_ledger(engine: Engine, settings: Settings, until: int) -> Iter
 def _events(history: History, before: int) -> Iterator[tuple[object, ...]]:
     """A row does not say which clicks had an impression, so those on an item that it shows are taken to."""
     events: list[HistoryEvent] = [
-        e for kind in EVENT_KINDS for e in history.events(kind) if e.known_at < before
+        e for kind in HISTORY_KINDS for e in history.events(kind) if e.known_at < before
     ]
     shown = {event.item_id for event in events if event.kind == "impression"}
     return ((*event, event.item_id in shown) for event in events)
@@ -60,7 +60,7 @@ def _as_counted(events: pa.Table) -> CountedEvents:
         [(n, "ascending") for n in ("received_at", "timestamp", "item_id")]
     )
     user, item, trigger = (column_keys(events[name]) for name in ("user_id", "item_id", "trigger_id"))
-    kind = pc.index_in(events["event"], pa.array(EVENT_KINDS)).to_numpy().astype(np.int8)
+    kind = pc.index_in(events["event"], pa.array(HISTORY_KINDS)).to_numpy().astype(np.int8)
     counted_at, time = (events[name].to_numpy() for name in ("received_at", "timestamp"))
     is_attributed = (kind == CLICK) & events["is_attributed"].to_numpy()
     return CountedEvents(

@@ -1,7 +1,7 @@
 """A study's report laid out as tables of text, which the terminal and the console both show."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from afterclick.clock import DAY
@@ -34,16 +34,6 @@ _TOTALS = {
     "users_set_aside": ("Users set aside", 0),
     "users_capped": ("Users capped", 0),
 }
-_FORMATS: dict[str, Callable[[float | None], str]] = {
-    **dict.fromkeys(METRICS, lambda value: number(value, 2)),
-    **dict.fromkeys(("ctr", "cvr", "s_ctr", "c_ctr", "ccer"), percent),
-    "ctcvr": lambda value: percent(value, 3),
-    "revenue": lambda value: number(value, 3),
-}
-_MAIN = ("ctr", "cvr", "ctcvr", "revenue", "gmv", "total_gmv", "roi")
-_BY_TRIGGER = ("relevant_impressions", "s_ctr", "diverse_impressions", "c_ctr", "ccer")
-# More or fewer of these is neither good nor bad.
-NEUTRAL = ("relevant_impressions", "diverse_impressions", "ccer")
 
 NOTE = (
     "Brackets hold 95% intervals that stay valid however often you look. Lifts allow for what each user "
@@ -91,10 +81,10 @@ def notices(report: Report) -> list[str]:
 
 
 def main_tables(report: Report) -> list[Table]:
-    results = _compared("Results", report.arms, _lifts(report), _MAIN)
+    results = _compared("Results", report.arms, _lifts(report), _metrics_in("main"))
     before = [arm.before[report.metric] for arm in report.arms.values()]
     if any(before):
-        levels = [Cell(_FORMATS[report.metric](level)) for level in before]
+        levels = [_level(report.metric, level) for level in before]
         results.rows.append(_row(results, f"{_title(report.metric)} before the study", levels))
     weeks = dict.fromkeys([report.metric, "gmv"]) if report.kind == "holdout" else ()
     return [results, _totals(report), *(_weeks(report, metric) for metric in weeks)]
@@ -103,7 +93,7 @@ def main_tables(report: Report) -> list[Table]:
 def detail_tables(report: Report) -> list[Table]:
     tables = [
         _guardrails(report),
-        _compared("By relevance to the trigger", report.arms, _lifts(report), _BY_TRIGGER),
+        _compared("By relevance to the trigger", report.arms, _lifts(report), _metrics_in("by trigger")),
     ]
     if any(report.scenarios):
         for name, scenario in report.scenarios.items():
@@ -114,6 +104,10 @@ def detail_tables(report: Report) -> list[Table]:
             ]
             tables.append(table)
     return tables
+
+
+def _metrics_in(table: str) -> list[str]:
+    return [name for name, metric in METRICS.items() if metric.table == table]
 
 
 def _lifts(report: Report) -> dict[str, dict[str, Lift | None]]:
@@ -158,7 +152,7 @@ def _compared(
     rows = [
         [
             Cell(_title(name)),
-            *(Cell(_FORMATS[name](totals.compared[name])) for totals in arms.values()),
+            *(_level(name, totals.compared[name]) for totals in arms.values()),
             *(_lift(name, by_name[name]) for by_name in lifts.values()),
         ]
         for name in names
@@ -204,8 +198,14 @@ def _weeks(report: Report, metric: str) -> Table:
     )
 
 
+def _level(name: str, value: float | None) -> Cell:
+    metric = METRICS[name]
+    return Cell((percent if metric.percent else number)(value, metric.decimals))
+
+
 def _lift(name: str, result: Lift | None) -> Cell:
     if result is None:
         return Cell(MISSING)
-    tone: Tone = "" if name in NEUTRAL else "good" if result.low > 0 else "bad" if result.high < 0 else ""
-    return Cell(f"{lift(result.lift)} [{lift(result.low)}, {lift(result.high)}]", tone)
+    tone: Tone = "good" if result.low > 0 else "bad" if result.high < 0 else ""
+    text = f"{lift(result.lift)} [{lift(result.low)}, {lift(result.high)}]"
+    return Cell(text, "" if METRICS[name].neutral else tone)

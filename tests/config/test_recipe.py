@@ -7,7 +7,7 @@ from afterclick.config.load import parse_config
 from afterclick.config.recipe import CODE_VERSIONS, Recipe
 from afterclick.features.definitions import REQUEST_FEATURES
 from afterclick.features.spec import FeatureSpec
-from afterclick.models.config import MODELS, PRESETS, ModelConfig
+from afterclick.models.config import PRESETS, ModelConfig
 from afterclick.training.config import TrainConfig
 
 
@@ -70,10 +70,6 @@ def test_newer_code_makes_a_successor(monkeypatch, part, matters):
 
 def test_a_model_that_was_removed_has_no_successor():
     assert recipe().model_copy(update={"model": {**recipe().model, "name": "gone"}}).today() is None
-
-
-def test_every_model_has_a_version():
-    assert set(MODELS) <= set(CODE_VERSIONS)
 
 
 def test_editing_a_class_of_ones_own_makes_a_new_recipe_unless_only_comments_change(tmp_path, monkeypatch):

@@ -99,3 +99,13 @@ def test_an_archived_event_is_still_known_when_it_is_sent_again(bench, released)
         apply_retention(bench.engine, bench.settings, bench.now)
     new = again[2]._replace(event_id="another", timestamp=START)
     assert [receipt[:2] for receipt in bench.log.append(again, [new])] == [(0, 30), (1, 0)]
+
+
+def test_a_file_from_before_a_column_was_added_reads_like_the_rest(bench):
+    apply_retention(bench.engine, bench.settings, START + 96 * DAY)
+    before = pa.concat_tables(read_events(bench.engine, bench.settings, 0, bench.now + 1))
+    file = archive_location(bench.settings, "events").children()[0]
+    older = file.read_parquet().drop_columns("position")
+    file.write_parquet(older.select(older.column_names[::-1]))
+
+    assert pa.concat_tables(read_events(bench.engine, bench.settings, 0, bench.now + 1)) == before

@@ -4,6 +4,7 @@ from itertools import permutations
 import pytest
 
 from afterclick.clock import DAY, HOUR, MINUTE, SECOND
+from afterclick.data.event_kinds import AFTER_CLICK, HTTP_KINDS
 from afterclick.errors import InputError
 from afterclick.eventlog.events import Incoming, Receipt
 from afterclick.eventlog.tables import events, orders, totals, user_days
@@ -216,3 +217,14 @@ def test_events_from_a_clock_that_is_ahead_keep_their_order(bench):
     bench.log.append([Incoming("click", "u", item, START + by) for item, by in ahead.items()])
     times = {row.item_id: row.timestamp for row in bench.rows(events)}
     assert times["a1"] < times["a2"] < times["a3"] == START
+
+
+@pytest.mark.parametrize("kind", AFTER_CLICK)
+def test_each_later_action_counts_for_its_request_or_else_for_the_last_click(bench, kind):
+    bench.log.append([Incoming("click", "u", "a1", request_id=bench.shown(arm="clicked"))])
+    bench.log.append(
+        [Incoming(kind, "u", "a1"), Incoming(kind, "u", "a2", request_id=bench.rank(arm="named"))]
+    )
+
+    for table in (user_days, totals):
+        assert bench.by_arm(HTTP_KINDS[kind].plural, table) == {"clicked": 1, "named": 1}

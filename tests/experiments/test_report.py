@@ -7,6 +7,7 @@ from afterclick.experiments.activity import read_activity
 from afterclick.experiments.assignment import bucket
 from afterclick.experiments.cohort import Cohort
 from afterclick.experiments.guardrail import stop_if_harmful
+from afterclick.experiments.metrics import METRICS
 from afterclick.experiments.report import experiment_report, holdout_report, read_report
 from afterclick.reports.console import render_study
 from tests.support.studies import LoggedShop, as_text, record, ship, users_in, with_experiment
@@ -55,6 +56,9 @@ def test_each_metric_has_its_denominator(local_settings):
     assert (arm.s_ctr, arm.c_ctr, arm.ccer) == (0.1, 0.15, 0.25)
     assert (arm.relevant_impressions, arm.diverse_impressions) == (60, 20)
     assert (arm.revenue, arm.gmv, arm.roi) == (10, 100, 10)
+    text = " ".join(as_text(experiment_report(shop.deployments, "e")).lower().split())
+    assert [metric.title for metric in METRICS.values() if metric.title.lower() not in text] == []
+    assert all(shown in text for shown in ("ctcvr 2.000%", "roi 10.00", "ccer 25.00%"))
 
 
 def test_total_gmv_counts_any_order_from_enrolment_until_attribution_ends(local_settings):

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afterclick.clock import DAY, HOUR, SECOND
-from afterclick.data.schema import EVENT_KINDS, EVENTS
+from afterclick.data.event_kinds import HISTORY_KINDS
+from afterclick.data.schema import EVENTS
 from afterclick.features.aggregates.ledger import CountedEvents
 from afterclick.features.history.row import History, HistoryEvent
 from afterclick.features.live import request_features
@@ -90,7 +91,7 @@ past_events = st.lists(
         lambda kind, item, age: HistoryEvent(
             kind, item, START + 3 * DAY - age * SECOND, START + 3 * DAY - age * SECOND
         ),
-        st.sampled_from(EVENT_KINDS),
+        st.sampled_from(HISTORY_KINDS),
         st.sampled_from([*ITEM_IDS[:4], "unknown"]),
         st.integers(2, 20_000),
     ),

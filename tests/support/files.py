@@ -91,10 +91,10 @@ def read(events: Any, **data: Any) -> Read:
 def read_and_count(events: Any, **data: Any) -> tuple[Read, Account]:
     config = parse_config({"data": {"events": events, **data}})
     with open_workspace(config.data.time_zone) as space:
-        ledger = RowAccounts(space)
-        read_events(space, config, ledger)
+        accounts = RowAccounts(space)
+        read_events(space, config, accounts)
         rows = space.db.execute("FROM events").to_arrow_table().to_pylist()
-        return Read(rows, ledger.by_reason()), ledger.accounts["events"]
+        return Read(rows, accounts.by_reason()), accounts.tables["events"]
 
 
 class Prepared(NamedTuple):

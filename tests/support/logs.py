@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from afterclick.clock import DAY, MINUTE, SECOND
+from afterclick.data.event_kinds import HISTORY_KINDS
 from afterclick.data.log import Log, LogSummary
-from afterclick.data.schema import ASSEMBLED_EVENTS, EVENT_KINDS, ITEMS, USERS
+from afterclick.data.schema import ASSEMBLED_EVENTS, ITEMS, USERS
 from afterclick.features.aggregates import ledger
 from afterclick.features.offline.build import build_dataset
 from afterclick.features.spec import FeatureSpec
@@ -45,10 +46,10 @@ def counted(events):
             eligible.append(e | {"counted_at": max(known_at(e), shown[slot]), "is_attributed": True})
 
     def order(e):
-        return e["counted_at"], EVENT_KINDS.index(e["event"]), known_at(e), e["timestamp"], e["item_id"]
+        return e["counted_at"], HISTORY_KINDS.index(e["event"]), known_at(e), e["timestamp"], e["item_id"]
 
     for e in sorted(eligible, key=order):
-        kind, own = EVENT_KINDS.index(e["event"]), [k for k in kept if k["user_id"] == e["user_id"]]
+        kind, own = HISTORY_KINDS.index(e["event"]), [k for k in kept if k["user_id"] == e["user_id"]]
         on_item = [k["event"] for k in own if k["item_id"] == e["item_id"]]
         on_day = [k["event"] for k in own if k["counted_at"] // DAY == e["counted_at"] // DAY]
         if e["user_id"] is None:

@@ -6,16 +6,18 @@ from afterclick.config.data import DataConfig
 from afterclick.data.assemble.origins import Origin
 from afterclick.data.assemble.outliers import crawlers
 from afterclick.data.assemble.requests import DERIVED_REQUEST_ID, sources
+from afterclick.data.event_kinds import EVENT_KINDS
 from afterclick.data.workspace import Workspace
 
 
 def sample_impressions(space: Workspace, origins: Sequence[Origin], data: DataConfig) -> list[str]:
     """Give each click a request that shows its item among others. Clicks at one instant share a request.
 
-    Without clicks, the carts or else the purchases are repeated as clicks. Returns notes on what was done.
+    Without clicks, the next kind that there is, such as carts or else purchases, is repeated as clicks.
+    Returns notes on what was done.
     """
     kinds = {kind for origin in origins for kind in origin.kinds}
-    kind = next(kind for kind in ("click", "cart", "purchase") if kind in kinds)
+    kind = next(kind for kind in EVENT_KINDS if kind in kinds and kind != "impression")
     chosen = sources([origin.index for origin in origins])
     _fill_pool(space, has_catalogue=data.items is not None)
     # A click on an item that could not have been drawn would give itself away.

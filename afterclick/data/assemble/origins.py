@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import pyarrow.dataset as ds
 
 from afterclick.data.assemble.requests import SERVER
-from afterclick.data.workspace import Workspace, identifier
+from afterclick.data.quoting import identifier
+from afterclick.data.workspace import Workspace
 from afterclick.storage import Location
 
 

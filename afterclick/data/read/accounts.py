@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from afterclick.data.workspace import Workspace, literal
+from afterclick.data.quoting import literal
+from afterclick.data.workspace import Workspace
 from afterclick.errors import AfterclickError
 from afterclick.storage import Location
 

@@ -8,9 +8,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from afterclick.data.workspace import identifier
+from afterclick.data.quoting import identifier
 
 Kind = Literal["id", "text", "time", "amount", "position", "flag", "stock", "event"]
+
+# How far a column is carried, in order: reading a file, assembling requests, the stored log, the features.
+Stage = Literal["reader", "assembly", "log", "features"]
 
 MISSING = "$value IS NULL"
 
@@ -32,6 +35,9 @@ class Column:
     aliases: tuple[str, ...] = ()  # names that mean nothing else, tried after its own
     only_mapped: bool = False  # its name is too common to be read unless the config asks
     verbatim: bool = False  # NULL and the other usual placeholders are text like any other
+    reaches: Stage = "log"
+    over_http: bool = False  # clients send it, and the event log has a column for it
+    usual_names: str = ""  # what exports call it, likeliest first, for `init` and for hints
 
     @property
     def text(self) -> str:

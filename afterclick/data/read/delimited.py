@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from afterclick.config.data import ReadingConfig
+from afterclick.data.quoting import literal
 from afterclick.data.read.quotes import Requoter, Splitter
 from afterclick.data.read.relation import Field, HeaderScore, Lines, Relation, path_literal
 from afterclick.data.read.streams import MAX_LINE, whole_lines
-from afterclick.data.workspace import Workspace, literal
+from afterclick.data.workspace import Workspace
 from afterclick.errors import InputError
 
 MAX_TITLE_LINES = 20

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from afterclick.config.data import ReadingConfig, Source
 from afterclick.data.files import fetch, without_secrets
+from afterclick.data.quoting import identifier, literal
 from afterclick.data.read.delimited import open_delimited
 from afterclick.data.read.json_files import STARTS_AS_JSON, has_json_lines, open_json
 from afterclick.data.read.listing import list_files, partitions
 from afterclick.data.read.names import plain_name
 from afterclick.data.read.relation import Field, HeaderScore, Relation, blaming, path_literal
 from afterclick.data.read.streams import open_bytes, reading_file, text_blocks
-from afterclick.data.workspace import Workspace, identifier, literal
+from afterclick.data.workspace import Workspace
 from afterclick.errors import InputError
 
 _PARQUET = b"PAR1\x15"

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 
+from afterclick.data.quoting import literal
 from afterclick.data.read.columns import Column
 from afterclick.data.read.relation import Field
 from afterclick.data.read.staging import Staging
 from afterclick.data.read.values import staged
-from afterclick.data.workspace import Workspace, literal
+from afterclick.data.workspace import Workspace
 from afterclick.errors import InputError
 
 SEPARATORS = ("|", ";", ",", " ")

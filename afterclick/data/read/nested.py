@@ -9,8 +9,9 @@ from typing import Any
 
 import orjson
 
+from afterclick.data.quoting import literal
 from afterclick.data.read.relation import Field, Relation
-from afterclick.data.workspace import Workspace, literal
+from afterclick.data.workspace import Workspace
 
 MAX_SHAPES = 10_000  # the commonest are looked at
 

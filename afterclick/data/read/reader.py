@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Mapping
 
+from afterclick.data.quoting import literal
 from afterclick.data.read.columns import Column, Parsed
 from afterclick.data.read.relation import blaming
 from afterclick.data.read.staging import Staging
 from afterclick.data.read.values import CURRENCY, ambiguity, parse, placeholders
-from afterclick.data.workspace import literal
 from afterclick.errors import InputError
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from afterclick.data.workspace import literal
+from afterclick.data.quoting import literal
 from afterclick.errors import InputError
 
 # How many of the columns that the caller is looking for a line of text names.

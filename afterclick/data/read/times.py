@@ -5,8 +5,8 @@ from zoneinfo import ZoneInfo
 
 from afterclick.clock import DAY, iso, wall_clock
 from afterclick.config.data import ReadingConfig
+from afterclick.data.quoting import literal, literals
 from afterclick.data.read.columns import Ambiguity, Column, Parsed
-from afterclick.data.workspace import literal, literals
 
 FUTURE_TOLERANCE = DAY  # more than any mistaken time zone
 

@@ -1,13 +1,13 @@
 """SQL that turns cells into ids, amounts, flags and kinds, and tells why a cell cannot be used."""
 
 from collections.abc import Sequence
-from typing import get_args
 
-from afterclick.config.data import EventKind, ReadingConfig
+from afterclick.config.data import ReadingConfig
+from afterclick.data.event_kinds import EVENT_KINDS
+from afterclick.data.quoting import literal, literals
 from afterclick.data.read.columns import Ambiguity, Column, Parsed
 from afterclick.data.read.relation import Field
 from afterclick.data.read.times import parse_time, time_ambiguity
-from afterclick.data.workspace import literal, literals
 
 MAX_ID_LENGTH = 256
 
@@ -126,13 +126,13 @@ def parse(column: Column, reading: ReadingConfig, settled: str) -> Parsed:
             fault = "is not a count, true, false or a word such as in stock (data.columns can map it to null)"
             return Parsed(f"coalesce({count}, {known})", {fault: f"$value IS NULL AND {text} IS NOT NULL"})
         case "event":
-            fault = f"is not one of {', '.join(get_args(EventKind))} (data.event_names maps others)"
+            fault = f"is not one of {', '.join(EVENT_KINDS)} (data.event_names maps others)"
             return Parsed(kind_of(text, reading), {fault: f"$value IS NULL AND {text} IS NOT NULL"})
 
 
 def kind_of(text: str, reading: ReadingConfig) -> str:
     """One of our kinds, or 'ignore', or null for an unknown name."""
-    kinds: dict[str, str] = {kind: kind for kind in get_args(EventKind)}
+    kinds: dict[str, str] = {kind: kind for kind in EVENT_KINDS}
     kinds |= {name.strip().lower(): kind for kind, names in reading.event_names.items() for name in names}
     others = f"ELSE CASE WHEN {text} IS NOT NULL THEN '{kinds.pop('*')}' END" if "*" in kinds else ""
     cases = " ".join(f"WHEN {literal(name)} THEN '{kind}'" for name, kind in kinds.items())

@@ -1,12 +1,12 @@
 """Choose what gives the value of a purchase. A wrong choice would only show in the sum."""
 
+from afterclick.data.quoting import literals
 from afterclick.data.read.names import endings, plain_name
 from afterclick.data.read.usual_names import COLUMNS, LINE_VALUES
 from afterclick.data.read.values import event_name
 from afterclick.data.starter.columns import Choices, cell_of, same_field
 from afterclick.data.starter.kinds import Meaning
 from afterclick.data.starter.sample import Choice, Sample
-from afterclick.data.workspace import literals
 
 
 def choose_amounts(sample: Sample, chosen: Choices, kinds: dict[str, Meaning]) -> Choices:

@@ -4,12 +4,14 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import yaml
 
-from afterclick.config.data import EVENT_COLUMNS, NAMED_COLUMNS, QUESTION, EventKind
+from afterclick.config.data import QUESTION
 from afterclick.config.load import override, parse_config
+from afterclick.data.columns import EVENT_COLUMNS
+from afterclick.data.event_kinds import EVENT_KINDS
 from afterclick.data.read.listing import BOOKKEEPING
 from afterclick.data.read.names import listed, plain_name
 from afterclick.data.starter.amounts import choose_amounts
@@ -118,7 +120,8 @@ def _column_lines(chosen: Choices) -> Iterator[str]:
             yield f"{ours}: {_yaml(f'{QUESTION} {choice.reason}')}"
         elif (
             choice.reason
-            or ours not in NAMED_COLUMNS
+            or ours not in EVENT_COLUMNS
+            or EVENT_COLUMNS[ours].only_mapped
             or any("." in header for header in choice.headers)
             or list(map(plain_name, choice.headers)) != [plain_name(ours)]
         ):
@@ -127,11 +130,11 @@ def _column_lines(chosen: Choices) -> Iterator[str]:
 
 
 def _kind_lines(kinds: dict[str, Meaning]) -> Iterator[str]:
-    for kind in (*get_args(EventKind), "ignore", QUESTION):
+    for kind in (*EVENT_KINDS, "ignore", QUESTION):
         own = {name: m for name, m in kinds.items() if m.kind == kind and not is_plain(name, m)}
         reasons = [meaning.reason for meaning in own.values() if meaning.reason]
         if kind == QUESTION:
-            reasons.insert(0, f"list each under one of {', '.join(get_args(EventKind))} or ignore")
+            reasons.insert(0, f"list each under one of {', '.join(EVENT_KINDS)} or ignore")
         if own:
             yield f"{_yaml(kind)}: {_yaml(list(own))}  {_comment('; '.join(reasons[:3]))}".rstrip()
 

@@ -1,15 +1,15 @@
 """Choose our kind for each of the log's event names."""
 
 from dataclasses import dataclass
-from typing import get_args
 
-from afterclick.config.data import QUESTION, EventKind
+from afterclick.config.data import QUESTION
+from afterclick.data.event_kinds import EVENT_KINDS
+from afterclick.data.quoting import literal
 from afterclick.data.read.names import plain_name
 from afterclick.data.read.usual_names import KINDS, PAGE_VIEWS, VIEWS
 from afterclick.data.read.values import event_name
 from afterclick.data.starter.columns import Choices, cell_of
 from afterclick.data.starter.sample import Sample
-from afterclick.data.workspace import literal
 
 MAX_EVENT_NAMES = 200
 
@@ -50,7 +50,7 @@ def choose_kinds(sample: Sample, chosen: Choices) -> dict[str, Meaning]:
 
 def is_plain(text: str, meaning: Meaning) -> bool:
     """Our own name for a kind needs no line in the config."""
-    return text == meaning.kind and text in get_args(EventKind) and not meaning.reason
+    return text == meaning.kind and text in EVENT_KINDS and not meaning.reason
 
 
 def _view(sample: Sample, chosen: Choices, text: str, others: set[str]) -> Meaning:

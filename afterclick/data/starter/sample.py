@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from afterclick.config.data import DataConfig
+from afterclick.data.quoting import literals
 from afterclick.data.read.columns import Column
 from afterclick.data.read.fields import Fields, header_advice
 from afterclick.data.read.formats import SourceFiles
@@ -11,7 +12,7 @@ from afterclick.data.read.names import endings, listed, plain_name
 from afterclick.data.read.relation import Relation, blaming
 from afterclick.data.read.usual_names import ALL_COLUMNS
 from afterclick.data.read.values import placeholders, trimmed
-from afterclick.data.workspace import Workspace, literals
+from afterclick.data.workspace import Workspace
 from afterclick.errors import InputError
 
 # Such fields of GA4 and Segment describe the device or the campaign, whatever they are called.

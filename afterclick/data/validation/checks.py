@@ -12,13 +12,14 @@ from afterclick.data.assemble.requests import SERVER, sources
 from afterclick.data.assemble.split import SplitBoundaries
 from afterclick.data.events import context_columns
 from afterclick.data.files import without_secrets
+from afterclick.data.quoting import identifier
 from afterclick.data.read.accounts import Account, RowAccounts
 from afterclick.data.read.listing import BOOKKEEPING
 from afterclick.data.read.names import listed
 from afterclick.data.schema import SPLITS
 from afterclick.data.validation.leakage import explained_by
 from afterclick.data.validation.result import UNREAD_FILES, DataCheck
-from afterclick.data.workspace import Workspace, identifier
+from afterclick.data.workspace import Workspace
 from afterclick.runtime import keep_local
 
 Severity = Literal["warning", "failed"]

@@ -1,8 +1,9 @@
 """Whether a column of the files gives the click away, as one that was filled in after the click does."""
 
 from afterclick.data.assemble.requests import SERVER
+from afterclick.data.quoting import identifier
 from afterclick.data.schema import ALL_SPLITS
-from afterclick.data.workspace import Workspace, identifier
+from afterclick.data.workspace import Workspace
 
 _FEWEST_OUTCOMES = 30  # of each kind; with fewer, a column can match them by chance
 

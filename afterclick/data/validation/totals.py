@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from afterclick.data.event_kinds import EVENT_KINDS
 from afterclick.data.events import ORDER
-from afterclick.data.schema import EVENT_KINDS
 from afterclick.data.workspace import Workspace
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from afterclick.features.aggregates.ledger import CountedEvents
 from afterclick.features.aggregates.views import AGGREGATE_VIEWS, SOURCE, TARGET, TIME
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.history.activity import CART, CLICK, IMPRESSION, KEPT, insert_by_time
+from afterclick.features.history.activity import CART, CLICK, IMPRESSION, KEPT, PURCHASE, insert_by_time
 from afterclick.features.keys import ANY, NO_KEY
 from afterclick.features.native.compiled import Array, compiled, frozen
 from afterclick.features.spec import FeatureSpec
@@ -25,7 +25,7 @@ def aggregate_deltas(
     kind, interval_end = events.kind, (events.counted_at // spec.refresh + 1) * spec.refresh
     items, triggers = (catalogue.describe(keys, spec.attribute) for keys in (events.item, events.trigger))
 
-    counted = [kind == IMPRESSION, events.is_attributed, kind == CLICK, kind >= CART]
+    counted = [kind == IMPRESSION, events.is_attributed, kind == CLICK, (kind == CART) | (kind == PURCHASE)]
     rated = is_new & (counted[0] | counted[1])
     yield _view("item_stats", is_new & ~events.is_return, interval_end, counted, (ANY, items.key), (ANY, ANY))
     yield _view("attribute_stats", rated, interval_end, counted[:2], (ANY, items.attribute))

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from afterclick.clock import DAY
+from afterclick.data.event_kinds import HISTORY_LIMITS
 from afterclick.features.history.activity import CLICK, IMPRESSION, KINDS
 from afterclick.features.history.timeline import Timeline
 from afterclick.features.keys import NO_KEY
@@ -15,8 +16,8 @@ from afterclick.features.native.compiled import Array, compiled, frozen
 from afterclick.storage import Location
 
 # How many of one user's events of each kind count: on one item, and on one day.
-MOST_PER_ITEM = (1, 2, 1, 1)
-MOST_PER_DAY = (500, 100, 100, 100)
+MOST_PER_ITEM = tuple(limits.most_per_item for limits in HISTORY_LIMITS.values())
+MOST_PER_DAY = tuple(limits.most_per_day for limits in HISTORY_LIMITS.values())
 
 
 class CountedEvents(NamedTuple):

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from afterclick.data.event_kinds import HISTORY_KINDS, HISTORY_LIMITS
 from afterclick.features.catalogue import Items
 from afterclick.features.native.compiled import Array, compiled, inlined, nested
 from afterclick.features.native.groups import Groups, grouped
 
-IMPRESSION, CLICK, CART, PURCHASE = range(4)
-KINDS = 4
-
-# How many of a user's latest events of each kind any feature may look at. Part of the online row's format.
-KEPT = (128, 128, 16, 16)
+# Plain numbers, which Numba compiles in.
+IMPRESSION, CLICK, CART, PURCHASE = map(HISTORY_KINDS.index, ("impression", "click", "cart", "purchase"))
+KINDS = len(HISTORY_KINDS)
+KEPT = tuple(limits.kept for limits in HISTORY_LIMITS.values())  # the latest of each kind that features see
 
 
 class Activity(NamedTuple):

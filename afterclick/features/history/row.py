@@ -4,11 +4,11 @@ import struct
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from afterclick.data.schema import EVENT_KINDS
+from afterclick.data.event_kinds import HISTORY_KINDS
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.history.activity import KEPT, KINDS, Activity, latest_clicks
 from afterclick.features.keys import keys_of_encoded
@@ -17,8 +17,14 @@ from afterclick.features.spec import FeatureSpec
 
 END_OF_ID = b"\xff"  # which UTF-8 never holds
 
-# `through`, then for each kind its total, then for each kind the size of its ids.
-_HEADER = struct.Struct(f"<{1 + 2 * KINDS}q")
+_FIRST_KINDS = 4  # every stored row has these; it has later ones only up to the last that its user has
+_THROUGH_BITS = 56
+
+
+@cache
+def _header(kinds: int) -> struct.Struct:
+    """`through`, whose top byte counts the later kinds; each kind's total; the size of each kind's ids."""
+    return struct.Struct(f"<{1 + 2 * kinds}q")
 
 
 class HistoryEvent(NamedTuple):
@@ -46,17 +52,26 @@ class History:
 
     def to_bytes(self) -> bytes:
         """A change to this layout needs a new version in the name of the Feast view."""
-        header = _HEADER.pack(self.through, *self.totals, *map(len, self.ids))
+        kinds = KINDS
+        while kinds > _FIRST_KINDS and not self.totals[kinds - 1]:
+            kinds -= 1
+        first = self.through | (kinds - _FIRST_KINDS) << _THROUGH_BITS
+        header = _header(kinds).pack(first, *self.totals[:kinds], *map(len, self.ids[:kinds]))
         return b"".join([header, *self.ids, self.known_at, self.timestamps])
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "History":
-        through, *counts = _HEADER.unpack_from(content)
-        edges = list(accumulate(counts[KINDS:], initial=_HEADER.size))
-        ids = [content[start:stop] for start, stop in pairwise(edges)]
+        kinds = _FIRST_KINDS + content[_THROUGH_BITS // 8]
+        first, *counts = _header(kinds).unpack_from(content)
+        edges = list(accumulate(counts[kinds:], initial=_header(kinds).size))
+        totals, ids = counts[:kinds], [content[start:stop] for start, stop in pairwise(edges)]
         middle = (edges[-1] + len(content)) // 2
         known_at, timestamps = array("q", content[edges[-1] : middle]), array("q", content[middle:])
-        return cls(known_at, timestamps, ids, counts[:KINDS], through)
+        if kinds != KINDS:  # it lacks kinds, or a later release wrote some that we cannot use
+            totals, ids = (totals + [0] * KINDS)[:KINDS], (ids + [b""] * KINDS)[:KINDS]
+            size = sum(map(min, totals, KEPT))
+            del known_at[size:], timestamps[size:]
+        return cls(known_at, timestamps, ids, totals, first % 2**_THROUGH_BITS)
 
     @cached_property
     def item_ids(self) -> list[str]:
@@ -77,17 +92,20 @@ class History:
         return [0, *accumulate(map(min, self.totals, KEPT))]
 
     def events(self, kind: str) -> Iterator[HistoryEvent]:
-        code = EVENT_KINDS.index(kind)
+        code = HISTORY_KINDS.index(kind)
         for i in range(*self.starts[code : code + 2]):
             yield HistoryEvent(
                 kind, self.item_ids[i], self.timestamps[i], self.known_at[i], self.trigger_ids[i] or None
             )
 
     def adding(self, events: Iterable[HistoryEvent], through: int) -> "History":
+        """Events of a kind that has no history are passed over."""
         arrived: dict[int, list[tuple[int, int, str, str]]] = {}
         for kind, item_id, timestamp, known_at, trigger_id in events:
+            if kind not in HISTORY_KINDS:
+                continue
             paired = trigger_id if trigger_id and kind == "click" else ""
-            arrived.setdefault(EVENT_KINDS.index(kind), []).append((known_at, timestamp, item_id, paired))
+            arrived.setdefault(HISTORY_KINDS.index(kind), []).append((known_at, timestamp, item_id, paired))
         row = History(self.known_at[:], self.timestamps[:], self.ids[:], self.totals[:], through)
         for code, new in arrived.items():
             row._merge(code, new)

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afterclick.data.counting import shows
-from afterclick.data.schema import EVENT_KINDS
+from afterclick.data.event_kinds import HISTORY_KINDS
+from afterclick.data.quoting import one_of
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.history.activity import CLICK, KEPT, KINDS, Activity
 from afterclick.features.history.row import END_OF_ID, History
@@ -23,12 +24,12 @@ from afterclick.features.spec import FeatureSpec
 from afterclick.storage import Location
 
 # Columns of a timeline, as SQL over the columns of an events table.
-_KIND = f"(list_position({list(EVENT_KINDS)}, event) - 1)::TINYINT"
+_KIND = f"(list_position({list(HISTORY_KINDS)}, event) - 1)::TINYINT"
 KNOWN_AT = "epoch_us(greatest(timestamp, received_at))"
 
 
 def timeline_query(events: str, *columns: str) -> str:
-    """SQL for the sorted timeline of a query's events, with these further columns.
+    """SQL for the sorted timeline of a query's events of the kinds with a history, and further columns.
 
     The events have event, user_id, item_id, request_id, trigger_id, sampled, time and known_at.
     `counted_at` is when an event may enter the aggregates. A click in a request waits for its impression,
@@ -38,6 +39,7 @@ def timeline_query(events: str, *columns: str) -> str:
     return f"""
         WITH happened AS NOT MATERIALIZED (
             SELECT * REPLACE (coalesce(user_id, '') AS user_id) FROM ({events})
+            WHERE event IN {one_of(HISTORY_KINDS)}
         ), clicks AS (
             FROM happened WHERE event = 'click'
         ), shown AS (
