@@ -222,6 +222,7 @@ def test_events_from_a_clock_that_is_ahead_keep_their_order(bench):
 @pytest.mark.parametrize("kind", AFTER_CLICK)
 def test_each_later_action_counts_for_its_request_or_else_for_the_last_click(bench, kind):
     bench.log.append([Incoming("click", "u", "a1", request_id=bench.shown(arm="clicked"))])
+    bench.now += MINUTE
     bench.log.append(
         [Incoming(kind, "u", "a1"), Incoming(kind, "u", "a2", request_id=bench.rank(arm="named"))]
     )

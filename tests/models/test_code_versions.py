@@ -40,5 +40,6 @@ def fingerprint(label):
 
 @pytest.mark.parametrize("label", [*MODELS, "duin+dpsa"])
 def test_a_model_computes_what_its_version_did(label):
-    advice = "If the model was meant to change, raise its version in models/config.py, then record it here."
-    assert fingerprint(label) == pytest.approx(RECORDED[label], abs=2e-4), advice
+    found = fingerprint(label)
+    advice = f"If the model was meant to change, raise its version in models/config.py. Record {found} here."
+    assert found == pytest.approx(RECORDED.get(label, ()), abs=2e-4), advice
