@@ -28,6 +28,6 @@ WORKDIR /home/afterclick
 ENV AFTERCLICK_HOME=/tmp/afterclick \
     NUMBA_CACHE_DIR=/home/afterclick/numba \
     RAY_USAGE_STATS_ENABLED=0
-# Numba compiles again at start on a node whose CPU is another than the builder's.
+# The cache may be read-only. On a node with another CPU than the builder's, kernels compile again at start.
 RUN python -m afterclick.inference.warm
 CMD ["afterclick", "--help"]

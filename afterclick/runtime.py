@@ -10,9 +10,9 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import psutil
 
@@ -42,14 +42,14 @@ def is_loopback(host: str) -> bool:
 
 @contextmanager
 def ray_session(
-    settings: Settings, *, cpus: int = 0, show_output: bool = False, worker_setup: str | None = None
+    settings: Settings, *, cpus: int = 0, show_output: bool = False, for_serve: bool = False
 ) -> Iterator[str]:
     """Join the cluster at `settings.ray_address`, or else run a private one on loopback. Yields its address.
 
     A private cluster offers at least `cpus` CPUs and ends with the block, also on Ctrl-C or SIGTERM. A child
     process joins it when given the address as RAY_ADDRESS; the token is already in the environment.
-    `show_output` prints what workers print, and `worker_setup` is the import path of a function that each
-    worker calls first. Inside another session, this one simply shares it.
+    `show_output` prints what workers print, and `for_serve` prepares them for Ray Serve. Inside another
+    session, this one simply shares it.
     """
     keep_local()
     os.environ.setdefault("RAY_AUTH_MODE", "token")
@@ -59,17 +59,19 @@ def ray_session(
         # A token in the environment, so that Ray writes none into the user's home folder.
         os.environ["RAY_AUTH_MODE"] = "token"
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    if address is None or is_loopback(address.rpartition("://")[2].rpartition(":")[0]):
-        _use_loopback()
 
     import ray
-    from ray._private import auto_init_hook
 
-    # Or a thread that outlives the session would start a plain Ray, open to the network, with its next call.
-    auto_init_hook.enable_auto_connect = False
+    # Importing a module of patches checks that this Ray has their names, before anything starts.
+    from afterclick.internals import ray_core
+
+    ray_core.never_start_implicitly()
+    if address is None or is_loopback(address.rpartition("://")[2].rpartition(":")[0]):
+        ray_core.use_loopback()
     options: dict[str, Any] = {"log_to_driver": show_output, "logging_level": logging.ERROR}
-    if worker_setup:
-        options["runtime_env"] = {"worker_process_setup_hook": worker_setup}
+    if for_serve:
+        import_module("afterclick.internals.ray_serve")
+        options["runtime_env"] = {"worker_process_setup_hook": f"{__name__}.{prepare_serve_worker.__name__}"}
     with ExitStack() as stack:
         if not ray.is_initialized():
             callers_handler = signal.getsignal(signal.SIGTERM)
@@ -80,19 +82,22 @@ def ray_session(
         yield address or ray.get_runtime_context().gcs_address
 
 
+def prepare_serve_worker() -> None:
+    """What each worker calls first. Those of a cluster that is on a network are left as they are."""
+    import ray
+
+    if is_loopback(ray.util.get_node_ip_address()):
+        from afterclick.internals import ray_serve
+
+        ray_serve.stay_on_loopback()
+        ray_serve.end_haproxy_with_its_worker()
+
+
 def _unwind_on_sigterm(callers_handler: Any) -> None:
     """Displace Ray's native handler, which prints a crash report and aborts any clean-up after 3 s."""
     if threading.current_thread() is threading.main_thread():
         exits = signal.getsignal(signal.SIGTERM)  # Ray's Python handler, which raises SystemExit
         signal.signal(signal.SIGTERM, callers_handler if callable(callers_handler) else exits)
-
-
-def _use_loopback() -> None:
-    # Despite its name, this switch works on Linux too. Ray reads it on import, which may be behind us.
-    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-    from ray._private import ray_constants
-
-    ray_constants.ENABLE_RAY_CLUSTER = False
 
 
 @contextmanager
@@ -111,25 +116,17 @@ def _joined(address: str, options: dict[str, Any]) -> Iterator[None]:
 
 @contextmanager
 def _private_cluster(settings: Settings, cpus: int, options: dict[str, Any]) -> Iterator[None]:
+    import joblib
     import ray
-    from ray._private.node import Node
-    from ray._private.utils import get_num_cpus
+
+    from afterclick.internals.ray_core import start_local_cluster
 
     # Directly under /tmp, because the path of a Unix socket may have only about a hundred characters.
     folder = Path(tempfile.mkdtemp(prefix="afterclick-", dir="/tmp"))
     try:
-        # Without a dashboard, Ray's API server runs only the usage reporter, which asks the cloud metadata
-        # addresses where it is even when reports are off. No setting leaves it out.
-        with mock.patch.object(Node, "start_api_server"):
-            ray.init(
-                "local",
-                num_cpus=max(cpus, get_num_cpus()),
-                include_dashboard=False,
-                _temp_dir=str(folder / "ray"),  # Ray opens its own folder to every user
-                # At Ray's low priority for workers, any other busy program would starve training and serving.
-                _system_config={"enable_metrics_collection": False, "worker_niceness": 0},
-                **options,
-            )
+        # joblib heeds a container's limit. Ray makes a folder inside ours, and opens it to every user.
+        with _variable("RAY_TMPDIR", str(folder)):
+            start_local_cluster(num_cpus=max(cpus, joblib.cpu_count()), **options)
         yield
     finally:
         processes = _processes_under(folder)
@@ -138,6 +135,19 @@ def _private_cluster(settings: Settings, cpus: int, options: dict[str, Any]) -> 
         with suppress(OSError):  # a full disk must not hide the error that it caused
             _keep_logs(folder / "ray/session_latest/logs", settings.home / "logs" / "ray")
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _variable(name: str, value: str) -> Iterator[None]:
+    before = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before
 
 
 def _processes_under(folder: Path) -> list[psutil.Process]:

@@ -43,7 +43,7 @@ class Peer:
 
 
 def main(bundle: str, items: str, port: str) -> None:
-    with ray_session(Settings.from_environment(), worker_setup="afterclick.serving.launch.stay_on_loopback"):
+    with ray_session(Settings.from_environment(), for_serve=True):
         from ray import serve
 
         serve.start(http_options={"host": "127.0.0.1", "port": int(port)})

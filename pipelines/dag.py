@@ -7,6 +7,7 @@ from kfp import dsl
 
 from afterclick.components import definitions as component
 from afterclick.config.root import Config
+from afterclick.internals.kfp_local import safe_from_replacement
 
 NAME = "afterclick"
 WAIT_SECONDS = 300
@@ -16,8 +17,7 @@ def build_pipeline(
     config: Config, equip: Callable[[dsl.PipelineTask], None], *, needs_server: bool, retrain: bool = False
 ) -> Any:
     """The config supplies the default of each parameter."""
-    # kfp.local puts its own interpreter's path in place of these letters, wherever a step's input has them.
-    text = config.model_dump_json().replace("python3", r"python\u0033")
+    text = safe_from_replacement(config.model_dump_json())
 
     def pipeline(
         epochs: int = config.train.epochs,

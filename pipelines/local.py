@@ -1,6 +1,5 @@
 """Run the pipeline on this machine, with kfp.local."""
 
-import shlex
 import signal
 import sys
 import tempfile
@@ -9,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import psutil
 from kfp import dsl, local
@@ -21,6 +19,7 @@ from afterclick.components.run import KEPT_RUNS, Challenger, Run, timestamp
 from afterclick.config.root import Config
 from afterclick.errors import AfterclickError, InputError
 from afterclick.evaluation.results import Metrics
+from afterclick.internals.kfp_local import quoted_interpreter
 from afterclick.pipelines.dag import build_pipeline
 from afterclick.pipelines.watcher import Watcher, progress_bar
 from afterclick.settings import Settings
@@ -86,8 +85,7 @@ def execute(pipeline: Callable[[], Any], settings: Settings, console: Console, s
                 _stopping_steps_on_signal(watcher, scratch),
                 redirect_stdout(watcher),
                 warnings.catch_warnings(action="ignore"),  # that images and resources mean nothing here
-                # kfp.local pastes this into a shell script as it is, spaces and all.
-                mock.patch("sys.executable", shlex.quote(sys.executable)),
+                quoted_interpreter(),
             ):
                 pipeline()
             if watcher.run is None or not Run(settings, watcher.run).has("outcome"):

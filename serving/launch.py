@@ -1,18 +1,16 @@
 """Run the Serve application from this process, as `afterclick serve` does."""
 
-import asyncio
 import logging
 import os
 import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from importlib.util import find_spec
 from typing import Literal
 
 from afterclick.errors import AfterclickError, InputError
-from afterclick.runtime import is_loopback, ray_session
+from afterclick.runtime import ray_session
 from afterclick.settings import Settings
 
 APPLICATION = "afterclick"
@@ -30,8 +28,7 @@ def running_server(
         if settings.ray_address is None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="afterclick-", dir="/tmp"))
             os.environ.update(serve_environment(host, replicas, folder) | os.environ)
-        setup = f"{__name__}.{stay_on_loopback.__name__}"
-        stack.enter_context(ray_session(settings, cpus=replicas, show_output=True, worker_setup=setup))
+        stack.enter_context(ray_session(settings, cpus=replicas, show_output=True, for_serve=True))
 
         from ray import serve  # reads the environment as it is imported
 
@@ -51,27 +48,6 @@ def running_server(
         except RuntimeError as error:
             raise AfterclickError(f"The server did not start: {str(error).splitlines()[-1]}") from error
         yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def stay_on_loopback() -> None:
-    """Run by each worker of a cluster on loopback, to close the gaps for which Serve has no setting."""
-    import ray
-
-    if not is_loopback(ray.util.get_node_ip_address()):
-        return
-    from ray._private import utils
-    from ray.serve._private import haproxy, replica
-
-    # A replica's gRPC port and HAProxy's statistics would listen on every interface, behind Ray's token.
-    add_port = replica.add_port_to_grpc_server
-    replica.add_port_to_grpc_server = lambda server, _: add_port(server, f"{_LOOPBACK}:0")
-    haproxy.start_metrics_wsgi_server = partial(haproxy.start_metrics_wsgi_server, addr=_LOOPBACK)
-    # Without this empty section, HAProxy opens a socket to the machine's DNS server, which it never needs.
-    haproxy.HAPROXY_CONFIG_TEMPLATE += "\nresolvers default\n"
-    # After a kill -9 of the server, HAProxy would live on and keep the port from the next one.
-    if utils.detect_fate_sharing_support_linux():
-        spawn = partial(asyncio.create_subprocess_exec, preexec_fn=utils.set_kill_on_parent_death_linux)
-        asyncio.create_subprocess_exec = spawn
 
 
 def serve_environment(host: str, replicas: int, folder: str) -> dict[str, str]:

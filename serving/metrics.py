@@ -3,13 +3,11 @@
 import time
 from collections.abc import Callable
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector, values
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from afterclick.clock import SECOND
-
-# Importing Feast can switch prometheus_client to values kept in shared files, which outlive a replica.
-values.ValueClass = values.MutexValue
+from afterclick.internals.prometheus import keep_values_in_memory
 
 _ROUTES = ("/v1/rank", "/v1/events")
 _SECONDS = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
@@ -19,6 +17,7 @@ class ReplicaMetrics:
     """No argument of these methods may be text from a client: each becomes a label."""
 
     def __init__(self, replica: str) -> None:
+        keep_values_in_memory()
         self._replica = replica
         self._registry = registry = CollectorRegistry()
         ProcessCollector(namespace="afterclick", registry=registry)

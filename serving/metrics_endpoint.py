@@ -25,11 +25,9 @@ logger = logging.getLogger(__name__)
 
 def scrape_serve_replicas(method: str) -> ReplicaScrape:
     """Call this method of the Serve deployment, which gives ReplicaMetrics.collect(), on every replica."""
-    from ray import serve
+    from afterclick.internals.ray_serve import own_deployment
 
-    here = serve.get_replica_context()
-    handle = serve.get_deployment_handle(here.deployment, here.app_name, _check_exists=False)
-    handle._init(_run_router_in_separate_loop=True)  # /metrics runs in a thread, which has no event loop
+    handle = own_deployment()
     return lambda: list(handle.broadcast(method).results(timeout_s=_PATIENCE_SECONDS, return_exceptions=True))
 
 

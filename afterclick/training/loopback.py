@@ -15,20 +15,14 @@ from typing import Any
 import ray
 import torch.distributed as dist
 from ray.train.backend import Backend
-from ray.train.torch import TorchConfig, TorchTrainer
-from ray.train.v2._internal.callbacks import DatasetsCallback
-from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
+from ray.train.torch import TorchConfig
+
+from afterclick.internals.ray_train import LeanTrainer
 
 
-class LoopbackTrainer(TorchTrainer):  # type: ignore[misc]
+class LoopbackTrainer(LeanTrainer):
     def __init__(self, work: Callable[[], None], *, folder: str, **options: Any) -> None:
         super().__init__(work, torch_config=_LoopbackConfig(folder=folder), **options)
-
-    def _create_default_callbacks(self) -> list[Any]:
-        # Each of these starts a process that we have no use for, and no setting leaves it out. The cleaner
-        # also holds up the end of training by 12 s, waiting for a dashboard that a private cluster lacks.
-        unused = (DatasetsCallback, PlacementGroupCleanerCallback)
-        return [c for c in super()._create_default_callbacks() if not isinstance(c, unused)]
 
 
 class _LoopbackBackend(Backend):  # type: ignore[misc]

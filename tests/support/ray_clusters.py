@@ -103,8 +103,7 @@ def _answers(port: int) -> bool:
 def _start_serving(stack: ExitStack, port: int) -> None:
     folder = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
     os.environ.update(launch.serve_environment("127.0.0.1", 2, folder) | os.environ)
-    setup = f"{launch.__name__}.{launch.stay_on_loopback.__name__}"
-    stack.enter_context(ray_session(Settings.from_environment(), cpus=2, worker_setup=setup))
+    stack.enter_context(ray_session(Settings.from_environment(), cpus=2, for_serve=True))
     from ray import serve
     from ray.serve.context import _get_global_client
     from ray.serve.schema import ServeDeploySchema

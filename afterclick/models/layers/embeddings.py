@@ -14,7 +14,9 @@ _INITIAL_SCALE = 0.02
 
 def embedding_table(rows: int, width: int, *, sparse: bool = False) -> nn.Embedding:
     # Without padding_idx, whose sparse backward pass waits for the GPU. Models mask padding instead.
-    return nn.Embedding(rows, width, sparse=sparse, _weight=torch.randn(rows, width).mul_(_INITIAL_SCALE))
+    weights = torch.randn(rows, width).mul_(_INITIAL_SCALE)
+    table: nn.Embedding = nn.Embedding.from_pretrained(weights, freeze=False, sparse=sparse)
+    return table
 
 
 class FieldEmbedding(nn.Module):
