@@ -72,7 +72,8 @@ class Service:
         every(0.25, "follow the deployment state", self.follow)
         every(0.2, "record rank requests", self._recorder.flush)
         every(0.25, "read the online store", self._recover)
-        every(0.5, "reach the database", self._poll_forgettings)
+        every(0.5, "reach the database", self._ping_database)
+        every(0.5, "hear of forgotten users", self._poll_forgettings)
         every(0.5, "refresh aggregates", lambda: self._maintenance.refresh(self.loaded.specs, self.clock()))
         every(2, "bring histories up to date", self._maintenance.catch_up)
         every(5, "report to the database", self._report)
@@ -203,12 +204,16 @@ class Service:
         asked_at = self._asked_at
         return self._following and (asked_at is None or time.monotonic() - asked_at < SILENCE_SECONDS)
 
-    def _poll_forgettings(self) -> None:
-        """This is also how a frozen database is noticed: it keeps its connections, and raises nothing."""
+    def _ping_database(self) -> None:
+        """A frozen database keeps its connections and raises nothing, so only its silence shows it."""
         self._asked_at = self._asked_at or time.monotonic()
         with self.engine.connect() as connection:
-            forgettings = FORGETTINGS.get(connection)
+            connection.exec_driver_sql("SELECT 1")
         self._asked_at = None
+
+    def _poll_forgettings(self) -> None:
+        with self.engine.connect() as connection:
+            forgettings = FORGETTINGS.get(connection)
         if forgettings != self._forgettings:
             self._histories.forget_all()
             self._forgettings = forgettings
