@@ -28,7 +28,8 @@ from tests.support.server import in_process, rank, send, serving, wait_until_fol
 
 SHOP = Shop(users=600, items=120, categories=6)
 LOGGED_DAYS, DAILY_REQUESTS = 14, 300
-BOT, PUSHED = "bot", "i7"  # the bot clicks this item
+# The bot clicks the item that shoppers like least after its trigger. A middling one moves by chance alone.
+BOT, PUSHED = "bot", "i99"
 REAL = os.environ.get("AFTERCLICK_TEST_REHEARSAL") == "commands"
 COUNTED = ("requests", "impressions", "clicks")
 
