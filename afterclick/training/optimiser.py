@@ -16,8 +16,8 @@ _MUON_WIDTH = 64  # narrower matrices gain less than Muon costs
 class Optimiser:
     """AdamW on the dense weights, and Adam on just those rows of the sparse tables that a step touched.
 
-    With `train.muon`, the wide matrices follow their orthogonalised momentum instead. Counts are strongly
-    correlated, and a step of like-shaped requests has one loud direction; Muon hears the quiet ones too.
+    With `train.muon`, the wide matrices follow their orthogonalised momentum instead. Dense features are
+    strongly correlated, so one direction dominates a gradient. Muon takes equal steps in the weaker ones.
 
     The dense weights become views of one flat tensor, so they take a few operations and one all-reduce
     however many there are. Unlike `torch.optim.SparseAdam`, nothing here makes the host wait for a GPU.
@@ -109,7 +109,7 @@ def _summed_by_row(rows: Tensor, gradients: Tensor, table_size: int) -> tuple[Te
     A GPU keeps the repeats, which then write equal values, as counting distinct rows would stall the host.
     """
     lookups = torch.arange(len(rows), device=rows.device)
-    spokesman = rows.new_empty(table_size).scatter_(0, rows, lookups).index_select(0, rows)
-    sums = torch.zeros_like(gradients).index_add_(0, spokesman, gradients)
-    kept = (spokesman == lookups).nonzero()[:, 0] if rows.is_cpu else spokesman
+    representative = rows.new_empty(table_size).scatter_(0, rows, lookups).index_select(0, rows)
+    sums = torch.zeros_like(gradients).index_add_(0, representative, gradients)
+    kept = (representative == lookups).nonzero()[:, 0] if rows.is_cpu else representative
     return rows.index_select(0, kept), sums.index_select(0, kept)
