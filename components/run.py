@@ -148,7 +148,7 @@ class Run(Records):
                 run.folder.delete()
 
     def delete_working_files(self, *, keep_dataset: bool = False) -> None:
-        """What remains is small: the records, the reports, the predictions and the rejected rows."""
+        """What remains is small: the records, the reports, predictions, Data Docs and rejected rows."""
         self.server_events.delete()
         self.log.delete()
         for folder in (self.folder, *(self.folder / "recipes").children()):

@@ -46,6 +46,7 @@ def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = Fa
         received_before=received_before,
         forgotten=forgotten,
         rejects=run.folder / "rejected.csv",
+        data_docs=run.folder / "data_docs",
         progress=progress,
     )
     size = measure_data(run, validation, is_cut=bool(since or validation.window_from))
@@ -199,7 +200,9 @@ def _judge(run: Run, challenger: Challenger, deployments: Deployments) -> bool:
         challenger.model, bundle_location(run.settings, name), {"test": evaluation.test.model_dump()}
     )
     validation = TypeAdapter(Validation).validate_python(run.read("validate"))
-    page = run_report.render(validation, info, evaluation, decision, version=name)
+    page = run_report.render(
+        validation, info, evaluation, decision, version=name, folder=challenger.folder.url
+    )
     challenger.report.write_bytes(page.encode())
     deployments.record(
         Version(

@@ -64,6 +64,7 @@ def compile_pipeline(
     """Upload the config's local files if storage is remote. Returns the paths that a pod will not find."""
     storage = Location(settings.storage_url)
     _refuse_credentials(config.data.model_dump_json(), "The config's data section")
+    _refuse_credentials(config.expectations.model_dump_json(), "The config's expectations section")
     _refuse_credentials(settings.storage_url, "AFTERCLICK_STORAGE_URL")
     _refuse_credentials(cluster.ray_address, "--ray-address")
     if not storage.is_local:

@@ -48,7 +48,14 @@ def init(
 
 @app.command()
 def validate(
-    config: ConfigFile, overrides: Overrides = None, home: Home = None, as_json: AsJson = False
+    config: ConfigFile,
+    docs: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", help="Write the suites and their Data Docs to this folder or URL."),
+    ] = None,
+    overrides: Overrides = None,
+    home: Home = None,
+    as_json: AsJson = False,
 ) -> None:
     """Check the data that a config names. Unusable rows go to rejected.csv in the home folder."""
     from afterclick.config.load import load_config
@@ -58,7 +65,9 @@ def validate(
 
     rejects = Location(str(Settings.from_environment(home).home / "rejected.csv"))
     try:
-        validation = prepare_log(load_config(config, overrides), None, rejects=rejects)
+        validation = prepare_log(
+            load_config(config, overrides), None, rejects=rejects, data_docs=Location(docs) if docs else None
+        )
     except InputError as error:
         if as_json:
             found = error.validation.to_json() if isinstance(error, InvalidLogError) else {"ok": False}

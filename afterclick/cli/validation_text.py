@@ -50,6 +50,8 @@ def validation_lines(validation: "Validation") -> Iterator[str]:
         mark, colour = _MARKS[check.status]
         yield f"{typer.style(f'{mark:<9}', fg=colour)} {check.name}: {check.observed} ({check.expected})"
         yield from _block("", *[check.advice] * bool(check.advice))
+    if v.data_docs:
+        yield from _block("Data Docs", v.data_docs)
     if v.notes:
         yield "\n" + "\n".join(v.notes)
 

@@ -17,6 +17,7 @@ from afterclick.data.event_kinds import EVENT_KINDS
 from afterclick.errors import InputError
 
 _TABLE_KEYS = ("data.events", "data.items", "data.users")
+_PATH_KEYS = (*_TABLE_KEYS, "expectations.events", "expectations.items")
 
 
 class _Loader(yaml.SafeLoader):
@@ -88,7 +89,7 @@ def override(content: dict[str, Any], setting: str) -> None:
         value = yaml.safe_load(text) if text not in ("|", ">") else text
     except (yaml.YAMLError, ValueError):
         value = text  # such as %d/%m/%Y or *.csv, which YAML would want quoted
-    if key in _TABLE_KEYS and isinstance(value, str) and "://" not in value and Path(value).exists():
+    if key in _PATH_KEYS and isinstance(value, str) and "://" not in value and Path(value).exists():
         value = str(Path(value).absolute())  # the shell completes paths from the working folder
     *sections, last = key.split(".")
     for depth, section in enumerate(sections, 1):

@@ -9,6 +9,7 @@ from afterclick.config.attribution import AttributionConfig
 from afterclick.config.base import Section
 from afterclick.config.data import DataConfig
 from afterclick.config.deploy import DeployConfig
+from afterclick.config.expectations import ExpectationsConfig
 from afterclick.config.features import FeaturesConfig
 from afterclick.config.gate import GateConfig
 from afterclick.config.split import SplitConfig
@@ -18,6 +19,7 @@ from afterclick.training.config import TrainConfig
 
 class Config(Section):
     data: DataConfig
+    expectations: ExpectationsConfig = Field(default_factory=ExpectationsConfig)
     split: SplitConfig = Field(default_factory=SplitConfig)
     features: FeaturesConfig = Field(default_factory=FeaturesConfig)
     model: ModelConfig = Field(default_factory=ModelConfig)
@@ -28,4 +30,5 @@ class Config(Section):
 
     def map_paths(self, change: Callable[[str], str]) -> Self:
         """A copy in which every file, glob, folder and URL, also inside SQL, has gone through `change`."""
-        return self.model_copy(update={"data": self.data.map_paths(change)})
+        sections = {"data": self.data.map_paths(change), "expectations": self.expectations.map_paths(change)}
+        return self.model_copy(update=sections)

@@ -19,12 +19,13 @@ _OF_A_GROUP = ("category", "brand", "available", "title", "description", "image_
 
 
 def read_items(space: Workspace, config: Config, accounts: RowAccounts) -> None:
-    """Fill `items`, from the events' own files when the config maps item columns and names no catalogue."""
-    data, features = config.data, config.features
-    wanted = [*features.item_columns, *([features.attribute] if features.attribute != "category" else [])]
+    """Fill `items`, from the events' own files when the config maps item columns and names no catalogue.
+
+    A catalogue keeps all its rows until `merge_items`.
+    """
+    data, wanted = config.data, _feature_columns(config)
     if data.items:
         read_catalogue(space, data.items, data, accounts, wanted)
-        merge_rows(space, "items", "item_id", wanted, any_available=True)
         return
     mapped = data.mapped_columns()
     in_log = wanted or mapped.intersection(ITEM_COLUMNS) - {"item_id", "timestamp"}
@@ -49,6 +50,16 @@ def read_items(space: Workspace, config: Config, accounts: RowAccounts) -> None:
     if account.files:
         events.columns = events.columns | account.columns
         events.unused_columns = [name for name in events.unused_columns if name in account.unused_columns]
+
+
+def merge_items(space: Workspace, config: Config) -> None:
+    if config.data.items:
+        merge_rows(space, "items", "item_id", _feature_columns(config), any_available=True)
+
+
+def _feature_columns(config: Config) -> list[str]:
+    features = config.features
+    return [*features.item_columns, *([features.attribute] if features.attribute != "category" else [])]
 
 
 def read_users(space: Workspace, config: Config, accounts: RowAccounts) -> None:

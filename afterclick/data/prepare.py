@@ -11,21 +11,24 @@ from afterclick.data.assemble.origins import add_server_events, survey
 from afterclick.data.assemble.requests import add_flagged_clicks, drop_exported, drop_repeats, name_requests
 from afterclick.data.assemble.split import SplitBoundaries, split_requests
 from afterclick.data.assemble.steps import assemble, define_assembled
-from afterclick.data.catalogue import read_items, read_users
+from afterclick.data.catalogue import merge_items, read_items, read_users
 from afterclick.data.events import context_columns, read_events, set_refunds_apart
 from afterclick.data.forgotten import NOBODY, Forgotten, drop_forgotten
 from afterclick.data.log import Log, LogSummary
 from afterclick.data.read.accounts import RowAccounts
 from afterclick.data.schema import SPLITS
-from afterclick.data.validation.checks import (
-    judge,
-    measure_labels,
-    measure_leaks,
-    measure_requests,
-    measure_rows,
-)
+from afterclick.data.validation.catalogue import catalogue_checks
+from afterclick.data.validation.data_docs import write_data_docs
+from afterclick.data.validation.events import event_checks
+from afterclick.data.validation.labels import label_checks
+from afterclick.data.validation.leakage import leak_checks
+from afterclick.data.validation.reading import reading_checks
+from afterclick.data.validation.requests import request_checks
 from afterclick.data.validation.result import InvalidLogError, Validation
+from afterclick.data.validation.suite_files import load_suites
 from afterclick.data.validation.totals import LogTotals, count_events, count_items
+from afterclick.data.validation.user_suites import run_user_suites
+from afterclick.data.validation.validator import Validator
 from afterclick.data.window import keep_window
 from afterclick.data.workspace import Workspace, open_workspace
 from afterclick.data.writer import write_tables
@@ -41,16 +44,22 @@ def prepare_log(
     received_before: int | None = None,
     forgotten: Forgotten = NOBODY,
     rejects: Location | None = None,
+    data_docs: Location | None = None,
     progress: Progress = silent,
 ) -> Validation:
     """Check the data and, unless `out` is None, store it there as a Log.
 
-    Unusable rows go to the CSV file `rejects`. A failed check raises InvalidLogError, and stores no Log.
+    Unusable rows go to the CSV file `rejects`, and the suites with their results to the folder `data_docs`.
+    A failed check raises InvalidLogError, and stores no Log.
     """
+    suites = load_suites(config)
     with open_workspace(config.data.time_zone) as space:
         progress("Reading the log", 0, 3)
         accounts = _read(space, config, server_events, received_before)
         left_out = drop_forgotten(space, forgotten)
+        validator = Validator(space)
+        user_checks = list(run_user_suites(validator, suites, accounts))  # before any row is merged or added
+        merge_items(space, config)
         window_from, notes = keep_window(space, config.split)
         notes += left_out
         repeats = drop_repeats(space)
@@ -60,7 +69,10 @@ def prepare_log(
         name_requests(space)
         add_flagged_clicks(space)
         totals = count_events(space)
-        measures = list(measure_rows(space, config.data, accounts, repeats))
+        checks = validator.run(reading_checks(config.data, accounts))
+        checks += validator.run(event_checks(space, config.data, accounts.tables["events"], repeats))
+        if config.data.items:
+            checks += validator.run(catalogue_checks(space, accounts.tables["items"]))
         notes += accounts.notes
         if exported:
             notes.append(f"{exported:,} events of the files are in the server's log too, and count once.")
@@ -71,9 +83,9 @@ def prepare_log(
             notes += assemble(space, config, origins)
             boundaries = split_requests(space, config)
             define_assembled(space)
-            measures += measure_requests(space, config, origins)
-            measures += measure_labels(space, config.data, boundaries)
-            measures += measure_leaks(space, config)
+            checks += validator.run(request_checks(config, origins))
+            checks += validator.run(label_checks(space, config.data, boundaries))
+            checks += validator.run(leak_checks(space, config))
             notes += boundaries.notes
             if boundaries.sampled:
                 notes.append(
@@ -81,14 +93,15 @@ def prepare_log(
                 )
 
         progress("Reading the log", 2, 3)
-        checks, reasons = judge(measures), accounts.by_reason()
+        checks += user_checks
+        ok, reasons = all(check.status != "failed" for check in checks), accounts.by_reason()
         if reasons and rejects:
             accounts.save(rejects)
         elif rejects:
             rejects.delete()  # an earlier one would pass for this log's
         requests = dict(space.rows("SELECT split, count(*) FROM requests GROUP BY 1")) if boundaries else {}
         validation = Validation(
-            ok=all(check.status != "failed" for check in checks),
+            ok=ok,
             events=totals.events | ({"refund": totals.refunds} if totals.refunds else {}),
             users=totals.users,
             items=totals.items,
@@ -112,6 +125,7 @@ def prepare_log(
             sampled=bool(boundaries and boundaries.sampled),
             checks=checks,
             notes=notes,
+            data_docs=write_data_docs(validator, data_docs, ok=ok).url if data_docs else None,
         )
         progress("Reading the log", 3, 3)
         if boundaries is None or not validation.ok:

@@ -1,6 +1,8 @@
 """The page that each pipeline run writes: what went in, how training went, and what the gate decided."""
 
+import posixpath
 from typing import Literal
+from urllib.parse import quote
 
 from markupsafe import Markup
 from matplotlib.axes import Axes
@@ -17,12 +19,19 @@ _DRIFTS_SHOWN = 10
 
 
 def render(
-    validation: Validation, info: BundleInfo, evaluation: Evaluation, decision: Decision, version: str
+    validation: Validation,
+    info: BundleInfo,
+    evaluation: Evaluation,
+    decision: Decision,
+    version: str,
+    folder: str,
 ) -> str:
+    """The page is to lie in `folder`. It links by relative paths, which a browser can follow in S3 too."""
     return base.render(
         "run_report.html",
         version=version,
         validation=validation,
+        data_docs_link=validation.data_docs and quote(posixpath.relpath(validation.data_docs, folder)),
         info=info,
         evaluation=evaluation,
         decision=decision,

@@ -9,6 +9,7 @@ from afterclick.cli.data import app
 from afterclick.errors import InputError
 from tests.support.commands import AFTERCLICK
 from tests.support.files import as_csv, browsing, event, write
+from tests.support.suites import expect, write_suite
 
 
 @pytest.fixture
@@ -75,6 +76,18 @@ def test_validate_tells_of_rejected_rows_and_checks(run, tmp_path):
 
     assert f"Rejected  1, listed in {tmp_path}/home/rejected.csv" in output
     assert "Click-through rate: 33.33%" in output
+
+
+def test_validate_applies_the_configs_suite_and_writes_data_docs_when_asked(run, tmp_path):
+    write(tmp_path / "e.csv", as_csv(browsing()))
+    write(tmp_path / "c.yaml", "{data: {events: e.csv}, expectations: {events: s.json}}")
+    write_suite(tmp_path / "s.json", expect("table_row_count_to_be_between", min_value=100))
+
+    output = run("validate", "c.yaml", "--docs", "docs")
+
+    assert "expect_table_row_count_to_be_between on the events (s.json): 170 (min_value=100)" in output
+    assert "Data Docs docs/index.html" in output
+    assert "Must have greater than or equal to" in (tmp_path / "docs/index.html").read_text()
 
 
 def test_bad_data_ends_with_status_2_and_no_traceback(tmp_path):

@@ -24,4 +24,4 @@ def test_the_configs_on_the_page_load():
         parse_config(yaml.safe_load(text)) for text in re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
     ]
 
-    assert [len(config.data.events) for config in configs] == [2, 3]
+    assert [len(config.data.events) for config in configs] == [2, 3, 1]

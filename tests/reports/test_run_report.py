@@ -22,8 +22,8 @@ def findings(trained_shop):
     return validation, info, Evaluation.model_validate(run.read("evaluate")["evaluation"])
 
 
-def report_on(validation, info, evaluation) -> str:
-    return run_report.render(validation, info, evaluation, decide(evaluation, GateConfig()), "v2")
+def report_on(validation, info, evaluation, folder="/run") -> str:
+    return run_report.render(validation, info, evaluation, decide(evaluation, GateConfig()), "v2", folder)
 
 
 def charts_on(page) -> set[str]:
@@ -43,6 +43,18 @@ def test_a_run_writes_one_page_that_needs_nothing_else(browser, trained_shop, fi
     text = page.inner_text("main")
     assert f"{evaluation.test.auc:.4f}" in text
     assert all(named.name in text for named in [*validation.checks, *evaluation.slices])
+    page.get_by_role("link", name="Data Docs").click()
+    assert page.inner_text("#verdict") == "The data passed validation."
+
+
+def test_the_link_to_the_data_docs_is_relative_and_absent_for_a_run_without_them(findings):
+    validation, info, evaluation = findings
+    in_s3 = replace(validation, data_docs="s3://shop/runs/1/data_docs/index.html")
+
+    page = report_on(in_s3, info, evaluation, "s3://shop/runs/1/recipes/ab12")
+
+    assert 'href="../../data_docs/index.html"' in page
+    assert "Data Docs" not in report_on(replace(validation, data_docs=None), info, evaluation)
 
 
 def test_a_refusal_shows_its_reasons_the_champion_and_the_drift(browser, findings):

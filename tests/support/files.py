@@ -115,6 +115,7 @@ def prepare(
     *,
     server: Sequence[Row] = (),
     received_before: int | None = None,
+    data_docs: Location | None = None,
     **sections: Any,
 ) -> Prepared:
     """The Log of these rows, or else of the files in `data`. `server` is the server's own log."""
@@ -130,6 +131,7 @@ def prepare(
         server_events=Location(str(folder / "server")) if server else None,
         received_before=received_before,
         rejects=Location(str(folder / "rejected.csv")),
+        data_docs=data_docs,
     )
     log = Log.open(out)
     return Prepared(

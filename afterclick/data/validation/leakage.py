@@ -1,11 +1,34 @@
 """Whether a column of the files gives the click away, as one that was filled in after the click does."""
 
+from collections.abc import Iterator
+
+from afterclick.config.root import Config
 from afterclick.data.assemble.requests import SERVER
 from afterclick.data.quoting import identifier
 from afterclick.data.schema import ALL_SPLITS
+from afterclick.data.validation.check import Limits
+from afterclick.data.validation.result import DataCheck
 from afterclick.data.workspace import Workspace
 
 _FEWEST_OUTCOMES = 30  # of each kind; with fewer, a column can match them by chance
+
+
+def leak_checks(space: Workspace, config: Config) -> Iterator[DataCheck]:
+    """A placement or a device changes the chance of a click, but only a leak comes near to deciding it."""
+    for name in config.features.spec().context:
+        if name == "scenario" and not space.value("SELECT count(scenario) FROM events"):
+            continue
+        remedy = (
+            "Map it to nothing in data.columns"
+            if name == "scenario"
+            else "Take it out of features.context_columns"
+        )
+        advice = (
+            f"{name} gives the click away, so it was probably filled in afterwards, and a live request "
+            f"cannot know it. {remedy}, or log the value that it had before the list was shown."
+        )
+        limits = Limits(f"Clicks explained by {name} alone", advice, high=0.3, severity="warning", fatal=0.6)
+        yield limits.compare(explained_by(space, name))
 
 
 def explained_by(space: Workspace, column: str) -> float:

@@ -8,11 +8,13 @@ from afterclick.errors import InputError
 
 UNREAD_FILES = "Files that were not read"  # may be why another check fails
 
+Status = Literal["passed", "warning", "failed"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class DataCheck:
     name: str
-    status: Literal["passed", "warning", "failed"]
+    status: Status
     observed: str
     expected: str
     advice: str = ""  # what to do about a warning or a failure, with a few offending rows
@@ -44,6 +46,7 @@ class Validation:
     sampled: bool  # the evaluated negatives are sampled
     checks: list[DataCheck]
     notes: list[str]  # decisions that the user should know of
+    data_docs: str | None = None  # the page, if it was written
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -58,6 +61,8 @@ class InvalidLogError(InputError):
         lines += [f"{c.name}: {c.advice}" for c in validation.checks if c.name == UNREAD_FILES and c.advice]
         if validation.rejected_file:
             lines.append(f"Every unusable row is in {validation.rejected_file}.")
+        if validation.data_docs:
+            lines.append(f"The Data Docs are in {validation.data_docs}.")
         super().__init__("\n".join(lines))
         self.validation = validation
 

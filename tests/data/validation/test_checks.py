@@ -79,6 +79,24 @@ def test_a_catalogue_that_misses_some_items_warns_and_one_that_misses_all_fails(
         with_items("SKU-1")
 
 
+def test_a_catalogue_that_is_mostly_blank_or_unavailable_warns(tmp_path):
+    def warnings(**cells):
+        items = [{"item_id": f"i{n}", "category": "c", "price": 1, "available": None} for n in range(12)]
+        changed = [item | cells for item in items[:11]] + items[11:]
+        return list(
+            prepare(
+                tmp_path, browsing(), data={"items": write(tmp_path / "i.csv", as_csv(changed))}
+            ).warnings()
+        )
+
+    assert warnings() == []
+    assert warnings(category=None, price=None, available="no") == [
+        "Items without a category",
+        "Items without a price",
+        "Available items",
+    ]
+
+
 @pytest.mark.parametrize(
     ("rows", "warning"),
     [
