@@ -11,12 +11,12 @@ from afterclick.config.recipe import Recipe
 from afterclick.config.root import Config
 from afterclick.data.prepare import temporary_log
 from afterclick.errors import InputError
-from afterclick.feature_repo.layout import USER_EVENTS
 from afterclick.features.history.timeline import Timeline
 from afterclick.features.offline.batch import OfflineFeatures
 from afterclick.features.offline.build import build_dataset
 from afterclick.features.offline.dataset import Dataset, Layout
 from afterclick.features.offline.requests import triggers_of
+from afterclick.features.offline.sources import USER_EVENTS
 from afterclick.inference import bundle as bundles
 from afterclick.inference.bundle import Bundle
 from afterclick.storage import Location

@@ -50,7 +50,7 @@ def _with_hub(shop: Deployed) -> Aggregates:
     counts[-1] = counts[:-1].sum()
     place = {SOURCE: np.full(len(targets), key_of(_HUB)), TARGET: targets, TIME: np.zeros_like(targets)}
     tables = dict(shop.aggregates.tables)
-    for name, columns, _ in AGGREGATE_VIEWS:
+    for name, _, _, columns, _ in AGGREGATE_VIEWS:
         if name in ("transition", "trigger_stats"):
             added = running_totals(pa.table(place | dict.fromkeys(columns, counts)))
             tables[name] = combined(tables[name], count_table(added), horizon=0)

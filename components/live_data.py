@@ -16,8 +16,10 @@ from afterclick.settings import Settings
 
 if TYPE_CHECKING:
     from afterclick.data.validation.result import Validation
+    from afterclick.features.offline.dataset import Dataset
 
 _LIVE_SIZE = Variable[dict[str, Any] | None]("live_data_size", None)
+_LIVE_DATASET = Variable[dict[str, str]]("live_dataset", {})  # by its run and recipe
 
 
 class DataSize(NamedTuple):
@@ -51,17 +53,44 @@ def put_online(run: Run, challengers: Sequence[Challenger], progress: Progress) 
     """Replace the live features with the data sets of these models."""
     if not challengers:
         return {}
-    from afterclick.features.offline.dataset import Dataset
+    from afterclick.feature_repo.apply import apply_definitions, repository_location
+    from afterclick.features.offline.dataset import Dataset, Layout
     from afterclick.online.materialize import materialize
 
     # Each data set rewrites the histories, whose derived triggers follow its spec. The first model's stay.
     for location in reversed(dict.fromkeys(each.dataset for each in challengers)):
         dataset = Dataset.open(location)
         found = materialize(dataset, run.settings, attribution=run.config.attribution, progress=progress)
+    sources = Layout(dataset.location).sources
+    apply_definitions(run.settings, dataset.spec, sources, repository_location(run.settings))
     with writing(open_database(run.settings)) as connection:
         _LIVE_SIZE.set(connection, run.read("size"))
+        _LIVE_DATASET.set(connection, {"run": run.name, "recipe": challengers[0].recipe_name})
     open_deployments(run.settings).note_features_online([each.version for each in challengers])
     return found
+
+
+def live_run(settings: Settings) -> str | None:
+    """The run whose data set the Feast registry names."""
+    return _live_dataset(settings).get("run")
+
+
+def readable_dataset(settings: Settings, run_name: str | None) -> "Dataset":
+    """The live data set, or else the first of a run."""
+    from afterclick.features.offline.dataset import Dataset, Layout
+
+    runs = Run.newest_first(settings)
+    kept = {run.name: run for run in runs if Layout(run.folder / "dataset").manifest.exists()}
+    if run_name is None:
+        if (live := _live_dataset(settings)).get("run") in kept:
+            challengers = kept[live["run"]].challengers
+            return Dataset.open(
+                next(each.dataset for each in challengers if each.recipe_name == live["recipe"])
+            )
+    elif run_name in kept:
+        return Dataset.open(kept[run_name].folder / "dataset")
+    fault = f"No features of run {run_name} are kept" if run_name else "No run of this release has gone live"
+    raise InputError(f"{fault}. The runs that --run can name: {', '.join(kept) or 'none'}.")
 
 
 def bring_online(settings: Settings, names: Iterable[str]) -> None:
@@ -102,6 +131,11 @@ def _shortfall(size: DataSize, live: DataSize | None, gate: GateConfig) -> str |
         if own < gate.min_data * share * usual
     ]
     return ", and ".join(short) or None
+
+
+def _live_dataset(settings: Settings) -> dict[str, str]:
+    with open_database(settings).connect() as connection:
+        return _LIVE_DATASET.get(connection)
 
 
 def _live_size(settings: Settings) -> DataSize | None:

@@ -21,7 +21,7 @@ from afterclick.storage import Location
 FORMAT = 2
 
 KEPT_RUNS = 20
-KEPT_DATASETS = 2  # for reading through Feast; so is that of any version that has yet to go live
+KEPT_DATASETS = 2  # for `export-feast`; so is the live one, and that of any version that has yet to go live
 
 
 def timestamp(instant: int) -> str:
@@ -129,7 +129,7 @@ class Run(Records):
     def finish(self, outcome: dict[str, Any], waiting: Collection[str] = ()) -> None:
         """Record how the run ended, and delete what neither it nor the runs before it still need.
 
-        `waiting` names the runs with a version that a person may yet put live.
+        `waiting` names the runs whose features are live, or have a version that a person may yet put live.
         """
         self.write("outcome", outcome)
         with suppress(OSError):  # another run may be deleting the same files; the next one will try again

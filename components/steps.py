@@ -227,6 +227,7 @@ def _deploy(run: Run, deployments: Deployments) -> dict[str, Outcome]:
 
 
 def _finish(run: Run, deployments: Deployments, outcomes: dict[str, Outcome]) -> None:
+    from afterclick.components.live_data import live_run
     from afterclick.inference.bundle import bundle_location
 
     for name in deployments.release_bundles():
@@ -244,6 +245,8 @@ def _finish(run: Run, deployments: Deployments, outcomes: dict[str, Outcome]) ->
         for version in versions.values()
         if version.run and version.awaits_features and version.has_bundle
     }
+    if live := live_run(run.settings):
+        waiting.add(live)
     run.finish({**(models[0] if models else idle), "models": models}, waiting)
 
 

@@ -1,1 +1,1 @@
-"""The Feast repository: entities, feature views and services."""
+"""afterclick's own Feast repository: its views, its stores, and the folder that Feast's SDK opens."""

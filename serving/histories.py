@@ -4,9 +4,9 @@ import logging
 import time
 from collections import OrderedDict
 
-from afterclick.features.history.online_store import OnlineHistories
 from afterclick.features.history.row import History
 from afterclick.online.recovery import read_if_whole
+from afterclick.online.store import OnlineHistories
 from afterclick.serving.deadline import DEADLINE_SECONDS, Deadline
 
 REMEMBERED_USERS = 2000

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from afterclick.errors import InputError
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.catalogue import Catalogue
+from afterclick.features.external.values import LiveValues
 from afterclick.features.history.row import History
 from afterclick.features.live import request_features
 from afterclick.features.spec import FeatureSpec
@@ -64,6 +65,7 @@ def rank(
     history: History,
     now: int,
     stopwatch: Stopwatch,
+    external: LiveValues | None = None,
 ) -> Ranking:
     """`aggregates` is None only for `passthrough`, when there are no counts for its spec."""
     spec, catalogue, scorer = model.spec, model.catalogue, model.scorer
@@ -94,6 +96,7 @@ def rank(
             trigger_id=trigger_id,
             candidates=candidates,
             context={**(request.context or {}), "scenario": request.scenario},
+            external=external,
         )
         rows, unknown_share = features.items, scorer.encoder.unknown_share(features)
         stopwatch.lap("features")

@@ -6,6 +6,7 @@ import socket
 import time
 import uuid
 from contextlib import suppress
+from typing import NamedTuple
 
 import orjson
 
@@ -16,15 +17,19 @@ from afterclick.eventlog.clock import SharedClock
 from afterclick.eventlog.forgotten import FORGETTINGS
 from afterclick.eventlog.request_ids import RequestSigner, Served
 from afterclick.eventlog.requests import RequestRecorder
+from afterclick.experiments.assignment import Assignment
 from afterclick.experiments.guardrail import stop_if_harmful
 from afterclick.features.aggregates.tables import Aggregates
-from afterclick.features.history.online_store import OnlineHistories
+from afterclick.features.external.values import LiveValues
 from afterclick.features.history.row import History
 from afterclick.online.ingest import Ingest
+from afterclick.online.item_stats import OnlineItemStats
 from afterclick.online.maintenance import Maintenance
 from afterclick.online.snapshots import Snapshots
+from afterclick.online.store import OnlineHistories
 from afterclick.serving.deadline import Deadline
 from afterclick.serving.event_queue import EventQueue
+from afterclick.serving.external_features import ExternalFeatures
 from afterclick.serving.histories import Histories
 from afterclick.serving.loaded_models import LoadedModels, Loader
 from afterclick.serving.messages import EventBatch, EventReply, RankReply, RankRequest
@@ -35,6 +40,14 @@ from afterclick.settings import Settings
 
 SILENCE_SECONDS = 2  # after which the database counts as down
 _PREVIEWED_ITEMS = 10
+
+
+class _Inputs(NamedTuple):
+    """What a request has read from the online stores."""
+
+    history: History
+    external: LiveValues | None
+    are_fresh: bool
 
 
 class Service:
@@ -51,6 +64,8 @@ class Service:
         self._snapshots = Snapshots(engine, settings)
         self._loader = Loader(settings, self._snapshots, self.clock)
         self._histories = Histories(OnlineHistories(settings))
+        self._external = ExternalFeatures(self._snapshots, self.clock)
+        self._item_stats = OnlineItemStats(engine, settings)
         self._signer = RequestSigner(engine)
         self._recorder = RequestRecorder(engine)
         self._events = EventQueue(Ingest(engine, settings, self.clock, self._snapshots).add)
@@ -76,6 +91,7 @@ class Service:
         every(0.5, "hear of forgotten users", self._poll_forgettings)
         every(0.5, "refresh aggregates", lambda: self._maintenance.refresh(self.loaded.specs, self.clock()))
         every(2, "bring histories up to date", self._maintenance.catch_up)
+        every(5, "write items' statistics", lambda: self._item_stats.follow(self._snapshots))
         every(5, "report to the database", self._report)
         every(10, "check the guardrail", lambda: stop_if_harmful(self.deployments))
         every(3600, "archive old events", lambda: self._maintenance.retain(self.clock()))
@@ -84,6 +100,7 @@ class Service:
         self._events.close()
         self._tasks.stop()
         self._histories.close()
+        self._external.close()
         self._database_deadline.close()
         with suppress(*OUTAGES):
             self._recorder.flush()
@@ -97,7 +114,9 @@ class Service:
             self.clock.sync()
             if self.deployments.revision() != state.revision:
                 state = self.deployments.state()
-            self._snapshots.poll(LoadedModels(state, before.models).specs)
+            specs = LoadedModels(state, before.models).specs
+            self._snapshots.poll(specs)
+            self._external.follow(specs)
             self._following = True
         except Exception:
             self._following = False
@@ -111,14 +130,15 @@ class Service:
         # The time is taken before the row is read: training will count whatever was received before it.
         now = await self._replay_arrival(request.instant) if self.clock.replay else self.clock()
         stopwatch = Stopwatch(self.metrics.observe_stage)
-        history, fresh = await self._histories.read(request.user_id)
+        assignment, model = self.loaded.route(request.user_id)
+        inputs = await self._read(request.user_id, model, now)
         stopwatch.lap("history")
         # A replica is one core, and a scoring thread would spend a fifth of it fighting the loop for the
         # interpreter. So the loop scores, and between two requests it takes in, refuses and answers others.
         async with self._turn:
             await asyncio.sleep(0)
             stopwatch.lap("queue")
-            return self._rank(request, now, history, fresh, stopwatch)
+            return self._rank(request, now, assignment, model, inputs, stopwatch)
 
     async def add_events(self, batch: EventBatch) -> EventReply:
         """Returns once the events are durable."""
@@ -143,10 +163,11 @@ class Service:
             "k": _PREVIEWED_ITEMS,
         }
         request = RankRequest.from_json(orjson.dumps(fields))
-        now, (history, _) = self.clock(), asyncio.run(self._histories.read(user_id))
+        now = self.clock()
 
         def top(model: Model) -> list[tuple[str, float | None, str | None]]:
-            items = rank(request, model, self._aggregates(model), history, now, Stopwatch()).items
+            history, external, _ = asyncio.run(self._read(user_id, model, now))
+            items = rank(request, model, self._aggregates(model), history, now, Stopwatch(), external).items
             item_ids = [item["item_id"] for item in items]
             scores = [item["score"] if model.scorer else None for item in items]
             categories = model.catalogue.values("category", model.catalogue.rows(item_ids))
@@ -154,11 +175,24 @@ class Service:
 
         return {model.version: top(model) for model in self.loaded.models.values()}
 
+    async def _read(self, user_id: str, model: Model, now: int) -> _Inputs:
+        history, is_fresh = await self._histories.read(user_id)
+        if model.scorer is None:
+            return _Inputs(history, None, is_fresh)
+        external, are_fresh = await self._external.read(model.spec, user_id, now)
+        return _Inputs(history, external, is_fresh and are_fresh)
+
     def _rank(
-        self, request: RankRequest, now: int, history: History, fresh: bool, stopwatch: Stopwatch
+        self,
+        request: RankRequest,
+        now: int,
+        assignment: Assignment,
+        model: Model,
+        inputs: _Inputs,
+        stopwatch: Stopwatch,
     ) -> RankReply:
-        assignment, model = self.loaded.route(request.user_id)
-        ranking = rank(request, model, self._aggregates(model), history, now, stopwatch)
+        history, external, fresh = inputs
+        ranking = rank(request, model, self._aggregates(model), history, now, stopwatch, external)
 
         served = Served(
             user_id=request.user_id,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from afterclick.cli import analysis, data, demo, deployment, diagnose, online, pipeline, serve
+from afterclick.cli import analysis, data, demo, deployment, diagnose, feast, online, pipeline, serve
 from afterclick.errors import AfterclickError
 from afterclick.startup import collect_garbage_less_often
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (demo, data, pipeline, analysis, diagnose, serve, deployment, online):
+for commands in (demo, data, pipeline, analysis, diagnose, serve, deployment, online, feast):
     app.add_typer(commands.app)
 
 

@@ -17,8 +17,10 @@ from afterclick.evaluation.retrieval import recall_at
 from afterclick.evaluation.scoring import OUTCOMES, SCORES, SLICES, ScoredModel, ShardScoring, summarise
 from afterclick.evaluation.smoke import smoke_test
 from afterclick.evaluation.uncertainty import auc_difference, auc_estimate
+from afterclick.features.offline.build import build_dataset
 from afterclick.features.offline.dataset import Dataset
 from afterclick.features.offline.parallel import Mapper
+from afterclick.features.spec import UnusableFeatureError
 from afterclick.inference.bundle import BundleError, BundleInfo, judged_part, load_bundle, read_info
 from afterclick.inference.ranker import Scorer
 from afterclick.progress import Progress, silent
@@ -47,17 +49,13 @@ def evaluate(
     rival = rival_info = no_champion = None
     if champion:
         try:
-            rival_info = load_bundle(judged_part(champion)).info
-        except BundleError as error:
+            rival_info = _usable(load_bundle(judged_part(champion)).info)
+        except (BundleError, UnusableFeatureError) as error:
             # It cannot serve either, and only a new model can put that right.
             no_champion = f"There is no comparison with the champion. {error}"
         else:
             own = dataset
             if rival_info.spec != dataset.spec:
-                from afterclick.features.offline.build import (
-                    build_dataset,
-                )  # late: Feast takes a second to load
-
                 own = build_dataset(
                     log, rival_info.spec, scratch / "features", splits=("test",), mapper=mapper
                 )
@@ -99,6 +97,15 @@ def evaluate(
         refit=None if judged == deployed else _refit(judged.scorer, deployed.scorer, dataset),
         predictions=(out / "predictions.parquet").url,
     )
+
+
+def _usable(info: BundleInfo) -> BundleInfo:
+    """Raises if the team's Feast repository no longer has the model's features."""
+    if info.spec.feast_features:
+        from afterclick.features.external.repository import Repository  # late: Feast takes seconds to load
+
+        Repository(info.spec)
+    return info
 
 
 def _score(scoring: ShardScoring, mapper: Mapper, progress: Progress) -> list[Location]:

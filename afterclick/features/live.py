@@ -7,6 +7,7 @@ import numpy as np
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.compute import compute_features
+from afterclick.features.external.values import LiveValues, with_external
 from afterclick.features.history.activity import Requests
 from afterclick.features.history.row import History
 from afterclick.features.keys import key_of, keys_of
@@ -28,7 +29,9 @@ def request_features(
     trigger_id: str | None,
     candidates: Sequence[str],
     context: Mapping[str, str | None],
+    external: LiveValues | None = None,
 ) -> Features:
+    """Without `external`, any features from a team's own Feast repository are missing."""
     item_ids = [trigger_id or "", *candidates]
     triggers, offered = catalogue.describe(keys_of(item_ids), spec.attribute).split(1)
     requests = Requests(
@@ -39,7 +42,7 @@ def request_features(
         starts=frozen([0, len(candidates)]),
         candidates=offered,
     )
-    return compute_features(
+    features = compute_features(
         spec,
         aggregates,
         history.activity(catalogue, spec),
@@ -47,3 +50,7 @@ def request_features(
         user_keys=np.array([key_of(user_id)]),
         context=np.array([[key_of(context.get(column)) for column in spec.context]]),
     )
+    if not spec.feast_features:
+        return features
+    user, items = external or LiveValues.missing(spec)
+    return with_external(features, spec, user, items.of(offered.key))

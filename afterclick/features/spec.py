@@ -1,9 +1,10 @@
 """The feature definitions that a model was trained on, and that serving must keep fresh for it."""
 
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 from afterclick.clock import HOUR, MINUTE
+from afterclick.errors import InputError
 
 if TYPE_CHECKING:  # `status` reads specs, and starts without NumPy
     import numpy as np
@@ -12,6 +13,19 @@ if TYPE_CHECKING:  # `status` reads specs, and starts without NumPy
 MAX_HISTORY = 100
 
 Instants = TypeVar("Instants", int, "NDArray[np.int64]")
+Entity = Literal["user", "item"]
+
+
+class ExternalFeature(NamedTuple):
+    """A feature from a team's own Feast repository."""
+
+    name: str  # view:feature
+    entity: Entity
+    is_category: bool  # a string, and not a number
+
+
+class UnusableFeatureError(InputError):
+    """The team's repository is not there, or does not define a feature in a form that a model can take."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,12 +37,21 @@ class FeatureSpec:
     item_columns: tuple[str, ...] = ()
     user_columns: tuple[str, ...] = ()
     context_columns: tuple[str, ...] = ()
+    feast_repo: str | None = None
+    feast_features: tuple[ExternalFeature, ...] = ()
 
     def __post_init__(self) -> None:
         # JSON gives lists, and a spec must be hashable.
         for name, value in asdict(self).items():
             if isinstance(value, list):
                 object.__setattr__(self, name, tuple(value))
+        object.__setattr__(self, "feast_features", tuple(map(ExternalFeature._make, self.feast_features)))
+
+    def external_numbers(self, entity: Entity) -> list[str]:
+        return [f.name for f in self.feast_features if f.entity == entity and not f.is_category]
+
+    def external_categories(self, entity: Entity) -> list[str]:
+        return [f.name for f in self.feast_features if f.entity == entity and f.is_category]
 
     @property
     def context(self) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from afterclick.features.native.compiled import Array
 from afterclick.features.spec import MAX_HISTORY
 from afterclick.storage import Location
 
-_PER_CANDIDATE = ("items", "relations", "dense", "clicked", "purchased")
+_PER_CANDIDATE = ("items", "relations", "dense", "item_categories", "clicked", "purchased")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -21,7 +21,7 @@ class Features:
     offsets: Array  # R+1: where each request's candidates begin
     time: Array
     user_keys: Array
-    context: Array  # R×(1 + context columns) keys, the scenario first
+    context: Array  # keys of the scenario, the context columns, then the user's strings from a team's Feast
     trigger: Array
     history: Array  # R×L
     history_triggers: Array
@@ -35,6 +35,7 @@ class Features:
     relations: Array  # M×L
     dense: Array  # M×C
     columns: Columns  # their C names
+    item_categories: Array | None = None  # M×S keys of the item's strings from a team's Feast
     clicked: Array
     purchased: Array
 

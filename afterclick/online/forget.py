@@ -12,6 +12,7 @@ from afterclick.features.catalogue import Catalogue
 from afterclick.features.keys import key_of
 from afterclick.features.spec import FeatureSpec
 from afterclick.online.histories import HistoryWriter
+from afterclick.online.item_stats import OnlineItemStats
 from afterclick.online.ledgers import Ledgers
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.online.recovery import HISTORIES_LOCK, base_snapshots_location
@@ -25,6 +26,8 @@ REMAINS = (
     "Retrain to replace them.",
     "Prometheus totals and the daily counts of requests by version, which name nobody.",
     "Hashes of the id, so that a run on old files does not bring the user back.",
+    "Without Redis, the id itself, as the key of an empty row in online.db: Feast cannot delete one there.",
+    "Copies that `export-feast` made, and whatever a Feast repository of your own holds.",
     "Any backups of the database and of Redis.",
 )
 
@@ -46,15 +49,17 @@ def forget(settings: Settings, user_id: str) -> dict[str, int]:
         had_history = any(histories.store.read([user_id])[0].totals)
         histories.delete(user_id)
         # Again, for a refresh or a run that read the events before they were deleted.
-        _take_out_of_counts(engine, settings, user_id)
+        catalogue = _take_out_of_counts(engine, settings, user_id)
         note_forgotten(engine, user_id)
+    OnlineItemStats(engine, settings).update(catalogue)
     if is_sqlite(engine):
         with engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # the WAL holds old copies of pages
     return {"events": removed["events"], "requests": removed["requests"], "histories": int(had_history)}
 
 
-def _take_out_of_counts(engine: Engine, settings: Settings, user_id: str) -> None:
+def _take_out_of_counts(engine: Engine, settings: Settings, user_id: str) -> Catalogue:
+    """Returns the live catalogue, which is slow to load."""
     files, ledgers, keys = SnapshotFiles(settings), Ledgers(engine, settings), [key_of(user_id)]
     with publishing(engine, files) as published:
         catalogue = Catalogue(files.load_items(published["catalogue"]))
@@ -63,6 +68,7 @@ def _take_out_of_counts(engine: Engine, settings: Settings, user_id: str) -> Non
             was_refreshed = latest != versions["base"]
             base = versions["base"] = ledgers.without(versions["base"], keys, catalogue, spec)
             versions["latest"] = ledgers.without(latest, keys, catalogue, spec) if was_refreshed else base
+    return catalogue
 
 
 def _delete(engine: Engine, table: Table, user_id: str) -> int:

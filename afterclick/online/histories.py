@@ -12,8 +12,8 @@ from sqlalchemy import Connection, Engine
 
 from afterclick.db.bulk import run_with_rows
 from afterclick.db.locks import holding_users
-from afterclick.features.history.online_store import OnlineHistories
 from afterclick.features.history.row import History, HistoryEvent
+from afterclick.online.store import OnlineHistories
 from afterclick.settings import Settings
 
 USERS_PER_BATCH = 500  # a long job locks this many at a time, so that live events get their turn

@@ -13,6 +13,7 @@ from afterclick.eventlog.clock import note_end_of_data
 from afterclick.features.offline.dataset import Dataset
 from afterclick.online.catalogue import next_base, rebased
 from afterclick.online.histories import HistoryWriter
+from afterclick.online.item_stats import OnlineItemStats
 from afterclick.online.ledgers import Ledgers
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.online.recovery import HISTORIES_LOCK, Recovery
@@ -40,6 +41,7 @@ def materialize(
             with writing(engine) as connection:
                 WINDOW.set(connection, micros(attribution.window))
                 RETENTION.set(connection, micros(attribution.retention))
+    OnlineItemStats(engine, settings).update()
     return {"users": summary.users, "histories_written": written, "items": items}
 
 

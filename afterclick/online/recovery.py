@@ -23,10 +23,10 @@ from afterclick.eventlog.archive import ARCHIVE_LOCK, read_archived
 from afterclick.eventlog.forgotten import forgotten_after, user_digest
 from afterclick.eventlog.tables import events
 from afterclick.eventlog.watermark import ARCHIVED, last_settled_id
-from afterclick.feature_repo.layout import USER_HISTORY
-from afterclick.features.history.online_store import OnlineHistories
+from afterclick.feature_repo.views import USER_ROWS
 from afterclick.features.history.row import History, HistoryEvent
 from afterclick.online.histories import HistoryWriter, in_batches
+from afterclick.online.store import OnlineHistories
 from afterclick.progress import Progress, silent
 from afterclick.settings import Settings
 from afterclick.storage import Location
@@ -55,8 +55,8 @@ def read_base_snapshot(engine: Engine, settings: Settings) -> Iterator[tuple[int
         snapshot = _BASE_SNAPSHOT.get(connection)
     for file in (base_snapshots_location(settings) / snapshot["name"]).children():
         table = file.read_parquet()
-        if USER_HISTORY not in table.column_names:
-            raise AfterclickError(f"{file.url} is not in the format {USER_HISTORY}. Run the pipeline again.")
+        if USER_ROWS not in table.column_names:
+            raise AfterclickError(f"{file.url} is not in the format {USER_ROWS}. Run the pipeline again.")
         user_ids, contents = table.to_pydict().values()
         since = int((table.schema.metadata or {}).get(b"since", snapshot["since"]))
         yield since, dict(zip(user_ids, map(History.from_bytes, contents), strict=True))
@@ -179,8 +179,8 @@ class Recovery:
 
         def save(since: int, rows: Rows) -> None:
             table = pa.table(
-                {"user_id": list(rows), USER_HISTORY: [row.to_bytes() for row in rows.values()]},
-                pa.schema({"user_id": pa.string(), USER_HISTORY: pa.binary()}, {"since": str(since)}),
+                {"user_id": list(rows), USER_ROWS: [row.to_bytes() for row in rows.values()]},
+                pa.schema({"user_id": pa.string(), USER_ROWS: pa.binary()}, {"since": str(since)}),
             )
             (self._folder / snapshot["name"] / f"{next(numbers):06d}.parquet").write_parquet(table)
 

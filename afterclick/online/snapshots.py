@@ -58,6 +58,10 @@ class Snapshots:
             raise AfterclickError("No aggregates are published for this model's features.")
         return self._aggregates[spec.aggregates_key][1]
 
+    def loaded(self, file: AggregatesFile) -> Aggregates | None:
+        held = list(self._aggregates.values())
+        return next((aggregates for own, aggregates in held if own["name"] == file["name"]), None)
+
     def _load(self, spec: FeatureSpec, file: AggregatesFile, catalogues: Iterable[Catalogue]) -> None:
         loaded, aggregates = self._aggregates.get(spec.aggregates_key, (None, None))
         if loaded == file:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from afterclick.eventlog.events import Incoming
 from afterclick.eventlog.tables import events, totals
-from afterclick.features.history.online_store import OnlineHistories
+from afterclick.online.store import OnlineHistories
 from tests.support.online import Replica
 
 

@@ -11,12 +11,13 @@ import pytest
 from afterclick.clock import HOUR
 from afterclick.config.attribution import AttributionConfig
 from afterclick.eventlog.events import Incoming
-from afterclick.feature_repo.layout import PROJECT, USER_HISTORY
-from afterclick.features.history.online_store import OnlineHistories
+from afterclick.feature_repo.store import PROJECT
+from afterclick.feature_repo.views import USER_ROWS
 from afterclick.online import histories
 from afterclick.online.catalogue import update_catalogue
 from afterclick.online.materialize import materialize
 from afterclick.online.publishing import SnapshotFiles
+from afterclick.online.store import OnlineHistories
 from tests.support.online import Replica, build, latest_totals
 
 
@@ -63,7 +64,7 @@ def test_a_user_whom_the_next_data_set_lacks_keeps_a_row_that_can_be_rebuilt(
     assert any(row.totals) and local_replica.history("u1") == row
 
     with closing(sqlite3.connect(local_replica.settings.home / "online.db")) as store, store:
-        store.execute(f"DELETE FROM {PROJECT}_{USER_HISTORY}")
+        store.execute(f"DELETE FROM {PROJECT}_{USER_ROWS}")
     local_replica.maintenance.catch_up()
     assert local_replica.history("u1") == row
 

@@ -88,7 +88,7 @@ def test_histories_stored_in_another_format_are_refused(local_settings, online_d
     empty_the_store = back_up(local_settings)
     materialize(online_dataset, local_settings)
     empty_the_store()
-    monkeypatch.setattr("afterclick.online.recovery.USER_HISTORY", "user_history_v99")
+    monkeypatch.setattr("afterclick.online.recovery.USER_ROWS", "user_history_v99")
 
     with pytest.raises(AfterclickError, match="not in the format user_history_v99"):
         replica.maintenance.catch_up()

@@ -9,8 +9,8 @@ import schemathesis
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from afterclick.features.history.online_store import OnlineHistories
 from afterclick.features.history.row import History
+from afterclick.online.store import OnlineHistories
 from afterclick.serving import limits
 from afterclick.serving.histories import Histories
 from afterclick.serving.messages import RankRequest

@@ -15,7 +15,7 @@ from sqlalchemy import select
 
 from afterclick.db.database import open_database
 from afterclick.eventlog import tables
-from afterclick.features.history.online_store import OnlineHistories
+from afterclick.online.store import OnlineHistories
 from afterclick.serving.launch import free_port
 from tests.support.server import Traffic, click, eventually, rank, send, serving, survivors
 from tests.support.trained import run_steps

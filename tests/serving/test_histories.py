@@ -4,9 +4,9 @@ import threading
 import pytest
 
 from afterclick.db.database import open_database
-from afterclick.features.history.online_store import OnlineHistories
 from afterclick.features.history.row import History, HistoryEvent
 from afterclick.online.maintenance import Maintenance
+from afterclick.online.store import OnlineHistories
 from afterclick.serving import deadline, histories
 from afterclick.serving.histories import Histories
 from tests.support.server import eventually
@@ -17,7 +17,7 @@ ROW = History().adding([HistoryEvent("click", "i1", 5, 5)], through=1)
 class UnreliableStore(OnlineHistories):
     def __init__(self, settings):
         super().__init__(settings)
-        self.answering, self.down, self.reads = threading.HistoryEvent(), False, 0
+        self.answering, self.down, self.reads = threading.Event(), False, 0
         self.answering.set()
         self.remote = True
 

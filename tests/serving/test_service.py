@@ -5,8 +5,8 @@ from typer.testing import CliRunner
 from afterclick.cli.main import app
 from afterclick.deployment.store import open_deployments
 from afterclick.experiments.report import experiment_report
-from afterclick.features.history.online_store import OnlineHistories
 from afterclick.online.forget import forget
+from afterclick.online.store import OnlineHistories
 from afterclick.serving.event_queue import EventQueue
 from tests.support.server import (
     click,

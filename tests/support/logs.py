@@ -163,7 +163,7 @@ def requests_of(dataset):
 
 def assert_same_features(first, second):
     for name, array in vars(first).items():
-        if isinstance(array, tuple):
+        if isinstance(array, tuple | None):
             assert array == getattr(second, name)
         elif name not in ("clicked", "purchased"):
             assert array.tobytes() == getattr(second, name).tobytes(), name

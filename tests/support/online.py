@@ -12,7 +12,6 @@ from afterclick.data.prepare import prepare_log
 from afterclick.eventlog.export import export_events
 from afterclick.eventlog.forgotten import read_forgotten
 from afterclick.features.aggregates.tables import Aggregates
-from afterclick.features.history.online_store import OnlineHistories
 from afterclick.features.history.row import History
 from afterclick.features.offline.build import build_dataset
 from afterclick.features.offline.dataset import Dataset
@@ -20,6 +19,7 @@ from afterclick.online.ingest import Ingest
 from afterclick.online.maintenance import Maintenance
 from afterclick.online.materialize import materialize
 from afterclick.online.snapshots import Snapshots
+from afterclick.online.store import OnlineHistories
 from afterclick.settings import Settings
 from afterclick.simulation.log import write_log
 from afterclick.simulation.shop import Shop

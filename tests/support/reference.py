@@ -69,7 +69,8 @@ def _features() -> Iterator[str]:
 def _sections() -> Iterator[str]:
     schema = Config.model_json_schema()
     sections = {name: field["$ref"].rpartition("/")[2] for name, field in schema["properties"].items()}
-    for name, definition in {**sections, "data.events, data.items and data.users": "Source"}.items():
+    nested = {"data.events, data.items and data.users": "Source", "features.feast": "FeastConfig"}
+    for name, definition in (sections | nested).items():
         fields = schema["$defs"][definition]["properties"]
         rows = [(f"`{key}`", _default(field), field["description"]) for key, field in fields.items()]
         yield f"## {name}\n\n{_table(('Key', 'Default', 'Meaning'), rows)}"

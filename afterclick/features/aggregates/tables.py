@@ -38,8 +38,8 @@ class Aggregates:
     def empty(cls, until: int) -> Self:
         nothing = pa.array([], pa.int64())
         tables = {
-            name: count_table(pa.table(dict.fromkeys((SOURCE, TARGET, TIME, *columns), nothing)))
-            for name, columns, _ in AGGREGATE_VIEWS
+            view.name: count_table(pa.table(dict.fromkeys((SOURCE, TARGET, TIME, *view.columns), nothing)))
+            for view in AGGREGATE_VIEWS
         }
         return cls(tables, until)
 

@@ -9,8 +9,15 @@ SOURCE, TARGET, TIME = "source_key", "target_key", "event_timestamp"
 
 class AggregateView(NamedTuple):
     name: str
+    # What the keys stand for, as Feast's join keys: item_id, attribute or brand, after "source_" in a source.
+    source: str | None  # None where it is always ANY
+    target: str
     columns: tuple[str, ...]
     description: str
+
+    @property
+    def join_keys(self) -> list[str]:
+        return [self.source, self.target] if self.source else [self.target]
 
 
 # Attributed clicks are those on an impression, so they alone count in a click rate.
@@ -21,14 +28,22 @@ IMPRESSIONS, ATTRIBUTED_CLICKS, CLICKS, CONVERSIONS = range(len(_ITEM_COLUMNS))
 LINKS, ADJACENT, REVERSED = range(len(_LINK_COLUMNS))
 
 AGGREGATE_VIEWS = (
-    AggregateView("item_stats", _ITEM_COLUMNS, "Events on the target item"),
-    AggregateView("attribute_stats", _EXPOSURE, "Events on items with the target attribute"),
-    AggregateView("brand_stats", _EXPOSURE, "Events on items of the target brand"),
-    AggregateView("trigger_stats", _EXPOSURE, "Events on the target item under the source item as trigger"),
-    AggregateView("trigger_attribute_stats", _EXPOSURE, "The same, between the two items' attributes"),
-    AggregateView("transition", _LINK_COLUMNS, "DUIN's relation from item to item"),
-    AggregateView("complementary", ("links",), "DUIN's relation from attribute to attribute"),
-    AggregateView("popularity", ("links",), "DUIN's relation from attribute to item"),
+    AggregateView("item_stats", None, "item_id", _ITEM_COLUMNS, "Events on the item"),
+    AggregateView("attribute_stats", None, "attribute", _EXPOSURE, "Events on items with the attribute"),
+    AggregateView("brand_stats", None, "brand", _EXPOSURE, "Events on items of the brand"),
+    AggregateView(
+        "trigger_stats", "source_item_id", "item_id", _EXPOSURE, "Events under the source as trigger"
+    ),
+    AggregateView(
+        "trigger_attribute_stats", "source_attribute", "attribute", _EXPOSURE, "The same, by attribute"
+    ),
+    AggregateView("transition", "source_item_id", "item_id", _LINK_COLUMNS, "DUIN's item-to-item relation"),
+    AggregateView(
+        "complementary", "source_attribute", "attribute", ("links",), "DUIN's relation of attributes"
+    ),
+    AggregateView(
+        "popularity", "source_attribute", "item_id", ("links",), "DUIN's attribute-to-item relation"
+    ),
 )
 
 # A CountTable for each view, in a form that a kernel can take.

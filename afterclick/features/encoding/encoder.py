@@ -21,7 +21,7 @@ from afterclick.models.batch import Batch
 from afterclick.models.inputs import PADDING, UNKNOWN, InputSizes
 
 if TYPE_CHECKING:
-    from afterclick.features.offline.dataset import Dataset
+    from afterclick.features.offline.dataset import Dataset, Shard
 
 _SAMPLE = 100_000  # rows from which quantiles are taken
 
@@ -29,7 +29,7 @@ _SAMPLE = 100_000  # rows from which quantiles are taken
 @dataclass(frozen=True, eq=False)
 class Encoder:
     spec: FeatureSpec
-    items: dict[str, Vocabulary]  # by catalogue column: the id, the attribute, then any others
+    items: dict[str, Vocabulary]  # by catalogue column: the id, the attribute, any others; then Feast's
     users: Vocabulary
     context: list[Vocabulary]
     profiled_users: Vocabulary
@@ -61,6 +61,7 @@ class Encoder:
             vocabulary = Vocabulary.of(catalogue.attribute_keys(column), row_counts, min_count)
             if column not in items and len(vocabulary.keys):
                 items[column] = vocabulary
+        items |= _fit_item_categories(spec, shards, min_count)
 
         keys = np.concatenate(user_keys)
         ones = np.ones(len(keys))
@@ -144,6 +145,18 @@ def _sample(rows: Array, size: int, random: np.random.Generator) -> Array:
     return rows[np.sort(random.choice(len(rows), min(max(size, 1), len(rows)), replace=False))]
 
 
+def _fit_item_categories(
+    spec: FeatureSpec, shards: Sequence["Shard"], min_count: int
+) -> dict[str, Vocabulary]:
+    vocabularies = {}
+    for i, name in enumerate(spec.external_categories("item")):
+        matrices = (shard.features().item_categories for shard in shards)
+        counted = [np.unique(keys[:, i], return_counts=True) for keys in matrices if keys is not None]
+        keys, counts = map(np.concatenate, zip(*counted, strict=True))
+        vocabularies[name] = Vocabulary.of(keys, counts, min_count)
+    return vocabularies
+
+
 def _fit_profiles(
     users: pa.Table, columns: Iterable[str], trained: Array, min_count: int
 ) -> tuple[Vocabulary, Array]:
@@ -172,6 +185,11 @@ class BoundEncoder:
         ]
         self._item_fields = np.column_stack(fields)
         self._item_fields[PADDING_ROW] = PADDING
+        # These change with time, so each candidate brings its own. For other items they stay unknown.
+        self._item_categories = [
+            (list(encoder.items).index(name), encoder.items[name])
+            for name in encoder.spec.external_categories("item")
+        ]
 
     def inputs(self, features: Features) -> dict[str, Array]:
         """The fields of a `Batch`, less its labels."""
@@ -179,6 +197,12 @@ class BoundEncoder:
         # Leading positions that are padding in every request would only cost time.
         clicked = features.history if features.requests == 1 else features.history.any(axis=0)
         used = slice(-max(1, int(np.count_nonzero(clicked))), None)
+        candidates = items(padded(features.items), 0)
+        if features.item_categories is not None:
+            for (field, vocabulary), keys in zip(
+                self._item_categories, features.item_categories.T, strict=True
+            ):
+                candidates[..., field] = padded(vocabulary(keys))
         return {
             "user": self._user_fields(features.user_keys, features.context),
             "trigger": items(features.trigger, 0),
@@ -187,7 +211,7 @@ class BoundEncoder:
             "history_ages": features.history_ages[:, used].astype(np.int64),
             "carts": items(features.carts, 0),
             "purchases": items(features.purchases, 0),
-            "candidates": items(padded(features.items), 0),
+            "candidates": candidates,
             "trigger_relations": features.trigger_relations[:, used].copy(),
             "relations": padded(features.relations[:, used].copy()),
             "request_counts": self._request_scaler(features.request_dense, features.request_columns),

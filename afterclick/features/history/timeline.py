@@ -131,7 +131,7 @@ def histories_of(timeline: pa.Table, users_per_batch: int) -> Iterator[dict[str,
         edges = starts[first * KINDS : (first + users_per_batch) * KINDS + 1]
         batch, edges = rows.slice(edges[0], edges[-1] - edges[0]), edges - edges[0]
         known, times = (array("q", column.to_numpy().tobytes()) for column in batch.columns[:2])
-        ids = _packed_ids(batch, edges)
+        ids = packed_ids(batch, edges).to_pylist()
         user_ids = batch["user_id"].take(edges[:-1:KINDS]).to_pylist()
         spans = (slice(*ends) for ends in pairwise(edges[::KINDS].tolist()))
         yield {
@@ -143,8 +143,8 @@ def histories_of(timeline: pa.Table, users_per_batch: int) -> Iterator[dict[str,
         }
 
 
-def _packed_ids(events: pa.Table, edges: Array) -> list[bytes]:
+def packed_ids(events: pa.Table, edges: Array) -> pa.Array:
     """The ids of each run of events, as a History holds them."""
     items, triggers = (events[name].cast(pa.binary()) for name in ("item_id", "trigger_id"))
     pairs = pc.binary_join_element_wise(items, triggers, b"", END_OF_ID).combine_chunks()
-    return list(pc.binary_join(pa.ListArray.from_arrays(edges, pairs), b"").to_pylist())
+    return pc.binary_join(pa.ListArray.from_arrays(edges, pairs), b"")

@@ -9,6 +9,7 @@ import pyarrow as pa
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.compute import compute_features
+from afterclick.features.external.values import Values, with_external
 from afterclick.features.history.activity import Requests
 from afterclick.features.history.timeline import Timeline
 from afterclick.features.keys import column_keys
@@ -44,6 +45,7 @@ class OfflineFeatures:
             [column_keys(requests[f"context_{i}"]) for i in range(len(spec.context))]
         )
         self.offsets = np.concatenate([[0], np.cumsum(requests["size"].to_numpy())])
+        self._external = _external_values(spec, requests, candidates) if spec.feast_features else None
 
     def span(self, start: int, stop: int) -> Features:
         """Consecutive requests, computed on every core."""
@@ -68,6 +70,21 @@ class OfflineFeatures:
             candidates=self._catalogue.describe(self._items[offsets[0] : offsets[-1]], spec.attribute),
         )
         user_keys, context = self._user_keys[chosen], self._context[chosen]
-        return compute_features(
+        features = compute_features(
             spec, self._aggregates, self._activity, requests, user_keys=user_keys, context=context
         )
+        if self._external is None:
+            return features
+        users, items = self._external
+        return with_external(features, spec, users.take(chosen), items.take(slice(offsets[0], offsets[-1])))
+
+
+def _external_values(spec: FeatureSpec, requests: pa.Table, candidates: pa.Table) -> tuple[Values, Values]:
+    """The team's features of each request's user and of each candidate, as of the request."""
+    from afterclick.features.external.repository import Repository  # late: Feast takes seconds to load
+
+    repository, times = Repository(spec), requests["time"].to_numpy()
+    return (
+        repository.historical("user", requests["user_id"], times),
+        repository.historical("item", candidates["item_id"], np.repeat(times, requests["size"].to_numpy())),
+    )

@@ -7,13 +7,17 @@ from typing import TypeVar
 
 from afterclick.data.log import Log
 from afterclick.data.schema import ALL_SPLITS
-from afterclick.features.aggregates.merge import added, count_table, rows_of
+from afterclick.errors import InputError
+from afterclick.features.aggregates.count_table import CountTable
+from afterclick.features.aggregates.merge import added
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.aggregates.views import AGGREGATE_VIEWS, AggregateView
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.external.values import has_value
 from afterclick.features.offline.dataset import Dataset, Layout
 from afterclick.features.offline.parallel import Mapper, at_once
 from afterclick.features.offline.partition import PartitionJob, load_counts
-from afterclick.features.offline.sources import read_aggregate_view, write_aggregate_view
+from afterclick.features.offline.sources import KeyIds, write_aggregate_view
 from afterclick.features.spec import FeatureSpec
 from afterclick.progress import Progress, silent
 from afterclick.storage import Location
@@ -46,27 +50,41 @@ def build_dataset(
     lasts = each_partition("Finding triggers", job.prepare)
     each_partition("Counting events", job.count)
     until = log.summary.received_before or max(log.summary.last, *lasts) + 1
-    _merge_counts(layout, until, progress).save(layout.aggregate_history)
+    _merge_counts(log, spec, layout, until, progress).save(layout.aggregate_history)
     shards = sorted(chain(*each_partition("Computing features", job.compute)), key=lambda s: s.location.url)
 
     layout.scratch.delete()
     layout.items.write_parquet(log.items())
     layout.users.write_parquet(log.users())
     dataset = Dataset(out, spec, log.summary, tuple(shards))
+    _check_external_features(dataset)
     dataset.save()
     return dataset
 
 
-def _merge_counts(layout: Layout, until: int, progress: Progress) -> Aggregates:
-    def write(view: AggregateView) -> AggregateView:
-        partial_counts = [load_counts(file) for file in (layout.scratch / view.name).children()]
-        total = added(partial_counts)
-        write_aggregate_view(layout.sources, view, rows_of(total, view.columns))
-        return view
+def _merge_counts(log: Log, spec: FeatureSpec, layout: Layout, until: int, progress: Progress) -> Aggregates:
+    ids = KeyIds(Catalogue(log.items()), spec)
+
+    def merge(view: AggregateView) -> tuple[str, CountTable]:
+        table = added([load_counts(file) for file in (layout.scratch / view.name).children()])
+        write_aggregate_view(layout.sources, view, table, ids, spec)
+        return view.name, table
 
     tables = {}
-    for view in at_once((partial(write, view) for view in AGGREGATE_VIEWS), most=_VIEWS_AT_ONCE):
-        # Feast's reads share one connection, so they stay on this thread.
-        tables[view.name] = count_table(read_aggregate_view(layout.sources, view))
+    for name, table in at_once((partial(merge, view) for view in AGGREGATE_VIEWS), most=_VIEWS_AT_ONCE):
+        tables[name] = table
         progress("Merging counts", len(tables), len(AGGREGATE_VIEWS))
     return Aggregates(tables, until)
+
+
+def _check_external_features(dataset: Dataset) -> None:
+    empty, shards = {feature.name for feature in dataset.spec.feast_features}, dataset.shards("train")
+    for shard in shards:
+        if empty:
+            empty -= has_value(shard.features(), dataset.spec)
+    if shards and empty:
+        raise InputError(
+            f"Feast has no value of {', '.join(sorted(empty))} for any training request. Check that the "
+            "view's keys are the log's ids, that its timestamps come before the requests, and that its ttl "
+            "reaches them."
+        )

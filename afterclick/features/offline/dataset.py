@@ -9,12 +9,12 @@ import pyarrow as pa
 from afterclick.data.log import LogSummary
 from afterclick.data.schema import ALL_SPLITS, SET_ASIDE
 from afterclick.errors import AfterclickError
-from afterclick.feature_repo.layout import USER_EVENTS
 from afterclick.features.aggregates.ledger import CountedEvents
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.history.row import History
 from afterclick.features.history.timeline import histories_of
+from afterclick.features.offline.sources import USER_EVENTS, read_user_events
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 from afterclick.storage import Location
@@ -118,8 +118,6 @@ class Dataset:
 
     def user_events(self) -> Iterator[pa.Table]:
         """Each partition's timeline."""
-        from afterclick.features.offline.sources import read_user_events  # late: training does without Feast
-
         sources = Layout(self.location).sources
         for file in (sources / USER_EVENTS).children():
             yield read_user_events(sources, file.name.removesuffix(".parquet"))

@@ -23,7 +23,7 @@ from afterclick.features.offline.batch import OfflineFeatures
 from afterclick.features.offline.dataset import Layout, Shard
 from afterclick.features.offline.parallel import at_once
 from afterclick.features.offline.requests import keeping, take_apart
-from afterclick.features.offline.sources import read_user_events, write_user_events
+from afterclick.features.offline.sources import read_user_events, write_user_clicks, write_user_events
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 from afterclick.storage import Location
@@ -41,6 +41,7 @@ class PartitionJob:
         name, tables = _name(partition), take_apart(partition.read_parquet(), self.spec)
         tasks = (
             lambda: write_user_events(self.layout.sources, name, tables.timeline.drop_columns("counted_at")),
+            lambda: write_user_clicks(self.layout.sources, name, tables.timeline),
             lambda: self._scratch("counting", name).write_arrow(
                 tables.timeline.select(["counted_at", "is_attributed"])
             ),
