@@ -1,6 +1,7 @@
 """What clients send and get back. The docstring under each field becomes its entry in /docs."""
 
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Annotated, Any, Literal, NotRequired, Self
 
 from pydantic import (
@@ -176,10 +177,15 @@ class Event(Message):
     model: OptionalId = None
     arm: OptionalId = None
 
+    @property
+    def instant(self) -> int | None:
+        return micros(self.timestamp) if self.timestamp else None
+
     def incoming(self) -> Incoming:
-        sent = {name: getattr(self, name) for name in Incoming._fields}
-        sent["timestamp"] = micros(self.timestamp) if self.timestamp else None
-        return Incoming(**sent)
+        return Incoming._make(_incoming_values(self))
+
+
+_incoming_values = attrgetter(*("instant" if name == "timestamp" else name for name in Incoming._fields))
 
 
 class EventBatch(Message):

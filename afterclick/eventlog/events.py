@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, compress, islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Engine
@@ -55,13 +56,17 @@ class _Arrival(NamedTuple):
     def row(self) -> tuple[object, ...]:
         """The values of _COLUMNS."""
         sent, request, timestamp, received_at = self
-        if request is None:
-            return *sent._replace(timestamp=timestamp), received_at, None, None, False
-        stored = sent._replace(timestamp=timestamp, scenario=request.scenario)
-        return *stored, received_at, request.requested_at, request.trigger_id, request.trigger_given
+        origin = (
+            (request.scenario, request.requested_at, request.trigger_id, request.trigger_given)
+            if request
+            else (sent.scenario, None, None, False)
+        )
+        return *_values_as_sent(sent), timestamp, received_at, *origin
 
 
-_COLUMNS = (*Incoming._fields, "received_at", "requested_at", "trigger_id", "trigger_given")
+_AS_SENT = [name for name in Incoming._fields if name not in ("timestamp", "scenario")]
+_values_as_sent = attrgetter(*_AS_SENT)
+_COLUMNS = (*_AS_SENT, "timestamp", "received_at", "scenario", "requested_at", "trigger_id", "trigger_given")
 _INSERT = f"INSERT INTO events ({', '.join(_COLUMNS)}) VALUES {{rows}} RETURNING id"
 
 

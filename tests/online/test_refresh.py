@@ -73,7 +73,7 @@ def test_training_sees_what_serving_saw_when_events_are_delayed(replica, online_
 
 def test_limits_and_links_span_refreshes_and_runs(local_replica, online_config, tmp_path, monkeypatch):
     monkeypatch.setattr(ledgers, "SEGMENT", 50)
-    monkeypatch.setattr(ledger, "MOST_PER_DAY", (500, 150, 100, 100))
+    monkeypatch.setattr(ledger, "MOST_PER_DAY", (500, 150, *ledger.MOST_PER_DAY[2:]))
     chance = random.Random(0)
     for number in range(8):
         local_replica.now += 5 * HOUR

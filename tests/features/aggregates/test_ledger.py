@@ -28,7 +28,7 @@ def visits(user, item, times):
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_ledger_holds_the_events_within_the_limits(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(ledger, "MOST_PER_DAY", (9, 4, 2, 1))
+    monkeypatch.setattr(ledger, "MOST_PER_DAY", (9, 4, 2, 1, *ledger.MOST_PER_DAY[4:]))
     events = random_events(seed, requests=200)
     events += [event("click", "u0", f"i{n}", n * HOUR, request_id="r0") for n in range(12)]
     held = CountedEvents.joined(list(build(tmp_path, events, partitions=2).ledger()))
