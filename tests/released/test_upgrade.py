@@ -95,7 +95,9 @@ def score_stored_features(home, version, runtime):
     from afterclick.inference.bundle import bundle_location, load_bundle
 
     with np.load(FIXTURE / "features.npz") as arrays:
-        stored = {name.replace("counts", "dense"): array for name, array in arrays.items()}
+        stored = {
+            name.replace("counts", "dense"): array for name, array in arrays.items() if "names_of" not in name
+        }
     features = Features(**stored, columns=FORMAT_1_COLUMNS, request_columns=FORMAT_1_REQUEST_COLUMNS)
     ranker = load_bundle(bundle_location(home, version)).ranker
     assert ranker.exported
