@@ -10,7 +10,8 @@ from afterclick.db.variables import Variable
 from afterclick.eventlog.tables import forgotten
 from afterclick.features.keys import key_of
 
-FORGETTINGS = Variable("forgettings", 0)  # when this changes, replicas drop the rows that they remember
+# Goes up each time a user is noted as forgotten. When it does, replicas drop the histories that they cache.
+FORGETTINGS = Variable("forgettings", 0)
 
 
 def user_digest(user_id: str) -> str:
@@ -18,7 +19,7 @@ def user_digest(user_id: str) -> str:
 
 
 def note_forgotten(engine: Engine, user_id: str) -> None:
-    """Any data set that was begun before now may hold this user."""
+    """Give the user the next number of FORGETTINGS. A data set begun at a lower number may hold them."""
     with writing(engine, lock=FORGETTINGS.name) as connection:
         FORGETTINGS.set(connection, number := FORGETTINGS.get(connection) + 1)
         values = {"number": number, "user_key": key_of(user_id)}
@@ -27,14 +28,17 @@ def note_forgotten(engine: Engine, user_id: str) -> None:
 
 
 def read_forgotten(engine: Engine) -> Forgotten:
-    """Everyone so far. A run reads this before it reads the server's log."""
+    """Everyone so far, and the highest number. A run reads this before it reads the server's log."""
     with engine.connect() as connection:
         through = connection.scalar(select(func.max(forgotten.c.number))) or 0
         return Forgotten(connection.scalars(select(forgotten.c.digest)).all(), through)
 
 
 def forgotten_after(engine: Engine, number: int) -> dict[str, int | None]:
-    """The digests of those forgotten later, each with its key. The first release kept no keys."""
+    """Those with a higher number: each one's digest, and the key by which features know them.
+
+    The key is None for a user whom 0.1.0 forgot.
+    """
     with engine.connect() as connection:
         later = select(forgotten.c.digest, forgotten.c.user_key).where(forgotten.c.number > number)
         return {row.digest: row.user_key for row in connection.execute(later)}

@@ -1,4 +1,4 @@
-"""Which versions answered each arm's requests. Retrains, experiments and promotions all change that."""
+"""Which model versions answered each arm's requests. Retrains and promotions give an arm several."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ OTHERS = "others"  # the arm of everyone outside a holdout
 
 class VersionRequests(NamedTuple):
     arm: str
-    day: int | None  # known for holdouts
+    day: int | None  # None in an experiment, whose counts are not kept by day
     version: str
     requests: int
 
@@ -26,6 +26,7 @@ def read_versions(connection: Connection, study: Experiment | Holdout) -> list[V
             VersionRequests(*row)
             for row in connection.execute(query.where(totals.c.experiment == study.name))
         ]
+    # A new period begins whenever a study starts or ends.
     days = select(version_days).where(version_days.c.period >= study.first_period)
     if study.end_period is not None:
         days = days.where(version_days.c.period < study.end_period)
@@ -44,8 +45,9 @@ def version_shares(
         if row.arm == arm and row.requests and (days is None or row.day in days):
             requests[row.version] += row.requests
     total = requests.total()
-    return {name: requests[name] / total for name in sorted(requests, key=_number)}
+    return {name: requests[name] / total for name in sorted(requests, key=_version_number)}
 
 
-def _number(version: str) -> int:
+def _version_number(version: str) -> int:
+    """12 for v12, and 0 for passthrough."""
     return int(version[1:]) if version[1:].isdigit() else 0

@@ -21,7 +21,7 @@ FORMAT = 2  # 1 had a fixed set of dense features
 _MANIFEST, _INFO, _ENCODER, _WEIGHTS = "manifest.json", "info.json", "encoder.bin", "weights.safetensors"
 _ONNX = "network.onnx"  # empty for a network that was not exported
 _FILES = (_INFO, _ENCODER, _WEIGHTS, _ONNX)
-_JUDGED = "judged"  # a folder, and a whole bundle itself
+_JUDGED = "judged"  # a folder with a second bundle: see `Bundle.judged`
 
 
 class BundleError(AfterclickError):
@@ -53,8 +53,8 @@ class FeatureHistogram(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class BundleInfo:
-    recipe: str
-    label: str
+    recipe: str  # the name of the settings and code versions that it was trained with
+    label: str  # the model's name, for people
     spec: FeatureSpec
     model: dict[str, Any]
     train: dict[str, Any]
@@ -63,17 +63,17 @@ class BundleInfo:
     trained_until: int  # it has seen no label from this instant on, in training or in validation
     metrics: dict[str, Any] = field(default_factory=dict)
     curve: list[CurvePoint] = field(default_factory=list, repr=False)
-    warm_up: list[WarmUpRequest] = field(default_factory=list, repr=False)  # real ones, less their users
-    profile: dict[str, FeatureHistogram] = field(
-        default_factory=dict, repr=False
-    )  # of each count, in validation
+    warm_up: list[WarmUpRequest] = field(default_factory=list, repr=False)  # from the log, without user ids
+    # Each dense feature's distribution in validation, against which drift is measured.
+    profile: dict[str, FeatureHistogram] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
 class Bundle:
     ranker: "Ranker" = field(repr=False)
     info: BundleInfo
-    # Of a model that was refit through the end of its log: the same before. It is saved, not loaded.
+    # If the model was refit on its whole log, this is the model from before the refit, which the gate tests.
+    # `load_bundle` leaves it out: load `judged_part(location)` to get it.
     judged: "Bundle | None" = field(default=None, repr=False)
 
 
@@ -157,6 +157,7 @@ def _to_json(info: BundleInfo, offset: float) -> bytes:
 
 
 def _from_json(content: bytes, location: Location) -> tuple[BundleInfo, float]:
+    """The info, and the offset that calibrates the ranker's click logits."""
     try:
         fields = json.loads(content)
         offset, spec = fields.pop("offset"), FeatureSpec(**fields.pop("spec"))

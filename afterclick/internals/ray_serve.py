@@ -1,4 +1,4 @@
-"""The gaps for which Ray Serve has no setting."""
+"""Patches of Ray Serve's private code, for what it has no setting for."""
 
 import asyncio
 from functools import partial
@@ -18,7 +18,7 @@ _LOOPBACK = "127.0.0.1"
 
 
 def stay_on_loopback() -> None:
-    # A replica's gRPC port and HAProxy's statistics would listen on every interface, behind Ray's token.
+    """A replica's gRPC port and HAProxy's statistics would otherwise listen on every interface."""
     add_port = _replica.add_port_to_grpc_server
     _replica.add_port_to_grpc_server = lambda server, _: add_port(server, f"{_LOOPBACK}:0")
     _haproxy.start_metrics_wsgi_server = partial(_haproxy.start_metrics_wsgi_server, addr=_LOOPBACK)
@@ -37,6 +37,7 @@ def own_deployment() -> Any:
     """A handle on this replica's deployment, which a thread without an event loop can call."""
     here = serve.get_replica_context()
     handle = serve.get_deployment_handle(here.deployment, here.app_name)
-    # The setting for this belongs to the whole cluster, and RAY_SERVE_THROUGHPUT_OPTIMIZED turns it off.
+    # The router needs a loop of its own. Ray's setting for that holds for the whole cluster, and
+    # RAY_SERVE_THROUGHPUT_OPTIMIZED turns it off.
     handle._init(_run_router_in_separate_loop=True)
     return handle

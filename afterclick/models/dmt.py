@@ -22,6 +22,7 @@ class BehaviourTransformer(nn.Module):
         self.decoder = TransformerLayer(hparams)
 
     def forward(self, queries: Tensor, sequence: Tensor, items: Tensor) -> Tensor:
+        """`sequence` is the embeddings of `items`, which only mark the padding. An empty one gives zeros."""
         mask = (items[..., ID] != PADDING).unsqueeze(1)
         placed = self.positions(sequence)
         decoded: Tensor = self.decoder(queries, self.encoder(placed, placed, mask), mask)
@@ -67,7 +68,11 @@ class DMT(RankingModel):
             torch.cat([x.trigger.unsqueeze(1), x.candidates], 1) if self.config.trigger else x.candidates
         )
         decoded = torch.cat(
-            [each(queries, *of) for each, of in zip(self.transformers, behaviours, strict=True)], -1
+            [
+                transformer(queries, *behaviour)
+                for transformer, behaviour in zip(self.transformers, behaviours, strict=True)
+            ],
+            -1,
         )
         per_request, per_candidate = (
             ([decoded[:, 0]], [decoded[:, 1:]]) if self.config.trigger else ([], [decoded])

@@ -15,7 +15,7 @@ class OnlineHistories:
     """Safe to share between threads. Feast cannot compare and set, so a writer must hold the users' locks."""
 
     def __init__(self, settings: Settings) -> None:
-        self.remote = bool(settings.redis_url)
+        self.remote = bool(settings.redis_url)  # whether a read crosses the network
         self._rows = OnlineView(settings, user_rows())
 
     def read(self, user_ids: Sequence[str]) -> list[History]:

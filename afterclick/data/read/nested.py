@@ -13,16 +13,18 @@ from afterclick.data.quoting import literal
 from afterclick.data.read.relation import Field, Relation
 from afterclick.data.workspace import Workspace
 
-MAX_SHAPES = 10_000  # the commonest are looked at
+MAX_SHAPES = 10_000  # distinct JSON structures that are searched for fields, the commonest first
 
-Steps = tuple[str | None, ...]  # a key, or None for each member of a list
+Steps = tuple[str | None, ...]  # a path into JSON: each step is a key, or None for "every member of a list"
 
 
 def pointer(keys: Sequence[str | None]) -> str:
+    """The JSON Pointer to these keys, as an SQL string."""
     return literal("".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in keys))
 
 
 def nested_fields(space: Workspace, relation: Relation, header: str) -> dict[str, Field]:
+    """The SQL for each field found in the column `header`, by its dotted name."""
     cell = f"{relation.fields[header].sql}::VARCHAR"
     document = f"try_cast({cell} AS JSON)"
     shapes = space.rows(f"""
@@ -36,7 +38,7 @@ def nested_fields(space: Workspace, relation: Relation, header: str) -> dict[str
     if (None, "key") in paths and (None, "value") in paths:
         keys = f"SELECT DISTINCT unnest(json_extract_string({document}, '$[*].key')) FROM {relation.sql}"
         for (key,) in space.rows(f"{keys} ORDER BY 1 LIMIT {MAX_SHAPES}"):
-            values[f"{header}.{key}"].append(_parameter(document, str(key)))
+            values[f"{header}.{key}"].append(_value_of_key(document, str(key)))
     found = {name: f"coalesce({', '.join(options)})" for name, options in values.items()}
     return {name: Field(f"json_extract_string({value}, '$')", json=value) for name, value in found.items()}
 
@@ -53,7 +55,7 @@ def _paths(shape: Any, steps: Steps) -> Iterator[Steps]:
 
 
 def _at(document: str, steps: Steps) -> str:
-    """A list of one is its member, and one of nulls is null."""
+    """SQL for the JSON at a path. Through a list, one value is unwrapped, and all nulls give null."""
     if None not in steps:
         return f"nullif(json_extract({document}, {pointer(steps)}), 'null')"
     place, member = steps.index(None), f"member{len(steps)}"
@@ -63,7 +65,7 @@ def _at(document: str, steps: Steps) -> str:
         CASE WHEN len(found) = 1 THEN found[1] WHEN list_count(found) > 0 THEN to_json(found) END)[1]"""
 
 
-def _parameter(document: str, key: str) -> str:
+def _value_of_key(document: str, key: str) -> str:
     """GA4 keeps its parameters as [{key, value: {string_value, int_value, ...}}], with one value filled."""
     pair = f"list_filter(json_extract({document}, '$[*]'), lambda pair: (pair ->> 'key') = {literal(key)})[1]"
     typed = f"list_filter(json_extract({pair}, '$.value.*'), lambda typed: typed <> 'null')"

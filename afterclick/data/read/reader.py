@@ -11,9 +11,13 @@ from afterclick.errors import InputError
 
 
 class TableReader(Staging):
-    """`stage` the files, work on `staged`, then `finish`."""
+    """Call `stage` to copy the files into the table `staged`, then any clean-ups, then `finish`.
+
+    `account` counts what became of this table's rows. `accounts` has the notes and rejects of all tables.
+    """
 
     def drop_placeholders(self) -> None:
+        """Empty the cells that only say "no value", such as NULL. Their rows stay."""
         for column in self.present.values():
             usual = ", ".join(map(literal, placeholders(column, self.reading)))
             rows = f"{column.text} IN ({usual}) AND _role = 'record'"
@@ -34,6 +38,7 @@ class TableReader(Staging):
         Shops write what belongs to a whole order or product on its first line only.
         """
         for column in (self.present[name] for name in names if name in self.present and key in self.present):
+            # A cell is in the text column, or in its twin if the file stored a time or a number.
             cells = [cell for cell in (column.text, column.twin) if cell]
             blank = " AND ".join(f"staged.{cell} IS NULL" for cell in cells)
             self.space.run(f"""
@@ -46,7 +51,7 @@ class TableReader(Staging):
                 WHERE staged.{key} = _key AND {blank}""")
 
     def ignore(self, name: str, rows: str) -> None:
-        """Leave out the records for which `rows` holds. `name` is SQL for what they are counted as."""
+        """Leave out the records that meet the SQL condition `rows`, and count them under the SQL `name`."""
         among = f"_role = 'record' AND {rows}"
         counts = self.space.rows(
             f"SELECT {name}, count(*) FROM staged WHERE {among} GROUP BY 1 ORDER BY 2 DESC, 1"
@@ -63,7 +68,7 @@ class TableReader(Staging):
         A column's rule is SQL for its final value, from $value and the named expressions in `using`.
         """
         with blaming(f"the {self.table}"):
-            self._fill(using, rules, carry)
+            self._create_table(using, rules, carry)
         for column in (column for column in self.present.values() if column.kind == "amount"):
             self._note_currencies(column)
         self.account.blank += self.space.value("SELECT count(*) FROM staged WHERE _role = 'blank'")
@@ -80,12 +85,13 @@ class TableReader(Staging):
                 f"{column.name} is in {' and '.join(mark for (mark,) in marks)}. No currency is converted."
             )
 
-    def _fill(self, using: Collection[str], rules: Mapping[str, str], carry: Collection[str]) -> None:
+    def _create_table(self, using: Collection[str], rules: Mapping[str, str], carry: Collection[str]) -> None:
+        """Parse every record. One with a fault is rejected, for the first fault that it has."""
         table, values, faults = self.table, [], []
         for number, column in enumerate(self.columns):
             parsed = Parsed(f"NULL::{column.type}")
             if column.name in self.present:
-                parsed = parse(column, self.reading, self._settle(column))
+                parsed = parse(column, self.reading, self._choose_reading(column))
             values.append(f"{rules.get(column.name, '$value').replace('$value', parsed.value)} AS _{number}")
             conditions = parsed.faults | ({"is missing": column.missing} if column.missing else {})
             faults += [
@@ -105,8 +111,11 @@ class TableReader(Staging):
         self.space.run(f"DELETE FROM {table} WHERE _fault >= 0")
         self.space.run(f"ALTER TABLE {table} DROP _fault; ALTER TABLE {table} DROP _row")
 
-    def _settle(self, column: Column) -> str:
-        """The SQL for a column that has two readings, such as day first and month first."""
+    def _choose_reading(self, column: Column) -> str:
+        """The SQL for cells that have two readings, such as day first and month first. NULL if none has.
+
+        If the readings disagree, the one that alone fits some cells wins. Failing that, the user must say.
+        """
         doubt = ambiguity(column, self.reading)
         rows = (
             f"staged WHERE _role = 'record' AND {column.text} IS NOT NULL AND {doubt.among}" if doubt else ""
@@ -132,6 +141,7 @@ class TableReader(Staging):
         )
 
     def _reject(self, column: Column, reason: str, rows: str) -> None:
+        """Record the staged rows that the query `rows` gives, each with its file and its row number there."""
         files = ", ".join(
             f"({number}, {literal(file.name)}, {file.first_row}, "
             f"{literal(file.headers.get(column.name, column.name))})"

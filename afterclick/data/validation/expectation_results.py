@@ -1,4 +1,4 @@
-"""The result of a user's expectation as a check, and as it may be kept once a user has been forgotten."""
+"""Turn the result of an expectation from the config's suites into a check, and strip user ids from it."""
 
 from typing import Any
 
@@ -24,6 +24,7 @@ _IMPERSONAL = {
 }
 _COUNTS = ("element_count", "unexpected_count", "unexpected_percent", "missing_count", "missing_percent")
 _COLUMN_ARGUMENTS = ("column", "column_A", "column_B")
+# Every other argument, such as max_value, is shown as what was expected.
 _NOT_LIMITS = (
     *_COLUMN_ARGUMENTS,
     "batch_id",
@@ -46,6 +47,7 @@ def columns_of(configuration: Any) -> list[str]:
 
 
 def no_verdict(expectation: Any, reason: str, *, may_quote_cells: bool = False) -> Any:
+    """A failed result for an expectation that could not be evaluated."""
     result = _result(expectation.configuration, success=False, error=reason)
     result.meta["may_quote_cells"] = may_quote_cells
     return result
@@ -70,22 +72,22 @@ def without_users(result: Any, table: str) -> Any:
     return _result(configuration, success=result.success, result=kept)
 
 
-def as_check(result: Any, own: UserSuite) -> DataCheck:
+def as_check(result: Any, suite: UserSuite) -> DataCheck:
     configuration, error = result.expectation_config, error_of(result)
     stops = error or (not result.success and configuration.severity == "critical")
     status: Status = "failed" if stops else "passed" if result.success else "warning"
-    # A failure ends the run, and any other check goes into its report.
-    found = result.result if stops else without_users(result, own.table).result
-    columns = ", ".join(columns_of(configuration)) or f"the {own.table}"
+    # A failure ends the run, so it may show any cell. Other checks are kept in the run's report.
+    found = result.result if stops else without_users(result, suite.table).result
+    columns = ", ".join(columns_of(configuration)) or f"the {suite.table}"
     limits = [
         f"{key}={_short(value)}" for key, value in configuration.kwargs.items() if _is_limit(key, value)
     ]
     if condition := configuration.kwargs.get("row_condition"):
         conditions = great_expectations().expectations.row_conditions
         columns += f" where {conditions.deserialize_row_condition(condition)!r}"
-    advice = [error, configuration.description, _offenders(found)]
+    advice = [error, configuration.description, _examples(found)]
     return DataCheck(
-        name=f"{configuration.type} on {columns} ({own.file})",
+        name=f"{configuration.type} on {columns} ({suite.file})",
         status=status,
         observed="no verdict" if error else _observed(found, result.success),
         expected=", ".join(limits) or ("none" if "element_count" in found else "that it holds"),
@@ -120,7 +122,7 @@ def _observed(found: dict[str, Any], success: bool) -> str:
     return "the column" if success else "no such column"
 
 
-def _offenders(found: dict[str, Any]) -> str:
+def _examples(found: dict[str, Any]) -> str:
     values = found.get("partial_unexpected_list") or found.get("details", {}).get("unexpected_rows") or ()
     shown = list(dict.fromkeys(_short(value, quoted=True) for value in values if value is not None))[
         :SHOWN_VALUES
