@@ -10,9 +10,11 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from feast import FeatureStore, FeatureView, RepoConfig
+from feast.infra.key_encoding_utils import serialize_entity_key
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 
+from afterclick.internals.feast_sqlite import erase_entity
 from afterclick.settings import Settings
 
 PROJECT = "afterclick"
@@ -71,7 +73,8 @@ class OnlineView:
         if not settings.redis_url:
             settings.home.mkdir(parents=True, exist_ok=True)
             self._provider.update_infra(PROJECT, [], [view], [], [], partial=True)
-            self._sqlite("PRAGMA journal_mode = WAL")  # so that reads do not wait for a write
+            with closing(sqlite3.connect(self._config.online_store.path)) as connection:
+                connection.execute("PRAGMA journal_mode = WAL")  # so that reads do not wait for a write
 
     def read(self, ids: Iterable[str]) -> list[Row | None]:
         # A copy of the names, as the Redis store adds to the list.
@@ -84,15 +87,14 @@ class OnlineView:
         self._write(self._config, rows)
 
     def delete(self, entity_id: str) -> None:
-        """Feast has no call that deletes one entity, so this empties its row. SQLite keeps the row's key."""
-        if self.read([entity_id]) == [None]:
-            return
-        config = repo_config(self._settings)
-        if self._settings.redis_url:
-            config["online_store"]["key_ttl_seconds"] = -1  # Redis deletes a key whose time is already up
-        self._write(RepoConfig(**config), [(entity_id, dict.fromkeys(self._features, Value()))])
+        """Feast has no call that deletes one entity."""
         if not self._settings.redis_url:
-            self._sqlite("PRAGMA wal_checkpoint(TRUNCATE)")  # the WAL holds old copies of pages
+            key = serialize_entity_key(self._key(entity_id), self._config.entity_key_serialization_version)
+            erase_entity(self._config.online_store.path, key)
+        elif self.read([entity_id]) != [None]:
+            config = repo_config(self._settings)
+            config["online_store"]["key_ttl_seconds"] = -1  # Redis deletes a key whose time is already up
+            self._write(RepoConfig(**config), [(entity_id, dict.fromkeys(self._features, Value()))])
 
     @property
     def _provider(self) -> Any:
@@ -108,7 +110,3 @@ class OnlineView:
 
     def _key(self, entity_id: str) -> Any:
         return EntityKey(join_keys=self._join_keys, entity_values=[Value(string_val=entity_id)])
-
-    def _sqlite(self, pragma: str) -> None:
-        with closing(sqlite3.connect(self._config.online_store.path)) as connection:
-            connection.execute(pragma)

@@ -26,7 +26,6 @@ REMAINS = (
     "Retrain to replace them.",
     "Prometheus totals and the daily counts of requests by version, which name nobody.",
     "Hashes of the id, so that a run on old files does not bring the user back.",
-    "Without Redis, the id itself, as the key of an empty row in online.db: Feast cannot delete one there.",
     "Copies that `export-feast` made, and whatever a Feast repository of your own holds.",
     "Any backups of the database and of Redis.",
 )

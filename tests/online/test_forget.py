@@ -116,14 +116,14 @@ def test_a_say_in_counts_that_have_no_ledger_is_taken_out_too(local_replica):
     assert sum(clicks for _, clicks in click_totals()) < sum(clicks for _, clicks in before)
 
 
-def test_the_command_says_what_remains_and_only_the_empty_row_holds_the_id(local_replica):
+def test_the_command_says_what_remains_and_no_file_holds_the_id(local_replica):
     user, home = "o'brien@example.com", local_replica.settings.home
     visit(local_replica, user, "u2")
     result = json.loads(CliRunner().invoke(app, ["forget", user, "--home", home, "--json"]).stdout)
     assert result["removed"] == {"events": 2, "requests": 1, "histories": 1}
-    assert all(word in " ".join(result["remains"]) for word in ("bundles", "source files", "online.db"))
+    assert all(word in " ".join(result["remains"]) for word in ("bundles", "source files"))
     holders = [file.name for file in home.rglob("*") if file.is_file() and user.encode() in file.read_bytes()]
-    assert holders == ["online.db"]
+    assert holders == []
 
 
 def test_a_wrong_home_is_not_taken_for_success(tmp_path):

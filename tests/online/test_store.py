@@ -20,7 +20,7 @@ def test_rows_are_written_replaced_and_deleted(online_settings):
     assert store.read(["a", "b"]) == [History(), first]
 
 
-def test_deleting_leaves_nothing_in_redis_and_only_a_key_that_was_there_in_sqlite(online_settings):
+def test_deleting_leaves_nothing(online_settings):
     store = OnlineHistories(online_settings)
     store.write({"gone": History().adding([HistoryEvent("click", "a private item", 1, 1)], through=1)})
     for user_id in ("gone", "never seen"):
@@ -30,4 +30,4 @@ def test_deleting_leaves_nothing_in_redis_and_only_a_key_that_was_there_in_sqlit
             assert client.keys() == []
     else:
         stored = b"".join(file.read_bytes() for file in online_settings.home.glob("online.db*"))
-        assert b"a private item" not in stored and b"never seen" not in stored
+        assert not any(text in stored for text in (b"a private item", b"gone", b"never seen"))
