@@ -34,6 +34,11 @@ def column_name(feature: str, version: int) -> str:
     return feature if version == 1 else f"{feature}@{version}"
 
 
+def is_external(column: str) -> bool:
+    """Whether it is from a team's Feast repository, whose columns are named view:feature."""
+    return ":" in column
+
+
 def newest(columns: Sequence[str]) -> Columns:
     """Only the highest version of each feature, which is what a new model learns from."""
     versions: dict[str, int] = {}

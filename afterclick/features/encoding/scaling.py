@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from afterclick.features.columns import Columns, newest, positions
+from afterclick.features.columns import Columns, is_external, newest, positions
 from afterclick.features.native.compiled import Array, compiled, frozen
 
 # Evenly spaced on a normal curve, because the tails of a count say more than its middle.
@@ -36,6 +36,7 @@ class Scaler:
     def __init__(self, boundaries: Mapping[str, Array]) -> None:
         self.boundaries = dict(boundaries)
         self._positions: dict[Columns, Array] = {}
+        self._external = [(i, name) for i, name in enumerate(self.boundaries) if is_external(name)]
 
     @classmethod
     def fit(cls, sample: Array, columns: Columns) -> Self:
@@ -48,7 +49,11 @@ class Scaler:
         """`values` may have more columns than the model reads, in any order."""
         if (found := self._positions.get(columns)) is None:
             found = self._positions[columns] = frozen(positions(list(self.boundaries), columns))
-        return _look_up(self._table, frozen(values.view(np.uint32), np.uint32), found)
+        scaled = _look_up(self._table, frozen(values.view(np.uint32), np.uint32), found)
+        # The table keeps two or three digits: enough for a count, but not for a team's year or latitude.
+        for i, name in self._external:
+            scaled[:, i] = _scaled(values[:, found[i]], self.boundaries[name])
+        return scaled
 
     @cached_property
     def _table(self) -> Array:
@@ -59,21 +64,25 @@ def _scaling_table(all_boundaries: Sequence[Array]) -> Array:
     """Each column's scaled value for every pattern of a float32's top 16 bits: scaling is one look-up."""
     with np.errstate(invalid="ignore"):
         values = (np.arange(2**16, dtype=np.uint32) << 16).view(np.float32).astype(np.float64)
-    is_finite = np.isfinite(values)
-    table = np.zeros((len(all_boundaries), len(values)), np.float32)
+    # Rows a power of two apart would evict each other from the processor's cache.
+    table = np.zeros((len(all_boundaries), len(values) + 80), np.float32)
     for row, boundaries in zip(table, all_boundaries, strict=True):
-        present = np.unique(
-            (boundaries[np.isfinite(boundaries)].view(np.uint32) & 0xFFFF0000).view(np.float32)
-        )
-        if len(boundaries) < 2:
-            continue  # a feature that never varied in training taught the model nothing, and stays silent
-        had_nan = bool(np.isnan(boundaries[-1]))
-        row[is_finite] = np.interp(
+        row[: len(values)] = _scaled(values, (boundaries.view(np.uint32) & 0xFFFF0000).view(np.float32))
+    return table
+
+
+def _scaled(values: Array, boundaries: Array) -> Array:
+    ranks = np.zeros(len(values), np.float32)
+    if (
+        len(boundaries) > 1
+    ):  # a feature that never varied in training taught the model nothing, and stays silent
+        present, had_nan = np.unique(boundaries[np.isfinite(boundaries)]), bool(np.isnan(boundaries[-1]))
+        is_finite = np.isfinite(values)
+        ranks[is_finite] = np.interp(
             values[is_finite], present, np.linspace(0, _TOP if had_nan else 1, len(present))
         )
-        row[~is_finite] = 1 if had_nan else 0.5
-    # Rows a power of two apart would evict each other from the processor's cache.
-    return np.pad((table - 0.5) * _SPREAD, ((0, 0), (0, 80)))
+        ranks[~is_finite] = 1 if had_nan else 0.5
+    return np.asarray((ranks - 0.5) * _SPREAD)
 
 
 @compiled

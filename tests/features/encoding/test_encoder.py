@@ -41,6 +41,14 @@ def test_a_count_that_is_nearly_always_zero_keeps_its_tail():
     assert high - middle > 0.1 < middle - low
 
 
+@pytest.mark.parametrize(("first", "step"), [(2016, 1), (52.5, 0.001), (1.7e9, 3600)])
+def test_a_teams_numbers_stay_apart_however_far_from_zero(first, step):
+    values = np.array([[np.nan, 0], *([first + n * step, n] for n in range(8))], np.float32)
+    scaler = Scaler.fit(values, ("view:x", "count"))
+    ranks = scaler(values[:, ::-1].copy(), ("count", "view:x"))[:, 0] / 12**0.5 + 0.5
+    assert ranks == pytest.approx([1, *np.linspace(0, 0.85, 8)], abs=1e-6)
+
+
 def test_unknown_ids_differ_from_padding(dataset):
     catalogue = dataset.catalogue()
     options = {"user_id": "new", "now": START, "trigger_id": None, "context": {"scenario": "new"}}
