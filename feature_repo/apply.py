@@ -1,8 +1,11 @@
 """Applying the views to a registry, in a folder that Feast's SDK and command line can open."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import yaml
 from feast import FeatureStore, RepoConfig
 
@@ -10,7 +13,7 @@ from afterclick.errors import InputError
 from afterclick.feature_repo import views
 from afterclick.feature_repo.store import REGISTRY, repo_config
 from afterclick.features.offline.dataset import Dataset, Layout
-from afterclick.features.offline.sources import USER_CLICKS
+from afterclick.features.offline.sources import USER, USER_CLICKS, USER_EVENTS
 from afterclick.features.spec import FeatureSpec
 from afterclick.settings import Settings
 from afterclick.storage import Location
@@ -45,8 +48,10 @@ def apply_definitions(settings: Settings, spec: FeatureSpec, sources: Location, 
     (out / "feature_store.yaml").write_bytes(yaml.safe_dump(config, sort_keys=False).encode())
 
 
-def export_repository(settings: Settings, dataset: Dataset, folder: Path) -> None:
-    """A repository on this machine, with its own copy of the data set's sources."""
+def export_repository(
+    settings: Settings, dataset: Dataset, folder: Path, is_forgotten: Callable[[str], bool]
+) -> None:
+    """A repository on this machine, with its own copy of the data set's sources, less forgotten users."""
     out, sources = Location(str(folder)), Layout(dataset.location).sources
     if folder.is_file() or (out.children() and not (out / _GUARD).exists()):
         raise InputError(f"{folder} holds other files. Name a new folder.")
@@ -56,6 +61,15 @@ def export_repository(settings: Settings, dataset: Dataset, folder: Path) -> Non
     (out / "sources").delete()
     for view in sources.children():
         for file in view.children():
-            with (out / "sources" / view.name / file.name).writing() as stream:
-                stream.write(file.read_buffer())
+            copy = out / "sources" / view.name / file.name
+            if view.name in (USER_EVENTS, USER_CLICKS):
+                copy.write_parquet(_without(file.read_parquet(), is_forgotten))
+            else:
+                with copy.writing() as stream:
+                    stream.write(file.read_buffer())
     apply_definitions(settings, dataset.spec, out / "sources", out)
+
+
+def _without(rows: pa.Table, is_forgotten: Callable[[str], bool]) -> pa.Table:
+    forgotten = filter(is_forgotten, rows[USER].unique().drop_null().to_pylist())
+    return rows.filter(pc.invert(pc.is_in(rows[USER], pa.array(forgotten, pa.string()))))

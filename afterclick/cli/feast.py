@@ -22,10 +22,13 @@ def export_feast(
     """Write a Feast repository here, with a copy of the offline features."""
     settings = settings_in_use(home)
     from afterclick.components.live_data import readable_dataset
+    from afterclick.db.database import open_database
+    from afterclick.eventlog.forgotten import forgotten_after, user_digest
     from afterclick.feature_repo.apply import export_repository
 
-    folder = folder.absolute()
-    export_repository(settings, readable_dataset(settings, run), folder)
+    folder, dataset = folder.absolute(), readable_dataset(settings, run)
+    forgotten = forgotten_after(open_database(settings), dataset.summary.forgettings)
+    export_repository(settings, dataset, folder, lambda user_id: user_digest(user_id) in forgotten)
     if as_json:
         print_json({"repository": str(folder)})
     else:

@@ -16,6 +16,7 @@ from afterclick.deployment.store import open_deployments
 from afterclick.errors import InputError
 from afterclick.feature_repo.apply import export_repository
 from afterclick.features.offline.dataset import Dataset
+from afterclick.online.forget import forget
 from afterclick.storage import Location
 
 
@@ -42,6 +43,19 @@ def test_a_run_leaves_a_repository_and_an_export_reads_the_same(trained_shop, tr
     assert past_clicks(tmp_path / "repo", trained_shop.dataset) == online["clicks"][0]
 
 
+def test_an_export_leaves_out_whoever_was_forgotten_since_the_run(trained_shop, trained_home, tmp_path):
+    def exported():
+        export(trained_home, tmp_path / "repo")
+        return [pd.read_parquet(tmp_path / "repo/sources" / view) for view in ("user_clicks", "user_events")]
+
+    before = exported()
+    forget(trained_home, user := before[0]["user_id"][0])
+
+    for rows, after in zip(before, exported(), strict=True):
+        assert len(after) < len(rows)
+        pd.testing.assert_frame_equal(after, rows[rows["user_id"] != user].reset_index(drop=True))
+
+
 def test_the_live_features_outlast_later_runs_that_deploy_nothing(trained_shop, trained_home, tmp_path):
     for _ in range(KEPT_DATASETS + 1):
         run = Run.new(trained_home)
@@ -58,7 +72,7 @@ def test_features_in_s3_are_copied_here(trained_shop, trained_home, s3_url, tmp_
     for file in [folder / "dataset.json", *folder.glob("sources/*/*")]:
         (Location(s3_url) / str(file.relative_to(folder))).write_bytes(file.read_bytes())
     settings = replace(trained_home, storage_url=s3_url)
-    export_repository(settings, Dataset.open(Location(s3_url)), tmp_path / "repo")
+    export_repository(settings, Dataset.open(Location(s3_url)), tmp_path / "repo", lambda user_id: False)
     assert past_clicks(tmp_path / "repo", trained_shop.dataset) > 0
 
 
