@@ -22,11 +22,13 @@ from afterclick.storage import Location
 REMAINS = (
     "Your source files. Later runs leave the user out, but cannot delete them there.",
     "The data sets, predictions and uploaded files of past runs, under the storage folder or URL.",
+    "Each rejected.csv, in the home folder and with past runs, which holds unusable rows as they were.",
+    "The report.html and validate.json of past runs, where a warning may quote the id, such as a robot's.",
     "Model bundles, whose weights were fitted to the user's events and may hold an embedding for them. "
     "Retrain to replace them.",
     "Prometheus totals and the daily counts of requests by version, which name nobody.",
     "Hashes of the id, so that a run on old files does not bring the user back.",
-    "Copies that `export-feast` made, and whatever a Feast repository of your own holds.",
+    "Copies that `export-feast` made earlier, and whatever a Feast repository of your own holds.",
     "Any backups of the database and of Redis.",
 )
 
