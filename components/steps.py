@@ -11,9 +11,10 @@ from typing import Any
 from afterclick.components.run import Challenger, Run
 from afterclick.config.recipe import Recipe
 from afterclick.config.root import Config
-from afterclick.deployment.state import PASSTHROUGH, Outcome, Version
+from afterclick.deployment.state import PASSTHROUGH, Outcome, State, Version
 from afterclick.deployment.store import Deployments, open_deployments
 from afterclick.errors import AfterclickError
+from afterclick.features.spec import UnusableFeatureError
 from afterclick.progress import Progress
 from afterclick.runtime import ray_session
 from afterclick.settings import Settings
@@ -29,7 +30,8 @@ def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = Fa
 
     deployments = open_deployments(run.settings)
     own = Recipe.of(config.features.spec(), config.model, config.train)
-    plan = deployments.dry_run().plan(own, config.deploy, run.settings, retrain=retrain)
+    unusable = unusable_features(deployments.state())
+    plan = deployments.dry_run().plan(own, config.deploy, run.settings, retrain=retrain, unusable=unusable)
     columns = config.features.with_columns_of([recipe.features for recipe in plan.recipes.values()])
 
     forgotten = read_forgotten(deployments.engine)
@@ -52,11 +54,24 @@ def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = Fa
     size = measure_data(run, validation, is_cut=bool(since or validation.window_from))
     if any(model.deploy.strategy != "none" for model in plan.models):
         check_against_live(run.settings, size, config.gate)
-    deployments.plan(own, config.deploy, run.settings, retrain=retrain)  # records its recipes
+    deployments.plan(own, config.deploy, run.settings, retrain=retrain, unusable=unusable)  # records recipes
     run.write("config", config.model_dump(mode="json"))
     run.write("plan", plan.model_dump(mode="json"))
     run.write("size", size._asdict())
     run.write("validate", validation.to_json())
+
+
+def unusable_features(state: State) -> dict[str, str]:
+    """The live and queued versions whose features a team's Feast repository no longer defines, and why."""
+    reasons = {}
+    for name in filter(state.reads_feast, sorted({*state.live_versions, *(w.version for w in state.queue)})):
+        from afterclick.features.external.repository import Repository
+
+        try:
+            Repository(state.versions[name].spec)
+        except UnusableFeatureError as error:
+            reasons[name] = str(error)
+    return reasons
 
 
 def features(run: Run, progress: Progress) -> None:

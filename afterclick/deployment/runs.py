@@ -29,10 +29,15 @@ class Plan(BaseModel):
     notes: list[str]  # on live models that it leaves as they are
 
 
-def plan(editor: Editor, own: Recipe, config: DeployConfig, *, retrain: bool) -> Plan:
-    """`own` is the config's recipe. If it is live, a run is a retrain too, and trains it first."""
+def plan(
+    editor: Editor, own: Recipe, config: DeployConfig, *, retrain: bool, unusable: Mapping[str, str]
+) -> Plan:
+    """`own` is the config's recipe. If it is live, a run is a retrain too, and trains it first.
+
+    `unusable` says, by version, why a team's Feast repository no longer gives that model its features.
+    """
     state = editor.state
-    successors = _review_code(editor)
+    successors = _review_code(editor, {state.recipe(version) for version in unusable})
     champion = state.recipe(state.champion or PASSTHROUGH)
     models: dict[str, DeployConfig] = {}
     notes: list[str] = []
@@ -40,8 +45,11 @@ def plan(editor: Editor, own: Recipe, config: DeployConfig, *, retrain: bool) ->
         name = _name_of(state, own)
         models[name] = _as_experiment(config) if state.is_upgrade(name, champion) else config
     if retrain or (config.strategy != "none" and any(name in state.live_recipes for name in models)):
+        if retrain and state.champion in unusable:
+            raise InputError(_cannot_train(state.champion, unusable[state.champion]))
         obstacle = _why_nothing_is_replaced(state)
         notes = [obstacle] if obstacle else [h.frozen for h in state.running_holdouts if h.frozen]
+        notes += [_cannot_train(version, reason) for version, reason in unusable.items()]
         models |= dict.fromkeys([] if obstacle else _replaced_together(state), config)
         models |= _awaiting_a_test(state, successors, config)
     return Plan(
@@ -61,6 +69,13 @@ def deploy(editor: Editor, configs: Mapping[str, DeployConfig]) -> dict[str, Out
     else:
         outcomes |= {name: _replace(editor, name) for name in retrains}
     return {name: outcomes.get(name) or _introduce(editor, name, config) for name, config in configs.items()}
+
+
+def _cannot_train(version: str, reason: str) -> str:
+    return (
+        f"{version} cannot be trained again. {reason} "
+        "Restore its Feast features, or replace it with a model that does without them."
+    )
 
 
 def _as_experiment(config: DeployConfig) -> DeployConfig:
@@ -89,7 +104,7 @@ def _name_of(state: State, recipe: Recipe) -> str:
     return name
 
 
-def _review_code(editor: Editor) -> dict[str, str | None]:
+def _review_code(editor: Editor, unusable: set[str]) -> dict[str, str | None]:
     """Note which recipes that can still serve are not what today's code trains. Returns their successors."""
     state, successors = editor.state, dict[str, str | None]()
     in_use = {state.recipe(version) for version in state.versions_in_use}
@@ -100,7 +115,9 @@ def _review_code(editor: Editor) -> dict[str, str | None]:
             if name in in_use:
                 raise
             today = None
-        if today is None or not today.is_same(state.recipes[name]):
+        if name in unusable:
+            successors[name] = None
+        elif today is None or not today.is_same(state.recipes[name]):
             successors[name] = _name_of(state, today) if today else None
         else:
             state.recipes[name] = today  # with any newer setting, so that it outlives a change of its default
@@ -122,8 +139,9 @@ def _why_nothing_is_replaced(state: State) -> str | None:
             if experiment
             else "its successor ships; if that was stopped, `afterclick experiment start` brings it back"
         )
+        feast = " or a Feast feature that it reads" if any(map(state.reads_feast, outdated)) else ""
         return (
-            f"The code that trained {' and '.join(outdated)} has changed, so it cannot be trained again. "
+            f"The code that trained {' and '.join(outdated)}{feast} has changed, so it cannot be trained again. "
             f"Every live model keeps its bundle until {wait}."
         )
     if experiment and len({state.recipe(version) for version in arms}) < len(arms):

@@ -199,6 +199,9 @@ class State(BaseModel):
         same_lineage = recipe != earlier and self.lineage(recipe) == self.lineage(earlier)
         return bool(same_lineage and new and old and new.source == old.source)
 
+    def reads_feast(self, version: str) -> bool:
+        return version in self.versions and bool(self.versions[version].spec.feast_features)
+
     def is_retired(self, recipe: str) -> bool:
         """Whether it was stopped, rolled back or replaced, or is an upgrade of a recipe that was."""
         if recipe in map(self.recipe, self.versions_in_use):

@@ -78,12 +78,20 @@ class Deployments:
 
         self._edit(edit)
 
-    def plan(self, own: Recipe, config: DeployConfig, settings: Settings, *, retrain: bool) -> Plan:
+    def plan(
+        self,
+        own: Recipe,
+        config: DeployConfig,
+        settings: Settings,
+        *,
+        retrain: bool,
+        unusable: Mapping[str, str] | None = None,
+    ) -> Plan:
         """What a run of this recipe is to train. Nothing live changes."""
 
         def edit(editor: Editor) -> Plan:
             recover_recipes(editor.state, settings)
-            return runs.plan(editor, own, config, retrain=retrain)
+            return runs.plan(editor, own, config, retrain=retrain, unusable=unusable or {})
 
         return self._edit(edit)
 

@@ -239,9 +239,10 @@ class Editor:
         state = self.state
         state.outdated = recipes
         for holdout in state.running_holdouts:
+            feast = " or a Feast feature that it reads" if state.reads_feast(holdout.version) else ""
             frozen = (
-                f"Holdout {holdout.name!r} keeps the bundle {holdout.version}, as the code that trained it "
-                "has changed. So the lift also shows that model growing stale."
+                f"Holdout {holdout.name!r} keeps the bundle {holdout.version}, as the code that trained it"
+                f"{feast} has changed. So the lift also shows that model growing stale."
             )
             holdout.frozen = frozen if state.recipe(holdout.version) in recipes else None
 

@@ -7,6 +7,7 @@ from afterclick.config.recipe import CODE_VERSIONS, Recipe
 from afterclick.deployment.state import PASSTHROUGH
 from afterclick.deployment.store import open_deployments
 from afterclick.deployment.transitions import ROLLBACK_DEPTH
+from afterclick.errors import InputError
 from afterclick.features.spec import FeatureSpec
 from afterclick.models.config import ModelConfig
 from afterclick.training.config import TrainConfig
@@ -17,10 +18,12 @@ class Shop:
     def __init__(self, settings):
         self.settings, self.deployments, self.runs = settings, open_deployments(settings), 0
 
-    def run(self, model, *, retrain=False, refused=(), **deploy):
+    def run(self, model, *, retrain=False, refused=(), unusable=None, **deploy):
         """The status of each model that it trains, by the model's name."""
         own = Recipe.of(FeatureSpec(), ModelConfig(name=model), TrainConfig())
-        self.plan = self.deployments.plan(own, DeployConfig(**deploy), self.settings, retrain=retrain)
+        self.plan = self.deployments.plan(
+            own, DeployConfig(**deploy), self.settings, retrain=retrain, unusable=unusable
+        )
         self.runs += 1
         names = [self.plan.recipes[each.recipe].model["name"] for each in self.plan.models]
         configs = {
@@ -218,6 +221,25 @@ class TestAPersonsDecisionStands:
             shop.deployments.rollback()
 
         assert shop.state.champion == "v1" and shop.state.versions["v1"].has_bundle
+
+
+class TestAFeastViewThatIsGone:
+    def test_a_holdout_keeps_its_bundle_until_the_view_is_back(self, three_recipes):
+        shop = three_recipes
+        assert shop.retrain(unusable={"v1": "No view."}) == {"duin": "live", "dien": "live"}
+        assert shop.arms["holdout"] == "v1" and shop.state.holdouts["h"].frozen
+        assert "v1 cannot be trained again. No view." in shop.plan.notes[-1]
+
+        assert shop.retrain()["din"] == "live" and not shop.state.holdouts["h"].frozen
+
+    def test_the_arms_of_an_experiment_stay_the_same_age(self, three_recipes):
+        assert three_recipes.retrain(unusable={"v3": "No view."}) == {}
+        assert "v3 cannot be trained again" in three_recipes.plan.notes[-1]
+
+    def test_a_champion_stops_a_retrain_but_can_be_replaced(self, shop):
+        with pytest.raises(InputError, match=r"v1 cannot be trained again\. No view\. Restore"):
+            shop.retrain(unusable={"v1": "No view."})
+        assert shop.run("duin", unusable={"v1": "No view."}) == {"duin": "live"}
 
 
 class TestAnUpgradeThatChangesCode:

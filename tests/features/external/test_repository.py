@@ -8,13 +8,16 @@ import pytest
 from feast.types import Array, Bool, Float32, Float64, Int64, String
 
 from afterclick.clock import DAY, HOUR, to_datetime
+from afterclick.components.steps import unusable_features
 from afterclick.config.load import parse_config
+from afterclick.deployment.store import open_deployments
 from afterclick.errors import InputError
 from afterclick.features.external import repository
 from afterclick.features.external.repository import Repository
 from afterclick.features.keys import key_of
 from afterclick.features.spec import UnusableFeatureError
 from tests.support.logs import START, build, random_events, requests_of
+from tests.support.studies import record
 from tests.support.team_repo import TeamRepo
 
 USERS = {"spend": Float64, "tier": String, "member": Bool}
@@ -135,6 +138,19 @@ def test_a_repository_that_has_moved_or_changed_a_type_is_refused(team, tmp_path
         Repository(replace(spec, feast_repo=str(tmp_path)))
     with pytest.raises(UnusableFeatureError, match="between a number and a string"):
         Repository(replace(spec, feast_features=(spec.feast_features[0]._replace(is_category=True),)))
+
+
+def test_a_run_finds_the_live_versions_whose_view_was_deleted(team, local_settings):
+    deployments = open_deployments(local_settings)
+    deployments.promote(record(deployments))
+    state = deployments.state()
+    state.versions["v1"] = state.versions["v1"].model_copy(
+        update={"spec": spec_of(team, users=["people:spend"])}
+    )
+    assert unusable_features(state) == {}
+
+    team.store.delete_feature_view("people")
+    assert "has no view people" in unusable_features(state)["v1"]
 
 
 def test_a_feature_that_matches_no_request_stops_the_run(team, tmp_path):
