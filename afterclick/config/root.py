@@ -13,6 +13,8 @@ from afterclick.config.expectations import ExpectationsConfig
 from afterclick.config.features import FeaturesConfig
 from afterclick.config.gate import GateConfig
 from afterclick.config.split import SplitConfig
+from afterclick.errors import InputError
+from afterclick.features.spec import FeatureSpec
 from afterclick.models.config import ModelConfig
 from afterclick.training.config import TrainConfig
 
@@ -27,6 +29,18 @@ class Config(Section):
     gate: GateConfig = Field(default_factory=GateConfig)
     deploy: DeployConfig = Field(default_factory=DeployConfig)
     attribution: AttributionConfig = Field(default_factory=AttributionConfig)
+
+    def feature_spec(self) -> FeatureSpec:
+        """Checked against the model here, as only a Feast registry knows which features are numbers."""
+        spec = self.features.spec()
+        if not self.model.counts and (
+            numbers := spec.external_numbers("user") + spec.external_numbers("item")
+        ):
+            raise InputError(
+                f"With model.counts false a model reads no numbers, so it would ignore {', '.join(numbers)}. "
+                "Set it to true, or take those out of features.feast."
+            )
+        return spec
 
     def map_paths(self, change: Callable[[str], str]) -> Self:
         """A copy in which every file, glob, folder and URL, also inside SQL, has gone through `change`."""

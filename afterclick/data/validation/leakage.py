@@ -15,7 +15,7 @@ _FEWEST_OUTCOMES = 30  # of each kind; with fewer, a column can match them by ch
 
 def leak_checks(space: Workspace, config: Config) -> Iterator[DataCheck]:
     """A placement or a device changes the chance of a click, but only a leak comes near to deciding it."""
-    for name in config.features.spec().context:
+    for name in config.feature_spec().context:
         if name == "scenario" and not space.value("SELECT count(scenario) FROM events"):
             continue
         remedy = (

@@ -153,6 +153,13 @@ def test_a_run_finds_the_live_versions_whose_view_was_deleted(team, local_settin
     assert "has no view people" in unusable_features(state)["v1"]
 
 
+def test_a_model_that_reads_no_numbers_is_refused_them(team):
+    features = {"feast": {"repo": str(team.folder), "users": ["people:spend"]}}
+    config = parse_config({"data": {"events": "x"}, "features": features, "model": {"counts": False}})
+    with pytest.raises(InputError, match=r"model\.counts false .* ignore people:spend"):
+        config.feature_spec()
+
+
 def test_a_feature_that_matches_no_request_stops_the_run(team, tmp_path):
     with pytest.raises(InputError, match="no value of people:spend for any training request"):
         build(tmp_path, random_events(3), spec=spec_of(team, users=["people:spend"]))
