@@ -60,11 +60,14 @@ def validate(
     """Check the data that a config names. Unusable rows go to rejected.csv in the home folder."""
     from afterclick.config.load import load_config
     from afterclick.data.prepare import prepare_log
+    from afterclick.data.validation.data_docs import refuse_other_files
     from afterclick.data.validation.result import InvalidLogError
     from afterclick.storage import Location
 
     rejects = Location(str(Settings.from_environment(home).home / "rejected.csv"))
     try:
+        if docs:
+            refuse_other_files(Location(docs))
         validation = prepare_log(
             load_config(config, overrides), None, rejects=rejects, data_docs=Location(docs) if docs else None
         )

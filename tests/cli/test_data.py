@@ -88,6 +88,19 @@ def test_validate_applies_the_configs_suite_and_writes_data_docs_when_asked(run,
     assert "expect_table_row_count_to_be_between on the events (s.json): 170 (min_value=100)" in output
     assert "Data Docs docs/index.html" in output
     assert "Must have greater than or equal to" in (tmp_path / "docs/index.html").read_text()
+    assert "Data Docs docs/index.html" in run("validate", "c.yaml", "--docs", "docs")
+
+
+@pytest.mark.parametrize("path", ["docs/index.html", "docs/config.mine.suite.json", "docs/notes.md", "docs"])
+def test_data_docs_do_not_go_among_other_files(run, tmp_path, path):
+    (tmp_path / path).parent.mkdir(exist_ok=True)
+    (tmp_path / path).write_text("mine")
+    write(tmp_path / "e.csv", as_csv(browsing()))
+    write(tmp_path / "c.yaml", "data: {events: e.csv}")
+
+    with pytest.raises(InputError, match=r"holds other files|Cannot write the Data Docs"):
+        run("validate", "c.yaml", "--docs", "docs")
+    assert (tmp_path / path).read_text() == "mine"
 
 
 def test_bad_data_ends_with_status_2_and_no_traceback(tmp_path):

@@ -14,13 +14,25 @@ from pyarrow import ArrowException
 
 from afterclick.data.validation.expectation_results import WITHHELD
 from afterclick.data.validation.validator import ValidatedSuite, Validator, error_of, great_expectations
-from afterclick.errors import AfterclickError
+from afterclick.errors import AfterclickError, InputError
 from afterclick.storage import Location
 
 PAGE = "index.html"
 
 _OUR_FILES = re.compile(r"(afterclick|config)\..*\.(suite|result)\.json")
+_OUR_TITLE = "<title>Data Docs · afterclick</title>".encode()
 _PARAMETER = re.compile(r"\$(\w+)")
+
+
+def refuse_other_files(folder: Location) -> None:
+    """For a folder that a user names, where writing would replace or delete any files of theirs."""
+    try:
+        names = {file.name for file in folder.children()}
+        has_our_page = PAGE in names and _OUR_TITLE in (folder / PAGE).read_bytes()
+    except (OSError, ArrowException) as error:
+        raise InputError(f"Cannot write the Data Docs to {folder.url}: {error}") from error
+    if names and not (has_our_page and all(map(_OUR_FILES.fullmatch, names - {PAGE}))):
+        raise InputError(f"{folder.url} holds other files. Name a new folder.")
 
 
 def write_data_docs(validator: Validator, folder: Location, *, ok: bool) -> Location:
