@@ -55,7 +55,7 @@ class FeaturesConfig(Section):
         """This opens the Feast repository, if there is one, for the types of its features."""
         fields: dict[str, Any] = {key: value for key, value in self if key != "feast"}
         if feast := self.feast:
-            from afterclick.features.external.repository import describe  # late: Feast takes seconds to load
+            from afterclick.features.external.registry import describe  # late: Feast takes seconds to load
 
             described = describe(feast.repo, {"user": feast.users, "item": feast.items})
             fields |= {"feast_repo": feast.repo, "feast_features": described}

@@ -1,30 +1,26 @@
-"""A team's Feast repository: what its features are, and their values from its offline and online stores."""
+"""A team's Feast repository: its features' values, from its offline and online stores."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import chdir, contextmanager
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from contextlib import chdir
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from feast import FeatureStore, FeatureView
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
-from feast.types import Bool, Float32, Float64, Int32, Int64, String
+from feast.types import Int32, Int64
 
 from afterclick.clock import micros
-from afterclick.errors import InputError
+from afterclick.features.external.registry import KEY_FIELDS, described, explained, open_store
 from afterclick.features.external.values import Values
 from afterclick.features.keys import column_keys, keys_of
 from afterclick.features.native.compiled import Array
-from afterclick.features.spec import Entity, ExternalFeature, FeatureSpec, UnusableFeatureError
+from afterclick.features.spec import Entity, FeatureSpec, UnusableFeatureError
 
 ROWS_PER_JOIN = 100_000  # Feast's join holds each of these beside every earlier value of its user or item
 
-_NUMBERS = (Bool, Int32, Int64, Float32, Float64)
-_KEY_FIELDS = {String: "string_val", Int32: "int32_val", Int64: "int64_val"}
 _KEY_BITS = {Int32: 31, Int64: 63}
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,19}")
 _ROW = "afterclick_row"
@@ -42,20 +38,14 @@ class _View(NamedTuple):
         return [*self.numbers, *self.categories]
 
 
-def describe(repo: str, names: Mapping[Entity, Sequence[str]]) -> tuple[ExternalFeature, ...]:
-    """The named features, with their types from the registry."""
-    _, views = _open(repo)
-    return tuple(_described(name, entity, views, repo) for entity in names for name in names[entity])
-
-
 class Repository:
     """Safe to share between threads for online reads."""
 
     def __init__(self, spec: FeatureSpec) -> None:
         self._spec, self._path = spec, spec.feast_repo or ""
-        self._store, definitions = _open(self._path)
+        self._store, definitions = open_store(self._path)
         for feature in spec.feast_features:
-            if _described(feature.name, feature.entity, definitions, self._path) != feature:
+            if described(feature.name, feature.entity, definitions, self._path) != feature:
                 raise UnusableFeatureError(
                     f"{feature.name} has changed between a number and a string since this model was made. "
                     "Train a new one with `afterclick run`."
@@ -83,7 +73,7 @@ class Repository:
             (key,), ttl = view.definition.entity_columns, view.definition.ttl
             asked = _join_keys(view, ids)
             keys = [
-                EntityKey(join_keys=[key.name], entity_values=[Value(**{_KEY_FIELDS[key.dtype]: value})])
+                EntityKey(join_keys=[key.name], entity_values=[Value(**{KEY_FIELDS[key.dtype]: value})])
                 for value in asked.values()
             ]
             # The provider's read, as the store's own refuses while a view is being materialized.
@@ -112,7 +102,7 @@ class Repository:
         wanted = [f"{name}:{feature}" for feature in view.names]
         # Feast's own commands run in the repository, and a source's path may be relative to it.
         with (
-            _explained(f"Feast cannot read {name} from the offline store of {self._path}"),
+            explained(f"Feast cannot read {name} from the offline store of {self._path}"),
             chdir(self._path),
         ):
             joined = self._store.get_historical_features(frame, wanted).to_arrow()
@@ -121,41 +111,6 @@ class Repository:
                 out.numbers[at, column] = joined[feature].cast(pa.float64(), safe=False).to_numpy()
             for feature, column in view.categories.items():
                 out.categories[at, column] = column_keys(joined[feature])
-
-
-def _open(repo: str) -> tuple[Any, dict[str, Any]]:
-    """The store, and its views by name."""
-    if not Path(repo, "feature_store.yaml").is_file():
-        raise UnusableFeatureError(f"features.feast.repo: {repo} has no feature_store.yaml.")
-    with _explained(f"Feast cannot open the repository {repo}"):
-        store = FeatureStore(repo)
-        return store, {view.name: view for view in store.list_all_feature_views()}
-
-
-def _described(name: str, entity: Entity, views: Mapping[str, Any], repo: str) -> ExternalFeature:
-    def refusal(reason: str) -> UnusableFeatureError:
-        return UnusableFeatureError(f"features.feast.{entity}s: {name} cannot be used, as {reason}.")
-
-    view_name, _, feature = name.partition(":")
-    if (view := views.get(view_name)) is None:
-        known = f"Its views are {', '.join(sorted(views))}" if views else "Run `feast apply` there"
-        raise refusal(f"the registry of {repo} has no view {view_name}. {known}")
-    types = {field.name: field.dtype for field in view.features}
-    if feature not in types:
-        raise refusal(f"{view_name} has only {', '.join(types)}")
-    if not isinstance(view, FeatureView):
-        raise refusal(f"{view_name} is not a view of stored values. On-demand views are not supported")
-    if not view.online:
-        raise refusal(f"{view_name} has online=False, so serving could not read it")
-    if (
-        len(view.entities) != 1
-        or len(view.entity_columns) != 1
-        or view.entity_columns[0].dtype not in _KEY_FIELDS
-    ):
-        raise refusal(f"{view_name} must have one entity, the {entity}, whose key is a string or an integer")
-    if types[feature] not in (*_NUMBERS, String):
-        raise refusal(f"it is of type {types[feature]}, and a model takes only numbers, booleans and strings")
-    return ExternalFeature(name, entity, is_category=types[feature] == String)
 
 
 def _views_of(spec: FeatureSpec, entity: Entity, definitions: Mapping[str, Any]) -> list[_View]:
@@ -184,12 +139,3 @@ def _join_keys(view: _View, ids: Sequence[str]) -> dict[int, Any]:
 def _plain(value: Any) -> Any:
     field = value and value.WhichOneof("val")
     return getattr(value, field) if field and field != "null_val" else None
-
-
-@contextmanager
-def _explained(what: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # each kind of store fails in its own ways
-        # Later lines can quote feature_store.yaml, with its passwords.
-        raise InputError(f"{what}. {type(error).__name__}: {error}".splitlines()[0]) from error
