@@ -141,8 +141,8 @@ def _why_nothing_is_replaced(state: State) -> str | None:
         )
         feast = " or a Feast feature that it reads" if any(map(state.reads_feast, outdated)) else ""
         return (
-            f"The code that trained {' and '.join(outdated)}{feast} has changed, so it cannot be trained again. "
-            f"Every live model keeps its bundle until {wait}."
+            f"The code that trained {' and '.join(outdated)}{feast} has changed, "
+            f"so it cannot be trained again. Every live model keeps its bundle until {wait}."
         )
     if experiment and len({state.recipe(version) for version in arms}) < len(arms):
         return (

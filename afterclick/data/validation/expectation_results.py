@@ -54,7 +54,7 @@ def no_verdict(expectation: Any, reason: str, *, may_quote_cells: bool = False) 
 
 
 def without_users(result: Any, table: str) -> Any:
-    """A suite's result less the cells that may name a user, since `forget` does not reach where it is kept."""
+    """A suite's result less the cells that may name a user, since `forget` does not reach the Data Docs."""
     configuration = result.expectation_config
     if table == "items" and configuration.type != QUERY:
         return result

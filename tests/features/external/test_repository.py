@@ -140,9 +140,11 @@ def test_a_repository_that_has_moved_or_changed_a_type_is_refused(team, tmp_path
         Repository(replace(spec, feast_features=(spec.feast_features[0]._replace(is_category=True),)))
 
 
-def test_a_run_finds_the_live_versions_whose_view_was_deleted(team, local_settings):
+def test_a_run_finds_the_live_versions_whose_view_was_deleted(local_settings, tmp_path):
+    team = TeamRepo(tmp_path / "team")
+    team.define("people", changing("customer", ["u1"], [START], spend=float), {"spend": Float64})
     deployments = open_deployments(local_settings)
-    deployments.promote(record(deployments))
+    deployments.promote(record(deployments, "recipe"))
     state = deployments.state()
     state.versions["v1"] = state.versions["v1"].model_copy(
         update={"spec": spec_of(team, users=["people:spend"])}
