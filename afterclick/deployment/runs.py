@@ -45,7 +45,7 @@ def plan(
         name = _name_of(state, own)
         models[name] = _as_experiment(config) if state.is_upgrade(name, champion) else config
     if retrain or (config.strategy != "none" and any(name in state.live_recipes for name in models)):
-        if retrain and state.champion in unusable:
+        if retrain and state.champion and state.champion in unusable:
             raise InputError(_cannot_train(state.champion, unusable[state.champion]))
         obstacle = _why_nothing_is_replaced(state)
         notes = [obstacle] if obstacle else [h.frozen for h in state.running_holdouts if h.frozen]
