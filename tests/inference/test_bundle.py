@@ -61,8 +61,8 @@ def test_damage_is_refused_by_name(saved, name, damage):
 
 
 def test_a_newer_format_is_refused(saved):
-    (saved / "manifest.json").write_json({"format": 2})
-    with pytest.raises(BundleError, match=r"v7 .* format 2"):
+    (saved / "manifest.json").write_json({"format": 99})
+    with pytest.raises(BundleError, match=r"v7 .* format 99"):
         load_bundle(saved)
 
 
