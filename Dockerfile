@@ -29,5 +29,5 @@ ENV AFTERCLICK_HOME=/tmp/afterclick \
     NUMBA_CACHE_DIR=/home/afterclick/numba \
     RAY_USAGE_STATS_ENABLED=0
 # The cache may be read-only. On a node with another CPU than the builder's, kernels compile again at start.
-RUN python -m afterclick.inference.warm
+RUN python -m afterclick.inference.precompile
 CMD ["afterclick", "--help"]

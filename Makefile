@@ -8,7 +8,7 @@ MARKERS ?= not system
 
 # Kernels compile on first use. Doing it now spares the first run or test the wait.
 install: $(INSTALLED)
-	$(BIN)/python -m afterclick.inference.warm
+	$(BIN)/python -m afterclick.inference.precompile
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -27,12 +27,14 @@ from afterclick.evaluation.results import Evaluation
 from afterclick.features.offline.build import build_dataset
 from afterclick.features.offline.dataset import Dataset, Layout, Shard
 from afterclick.inference.bundle import Bundle, publish_bundle, save_bundle
+from afterclick.retrieval.config import RetrievalConfig
 from afterclick.storage import Location
 from afterclick.training.fit import fit
 
 EQUAL, WORSE = "equal", "worse"
 CLEARLY_WORSE = 0.03  # of test AUC, against the mean of the shop's equal models
 SHUFFLED_SHARES = (0.9, 1.0)  # of the training labels, for the worse models
+BLIND = RetrievalConfig(sources=("trending",), candidates=20)  # for one more, where lists are judged
 
 
 def trials(path: Path, parts: int, shops: int, seeds: int, salt: str) -> Iterator[tuple[str, Evaluation]]:
@@ -55,8 +57,12 @@ def _shop(path: Path, sample: Path, chosen: str) -> Config:
 def _trials(config: Config, log: Log, scratch: Location, seeds: int) -> Iterator[tuple[str, Evaluation]]:
     dataset = build_dataset(log, config.features.spec(), scratch / "dataset")
 
-    def trained(name: str, data: Dataset, seed: int) -> Location:
-        bundle: Bundle = fit(data, config.model, replace(config.train, seed=seed), refit=True)
+    def trained(
+        name: str, data: Dataset, seed: int, retrieval: RetrievalConfig = config.retrieval
+    ) -> Location:
+        bundle: Bundle = fit(
+            data, config.model, replace(config.train, seed=seed), retrieval=retrieval, refit=True
+        )
         save_bundle(bundle, scratch / name)
         return scratch / name
 
@@ -80,6 +86,9 @@ def _trials(config: Config, log: Log, scratch: Location, seeds: int) -> Iterator
             evaluation = judged(broken, champion)
             if (evaluation.test.auc or 0.5) < mean(aucs) - CLEARLY_WORSE:
                 yield WORSE, evaluation
+    if live and first.lists and not first.lists.inconclusive:
+        blind = trained("blind", dataset, seeds, BLIND)
+        yield from ((WORSE, judged(blind, champion)) for champion in live.values())
 
 
 def _shuffled(dataset: Dataset, folder: Location, share: float) -> Dataset:

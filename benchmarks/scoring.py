@@ -123,7 +123,11 @@ def other_cases(shop: Deployed) -> Iterator[Row]:
         network = build_model(ModelConfig(name=name), replace(ranker.encoder.sizes, history=history)).eval()
         return replace(ranker, network=network, onnx=export(network)).bind(shop.catalogue)
 
-    yield Row("Recall 2,000 candidates", "ms", median_milliseconds(usual.retrieve, _CASES))
+    yield Row(
+        "Retrieve 2,000 candidates for a bundle of format 1",
+        "ms",
+        median_milliseconds(usual.retrieve, _CASES),
+    )
     long = _Requests(shop, 2000, MAX_HISTORY).milliseconds(scorer("default", MAX_HISTORY))
     yield Row(f"Score 2,000 with a history of {MAX_HISTORY}", "ms", long)
     for name in MODELS:

@@ -17,7 +17,7 @@ from pathlib import Path
 from afterclick.config.load import load_config
 from afterclick.data.prepare import temporary_log
 from afterclick.features.offline.build import build_dataset
-from afterclick.inference.warm import compile_kernels
+from afterclick.inference.precompile import compile_kernels
 from benchmarks.timing import AFTERCLICK, GIB, Row, run_watched, seconds
 
 _ROUNDS = 3

@@ -11,14 +11,13 @@ from torch.nn.functional import binary_cross_entropy
 
 from afterclick.config.load import load_config
 from afterclick.data.prepare import temporary_log
-from afterclick.features.encoding.encoder import BoundEncoder
+from afterclick.features.encoding.encoder import BoundEncoder, Encoder
 from afterclick.features.offline.build import build_dataset
 from afterclick.features.offline.dataset import Dataset
 from afterclick.models.base import RankingModel
 from afterclick.models.config import ModelConfig
 from afterclick.models.registry import build_model
 from afterclick.training.config import TrainConfig
-from afterclick.training.fit import fit_encoders
 from afterclick.training.learner import Learner
 from afterclick.training.loop import encoded_steps
 from afterclick.training.schedule import Schedule
@@ -43,7 +42,7 @@ def on_task(task: Path, _yardstick: Path) -> Iterator[Row]:
 
 
 def _against_peer(dataset: Dataset, name: str) -> Row:
-    encoder = fit_encoders(dataset, _CONFIG).judged
+    encoder = Encoder.fit(dataset, min_count=_CONFIG.min_count)
     network, bound = build_model(ModelConfig(), encoder.sizes), encoder.bind(dataset.catalogue())
     peers = {size: _peer_steps(dataset, bound, network, size) for size in _PEER_BATCH_SIZES}
     best = max(peers, key=lambda size: _rate(peers[size]))

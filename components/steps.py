@@ -29,7 +29,7 @@ def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = Fa
     from afterclick.eventlog.forgotten import read_forgotten
 
     deployments = open_deployments(run.settings)
-    own = Recipe.of(config.feature_spec(), config.model, config.train)
+    own = Recipe.of(config.feature_spec(), config.model, config.train, config.retrieval)
     unusable = unusable_features(deployments.state())
     plan = deployments.dry_run().plan(own, config.deploy, run.settings, retrain=retrain, unusable=unusable)
     columns = config.features.with_columns_of([recipe.features for recipe in plan.recipes.values()])
@@ -105,6 +105,7 @@ def train(run: Run, progress: Progress) -> None:
                 each.model,
                 run.settings,
                 progress,
+                retrieval=each.recipe.retrieval_settings(),
                 recipe=each.recipe_name,
             )
             each.write("train", info.metrics)

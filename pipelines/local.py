@@ -18,7 +18,7 @@ from afterclick.clock import wall_clock
 from afterclick.components.run import KEPT_RUNS, Challenger, Run, timestamp
 from afterclick.config.root import Config
 from afterclick.errors import AfterclickError, InputError
-from afterclick.evaluation.results import Metrics
+from afterclick.evaluation.results import Lists, Metrics
 from afterclick.internals.kfp_local import quoted_interpreter
 from afterclick.pipelines.dag import build_pipeline
 from afterclick.pipelines.watcher import Watcher, progress_bar
@@ -35,6 +35,7 @@ class ModelResult(BaseModel):
     status: str  # live, queued, skipped or refused
     reason: str
     test: Metrics
+    lists: Lists | None
     predictions: str
     report: str
 
@@ -133,6 +134,7 @@ def _model_result(challenger: Challenger, outcome: dict[str, str]) -> ModelResul
         passed=outcome["status"] != "refused",
         promoted=outcome["status"] == "live",
         test=evaluation["test"],
+        lists=evaluation.get("lists"),
         predictions=evaluation["predictions"],
         report=challenger.report.url,
         **outcome,

@@ -13,9 +13,10 @@ from afterclick.experiments.assignment import Assignment, assign
 from afterclick.features.history.row import History
 from afterclick.features.spec import FeatureSpec
 from afterclick.inference.bundle import BundleError, bundle_location, load_bundle
+from afterclick.inference.candidates import Model
 from afterclick.online.snapshots import Snapshots
 from afterclick.serving.messages import RankRequest
-from afterclick.serving.ranking import Model, Stopwatch, rank
+from afterclick.serving.ranking import Stopwatch, rank
 from afterclick.settings import Settings
 
 RETRY_SECONDS = 10.0

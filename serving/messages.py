@@ -100,6 +100,8 @@ class RankRequest(Message):
     """Any stable visitor id."""
     trigger_id: OptionalId = None
     """The item just clicked. Default: the user's last click, if it is recent."""
+    trigger_ids: Ids | None = None
+    """A cart, newest last, in place of `trigger_id`. The model reads the newest 6, and none is retrieved."""
     candidates: Ids | None = None
     """The items to order. Default: retrieval supplies them."""
     k: Count | None = None
@@ -124,6 +126,12 @@ class RankRequest(Message):
     @property
     def instant(self) -> int | None:
         return micros(self.timestamp) if self.timestamp else None
+
+    @property
+    def triggers(self) -> list[str]:
+        """Those given, each once and newest last. A `trigger_id` beside a cart is its newest."""
+        newest_first = [*filter(None, [self.trigger_id]), *reversed(self.trigger_ids or [])]
+        return list(dict.fromkeys(newest_first))[::-1]
 
 
 @with_config(_DOCUMENTED)

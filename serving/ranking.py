@@ -10,30 +10,12 @@ from numpy.typing import NDArray
 
 from afterclick.errors import InputError
 from afterclick.features.aggregates.tables import Aggregates
-from afterclick.features.catalogue import Catalogue
 from afterclick.features.external.values import LiveValues
 from afterclick.features.history.row import History
-from afterclick.features.live import request_features
-from afterclick.features.spec import FeatureSpec
-from afterclick.inference.ranker import Indices, Scorer, Scores
-from afterclick.retrieval.graph import MAX_RETRIEVED, intent_kinds, retrieve
+from afterclick.inference.candidates import DEFAULT_K, Model, score_candidates
+from afterclick.inference.ranker import Indices, Scores
+from afterclick.retrieval.graph import MAX_RETRIEVED, intent_kinds
 from afterclick.serving.messages import RankedItem, RankRequest
-
-DEFAULT_K = 20
-
-
-@dataclass(frozen=True)
-class Model:
-    """A version, ready to answer. Without a scorer it is `passthrough`, which keeps the order it is given."""
-
-    version: str
-    spec: FeatureSpec
-    catalogue: Catalogue
-    scorer: Scorer | None
-
-    @property
-    def calibrated(self) -> bool:
-        return self.scorer is not None and self.scorer.ranker.calibrated
 
 
 @dataclass(frozen=True)
@@ -73,41 +55,24 @@ def rank(
         raise InputError(
             f"bids: {model.version} learnt from sampled negatives, so it gives no probabilities."
         )
-    trigger_id = request.trigger_id or history.trigger_at(now, spec)
+    digs_deep = request.bids or request.max_per_category  # these can bring an item up from far down
+    found = score_candidates(
+        model,
+        aggregates,
+        history,
+        user_id=request.user_id,
+        now=now,
+        triggers=request.triggers,
+        context={**(request.context or {}), "scenario": request.scenario},
+        offered=request.candidates,
+        exclude=request.exclude or (),
+        wanted=MAX_RETRIEVED if digs_deep else 2 * (request.k or 0),
+        external=external,
+        lap=stopwatch.lap,
+    )
+    trigger_id, candidates, rows, _, scores, unknown_share = found
 
-    offered = request.candidates
-    if offered is None:
-        if aggregates is None:
-            raise InputError("candidates: required, as passthrough has no aggregates to retrieve from.")
-        offered = retrieve(
-            spec, catalogue, aggregates, history, now=now, trigger_id=trigger_id, limit=MAX_RETRIEVED
-        )
-        stopwatch.lap("recall")
-    candidates = _distinct(offered, request.exclude or [])
-
-    if scorer and aggregates is not None and candidates:
-        features = request_features(
-            spec,
-            catalogue,
-            aggregates,
-            history,
-            user_id=request.user_id,
-            now=now,
-            trigger_id=trigger_id,
-            candidates=candidates,
-            context={**(request.context or {}), "scenario": request.scenario},
-            external=external,
-        )
-        rows, unknown_share = features.items, scorer.encoder.unknown_share(features)
-        stopwatch.lap("features")
-        scores = scorer.score(features)
-        stopwatch.lap("score")
-    else:
-        rows, unknown_share = catalogue.rows(candidates), 0.0
-        scores = Scores(np.zeros(len(candidates), np.float32), None, None)
-
-    order = np.argsort(-scores.click * _bids(request, candidates), kind="stable")
-    order = order[catalogue.available[rows[order]]]
+    order = found.order(_bids(request, candidates))
     k = request.k or (DEFAULT_K if request.candidates is None else len(candidates))
     if request.max_per_category:
         order = _capped(order, catalogue.values("category", rows[order]), request.max_per_category)
@@ -119,13 +84,6 @@ def rank(
             item["intent"] = kind
     intensity = None if scores.intensity is None else float(scores.intensity[0])
     return Ranking(trigger_id, items, intensity, len(candidates) if scorer else 0, unknown_share)
-
-
-def _distinct(offered: list[str], exclude: list[str]) -> list[str]:
-    candidates = dict.fromkeys(offered)
-    for item_id in exclude:
-        candidates.pop(item_id, None)
-    return list(candidates)
 
 
 def _bids(request: RankRequest, candidates: list[str]) -> NDArray[np.float64] | float:

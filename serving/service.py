@@ -22,6 +22,7 @@ from afterclick.experiments.guardrail import stop_if_harmful
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.external.values import LiveValues
 from afterclick.features.history.row import History
+from afterclick.inference.candidates import Model
 from afterclick.online.ingest import Ingest
 from afterclick.online.item_stats import OnlineItemStats
 from afterclick.online.maintenance import Maintenance
@@ -35,7 +36,7 @@ from afterclick.serving.loaded_models import LoadedModels, Loader
 from afterclick.serving.messages import EventBatch, EventReply, RankReply, RankRequest
 from afterclick.serving.metrics import ReplicaMetrics
 from afterclick.serving.periodic import PeriodicTasks
-from afterclick.serving.ranking import Model, Stopwatch, rank
+from afterclick.serving.ranking import Stopwatch, rank
 from afterclick.settings import Settings
 
 SILENCE_SECONDS = 2  # after which the database counts as down
@@ -203,7 +204,7 @@ class Service:
             holdout=assignment.holdout,
             period=assignment.period,
             trigger_id=ranking.trigger_id,
-            trigger_given=request.trigger_id is not None,
+            trigger_given=bool(request.triggers),
             scenario=request.scenario,
         )
         item_ids = [item["item_id"] for item in ranking.items]

@@ -77,20 +77,26 @@ def compare(
     if as_json:
         print_json(comparison.model_dump(mode="json") | {"html": str(page)})
     else:
-        _print_table(comparison)
+        _print_tables(comparison)
         typer.echo(f"Page with plots: {page}")
 
 
-def _print_table(comparison: "ModelComparison") -> None:
+def _print_tables(comparison: "ModelComparison") -> None:
+    from afterclick.reports.comparison import COLUMNS, LIST_COLUMNS, LIST_NOTES, cells, list_rows, notes
+
+    _print_table(COLUMNS, [cells(name, row) for name, row in comparison.models.items()], notes(comparison))
+    if rows := list_rows(comparison):
+        _print_table(LIST_COLUMNS, rows, LIST_NOTES)
+
+
+def _print_table(columns: tuple[str, ...], rows: list[list[str]], note: str) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
 
-    from afterclick.reports.comparison import COLUMNS, cells, notes
-
-    table = Table(COLUMNS[0], *(Column(name, justify="right") for name in COLUMNS[1:]), box=box.MARKDOWN)
-    for name, row in comparison.models.items():
-        table.add_row(*cells(name, row))
+    table = Table(columns[0], *(Column(name, justify="right") for name in columns[1:]), box=box.MARKDOWN)
+    for row in rows:
+        table.add_row(*row)
     # Wider than any terminal, because Rich would otherwise cut digits off.
     Console(width=400, markup=False, highlight=False).print(table)
-    typer.echo(notes(comparison))
+    typer.echo(note)

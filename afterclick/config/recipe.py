@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from afterclick.errors import InputError
 from afterclick.features.spec import FeatureSpec
 from afterclick.models.config import MODELS, ModelConfig
+from afterclick.retrieval.config import RetrievalConfig
 from afterclick.training.config import TrainConfig
 
 # Raise a number when the same settings come to mean another model. Its recipes then get successors,
@@ -20,7 +21,8 @@ from afterclick.training.config import TrainConfig
 # the sequences and relations. Dense features have versions of their own.
 CODE_VERSIONS = {
     "features": 1,
-    "training": 1,
+    "retrieval": 1,
+    "training": 2,
     "layers": 1,
     "dpsa": 1,
     **{name: model.version for name, model in MODELS.items()},
@@ -37,13 +39,20 @@ class Recipe(BaseModel):
     features: FeatureSpec
     model: dict[str, Any]
     train: dict[str, Any]
+    retrieval: dict[str, Any] = {}
     code: dict[str, int]
     source: str | None = None  # a hash of the modules that define a model class of the user's own
 
     @classmethod
-    def of(cls, features: FeatureSpec, model: ModelConfig, train: TrainConfig) -> Self:
+    def of(
+        cls,
+        features: FeatureSpec,
+        model: ModelConfig,
+        train: TrainConfig,
+        retrieval: RetrievalConfig | None = None,
+    ) -> Self:
         own, source = ([model.name], None) if model.name in MODELS else _custom_class(model.name)
-        parts = ["features", "training", "layers", *own, *(["dpsa"] if model.dpsa else [])]
+        parts = ["features", "retrieval", "training", "layers", *own, *(["dpsa"] if model.dpsa else [])]
         code = {part: CODE_VERSIONS[part] for part in parts}
         if model.counts:
             from afterclick.features.definitions import CANDIDATE_FEATURES, REQUEST_FEATURES  # late: Numba
@@ -54,6 +63,7 @@ class Recipe(BaseModel):
             features=features,
             model=_as_json(model.pinned()),
             train={key: value for key, value in _as_json(train).items() if key not in _PER_RUN},
+            retrieval=_as_json(retrieval or RetrievalConfig()),
             code=code,
             source=source,
         )
@@ -68,10 +78,11 @@ class Recipe(BaseModel):
         """Equal for recipes that differ only in code. A key newer than the recipe takes its default."""
         try:
             model, train = _as_json(self.model_settings().pinned()), _as_json(self.train_settings())
+            retrieval = _as_json(self.retrieval_settings())
         except InputError:
-            model, train = dict(self.model), dict(self.train)
+            model, train, retrieval = dict(self.model), self.train, self.retrieval
         model.pop("preset", None)  # all its numbers are spelled out
-        return json.dumps([asdict(self.features), model, train], sort_keys=True)
+        return json.dumps([asdict(self.features), model, train, retrieval], sort_keys=True)
 
     def is_same(self, other: "Recipe") -> bool:
         return self.name == other.name
@@ -79,7 +90,9 @@ class Recipe(BaseModel):
     def today(self) -> "Recipe | None":
         """These settings with today's code: the same recipe, its successor, or None if they no longer fit."""
         try:
-            return Recipe.of(self.features, self.model_settings(), self.train_settings())
+            return Recipe.of(
+                self.features, self.model_settings(), self.train_settings(), self.retrieval_settings()
+            )
         except InputError:
             if ":" in self.model["name"]:
                 raise  # the user's class is missing here, which they can mend
@@ -87,6 +100,9 @@ class Recipe(BaseModel):
 
     def model_settings(self) -> ModelConfig:
         return ModelConfig(**_known(self.model, ModelConfig))
+
+    def retrieval_settings(self) -> RetrievalConfig:
+        return RetrievalConfig(**_known(self.retrieval, RetrievalConfig))
 
     def train_settings(self, run: TrainConfig | None = None) -> TrainConfig:
         """With the seed and the hardware of `run`."""

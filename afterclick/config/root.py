@@ -16,6 +16,7 @@ from afterclick.config.split import SplitConfig
 from afterclick.errors import InputError
 from afterclick.features.spec import FeatureSpec
 from afterclick.models.config import ModelConfig
+from afterclick.retrieval.config import RetrievalConfig
 from afterclick.training.config import TrainConfig
 
 
@@ -24,6 +25,7 @@ class Config(Section):
     expectations: ExpectationsConfig = Field(default_factory=ExpectationsConfig)
     split: SplitConfig = Field(default_factory=SplitConfig)
     features: FeaturesConfig = Field(default_factory=FeaturesConfig)
+    retrieval: RetrievalConfig = Field(default_factory=RetrievalConfig)
     model: ModelConfig = Field(default_factory=ModelConfig)
     train: TrainConfig = Field(default_factory=TrainConfig)
     gate: GateConfig = Field(default_factory=GateConfig)

@@ -12,7 +12,7 @@ class SplitConfig(Section):
     """Two dates or two durations. With neither, requests are split 80/10/10 by time, and a refit follows."""
 
     window: Duration | None = None
-    """How much of the log's end to use. Default: 90 days, or 500,000 events; with the keys below, all."""
+    """How much of the log's end to use. Default: 90 days, or 1 million events; with the keys below, all."""
     validation_from: datetime | None = None
     """Requests from this instant on validate. Without an offset it is in `data.time_zone`."""
     test_from: datetime | None = None

@@ -10,6 +10,7 @@ from afterclick.data.read.columns import Column, Stage
 SPLITS = ("train", "validation", "test")
 ALL_SPLITS = (*SPLITS, "refit")  # the last holds real requests too few to evaluate, beside sampled ones
 SET_ASIDE = "set_aside"  # impressions that would give their user an outsized share of those
+SAMPLED_REQUEST = "sampled/"  # begins the id of each request that is made up for a click
 
 INSTANT = pa.timestamp("us", "UTC")
 _TYPES = {

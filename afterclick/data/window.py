@@ -9,7 +9,7 @@ from afterclick.config.split import SplitConfig
 from afterclick.data.workspace import Workspace
 
 DEFAULT_DAYS = 90
-DEFAULT_EVENTS = 500_000  # so few cost little to train on, and a small shop needs them all
+DEFAULT_EVENTS = 1_000_000  # so few cost little to train on, and a small shop needs them all
 
 
 def window_start(daily_events: Iterable[tuple[int, int]], split: SplitConfig) -> int | None:

@@ -12,8 +12,8 @@ from afterclick import metrics
 from afterclick.data.log import Log
 from afterclick.data.schema import SET_ASIDE
 from afterclick.errors import InputError
+from afterclick.evaluation.lists.measure import Measured, Rival, measure_lists
 from afterclick.evaluation.results import CalibrationBin, Champion, Drift, Estimate, Evaluation, Refit, Slice
-from afterclick.evaluation.retrieval import recall_at
 from afterclick.evaluation.scoring import OUTCOMES, SCORES, SLICES, ScoredModel, ShardScoring, summarise
 from afterclick.evaluation.smoke import smoke_test
 from afterclick.evaluation.uncertainty import auc_difference, auc_estimate
@@ -67,6 +67,12 @@ def evaluate(
     scoring = ShardScoring(judged, rival, scratch / "scores")
     files = _score(scoring, mapper, progress)
     table = _gather(files, _set_aside(judged.scorer, dataset), out / "predictions.parquet")
+    bundle_fault, measured = smoke_test(deployed.scorer, info, dataset), Measured(None, [], [])
+    if not bundle_fault:
+        live = None
+        if rival and rival_info:
+            live = Rival(rival.scorer, Dataset.open(rival.dataset), rival_info.trained_until)
+        measured = measure_lists(judged.scorer, dataset, live, progress=progress)
     scratch.delete()
 
     clicked, scores, users = _columns(table, "clicked", "score", "user")
@@ -89,11 +95,13 @@ def evaluate(
         ],
         calibration_error=metrics.calibration_error(clicked, scores),
         slices=[_slice(name, table, unseen) for name in SLICES if pc.any(table[name]).as_py()],
-        recall_at=recall_at(dataset),
+        lists=measured.lists,
+        example_lists=measured.examples,
+        sources=measured.sources,
         champion=_champion(champion.name, rival_info, unseen) if champion and rival_info else None,
         no_champion=no_champion,
         drift=_drift(rival_info, dataset) if rival_info else [],
-        bundle_fault=smoke_test(deployed.scorer, info, dataset),
+        bundle_fault=bundle_fault,
         refit=None if judged == deployed else _refit(judged.scorer, deployed.scorer, dataset),
         predictions=(out / "predictions.parquet").url,
     )

@@ -7,7 +7,8 @@ refusing it would only keep a staler model of the same recipe live.
 import math
 
 from afterclick.config.gate import GateConfig
-from afterclick.evaluation.results import Decision, Estimate, Evaluation, GateCheck
+from afterclick.evaluation.lists.evidence import FEWEST_CASES
+from afterclick.evaluation.results import CHAMPION, Decision, Estimate, Evaluation, GateCheck, ListBaseline
 
 # Whether a check passed (None if it does not apply), and a sentence that says why.
 _Outcome = tuple[bool | None, str]
@@ -22,6 +23,9 @@ def decide(evaluation: Evaluation, config: GateConfig, *, is_retrain: bool = Fal
             "calibration": _calibration_of_retrain,
             "slices": _slices_of_retrain,
         }
+    quality["lists"] = _lists_of_retrain if is_retrain else _lists
+    if evaluation.sampled and _has_better_lists(evaluation, config):
+        quality |= {"champion": _champion_with_better_lists, "slices": _slices_with_better_lists}
     if evaluation.refit:
         quality["refit"] = _refit
     outcomes = {
@@ -151,6 +155,81 @@ def _noise(evaluation: Evaluation) -> float:
 
 def _is_worse(difference: Estimate, margin: float) -> bool:
     return difference.value < -margin and difference.high < 0
+
+
+def _lists(evaluation: Evaluation, config: GateConfig, only: str | None = None) -> _Outcome:
+    """With `only`, no other baseline can refuse the model."""
+    lists = evaluation.lists
+    if lists is None:
+        if evaluation.bundle_fault:
+            return None, "The bundle gives no lists to measure."
+        return None, "The test window has no click or order that our lists did not cause."
+    figures = f"Its lists have hit {lists.hit:.3f} and MRR {lists.mrr:.3f} on {lists.cases:,} cases"
+    if reason := lists.inconclusive if config.lists else "gate.lists is false":
+        return None, f"{figures}. That only informs: {reason}."
+    losses = {
+        name: f"{_name_of(name, evaluation)} ({loss})"
+        for name, baseline in lists.baselines.items()
+        if baseline.cases >= FEWEST_CASES and (loss := _clear_losses(baseline, config))
+    }
+    if not losses:
+        return True, f"{figures}, and are not clearly below any baseline's."
+    detail = f"{figures}, and are clearly below those of {' and '.join(losses.values())}."
+    if only and only not in losses:
+        return True, f"{detail} A retrain has only to keep up with {_name_of(only, evaluation)}."
+    return False, detail
+
+
+def _lists_of_retrain(evaluation: Evaluation, config: GateConfig) -> _Outcome:
+    """If the live model trails a baseline as well, a refusal would not put that right."""
+    return _lists(evaluation, config, CHAMPION if _champions_lists(evaluation, config) else None)
+
+
+def _clear_losses(baseline: ListBaseline, config: GateConfig) -> str:
+    figures = {"hit": (baseline.hit, baseline.hit_difference), "MRR": (baseline.mrr, baseline.mrr_difference)}
+    return ", ".join(
+        f"{name} {difference.value:+.3f}"
+        for name, (theirs, difference) in figures.items()
+        if _is_worse(difference, config.list_margin * theirs)
+    )
+
+
+def _name_of(baseline: str, evaluation: Evaluation) -> str:
+    champion = evaluation.champion
+    return champion.version if baseline == CHAMPION and champion else baseline.replace("_", "-")
+
+
+def _champions_lists(evaluation: Evaluation, config: GateConfig) -> ListBaseline | None:
+    """None unless the comparison counts."""
+    lists = evaluation.lists
+    champion = lists.baselines.get(CHAMPION) if lists and config.lists and not lists.inconclusive else None
+    return champion if champion and champion.cases >= FEWEST_CASES else None
+
+
+def _has_better_lists(evaluation: Evaluation, config: GateConfig) -> bool:
+    """Both figures are above the champion's, or one is clearly so."""
+    champion = _champions_lists(evaluation, config)
+    if not (champion and evaluation.champion and evaluation.champion.difference):
+        return False
+    hit, mrr = champion.hit_difference, champion.mrr_difference
+    return min(hit.value, mrr.value) > 0 or max(hit.low, mrr.low) > 0
+
+
+def _champion_with_better_lists(evaluation: Evaluation, config: GateConfig) -> _Outcome:
+    """Telling a click from a few random items is not the job, so only a large loss at it shows a fault."""
+    champion = evaluation.champion
+    assert champion and champion.difference
+    margin = max(config.margin, config.sampled_margin)
+    passed = not _is_worse(champion.difference, margin)
+    return passed, (
+        f"Its lists are better than those of {champion.version}. Its AUC against sampled negatives differs "
+        f"by {champion.difference.value:+.4f}, which is {'no' if passed else 'a'} sure loss beyond "
+        f"{'gate.sampled_margin' if margin == config.sampled_margin else 'gate.margin'} ({margin})."
+    )
+
+
+def _slices_with_better_lists(evaluation: Evaluation, config: GateConfig) -> _Outcome:
+    return None, "The negatives are sampled, and its lists are better than the champion's."
 
 
 def _refit(evaluation: Evaluation, config: GateConfig) -> _Outcome:

@@ -2,13 +2,15 @@
 
 from pydantic import BaseModel, ConfigDict
 
+CHAMPION = "champion"  # its key among the baselines of lists
+
 
 class _Result(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
 class Estimate(_Result):
-    """A figure with its one-sided 95% bounds, from resampling users."""
+    """A figure with its one-sided bounds, from resampling users: 95% for AUC, and 99% for lists."""
 
     value: float
     low: float
@@ -68,6 +70,42 @@ class Drift(_Result):
     psi: float  # population stability index of the test data against the champion's validation data
 
 
+class ListFigures(_Result):
+    """Of retrieved lists of 20, each asked for just before a test click or order."""
+
+    cases: int
+    hit: float
+    mrr: float
+    coverage: int  # distinct items in all the lists
+    variety: float | None  # the share of a new visitor's list that changes with the trigger
+
+
+class ListBaseline(ListFigures):
+    """The differences are the model's figure less this one, on this one's cases."""
+
+    hit_difference: Estimate
+    mrr_difference: Estimate
+
+
+class Lists(ListFigures):
+    inconclusive: str | None  # why these figures cannot refuse a model
+    baselines: dict[str, ListBaseline]  # bestsellers, co_counts and any champion
+
+
+class ExampleList(_Result):
+    """The top of a new visitor's list. Items go by their titles, or else their ids."""
+
+    trigger: str
+    items: list[str]
+
+
+class SourceShare(_Result):
+    name: str
+    recall: float  # the share of targets among its candidates
+    unique: float | None  # the share that no other source has
+    shown: float  # the share of listed items among its candidates
+
+
 class Evaluation(_Result):
     format: int = 1
     label: str
@@ -79,7 +117,9 @@ class Evaluation(_Result):
     calibration: list[CalibrationBin]
     calibration_error: float | None
     slices: list[Slice]
-    recall_at: dict[int, float]
+    lists: Lists | None = None  # None without a case, or if the bundle does not answer
+    example_lists: list[ExampleList] = []
+    sources: list[SourceShare] = []
     champion: Champion | None
     no_champion: str | None  # why there is no comparison
     drift: list[Drift]  # largest first; empty without a champion

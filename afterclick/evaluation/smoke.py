@@ -9,6 +9,7 @@ from afterclick.features.live import request_features
 from afterclick.features.offline.dataset import Dataset
 from afterclick.features.table import Features
 from afterclick.inference.bundle import BundleInfo
+from afterclick.inference.candidates import Model, score_candidates
 from afterclick.inference.ranker import Scorer
 from afterclick.training.validation import sample
 
@@ -29,6 +30,28 @@ def smoke_test(scorer: Scorer, info: BundleInfo, dataset: Dataset) -> str | None
             return "it gives a lone request, or an unknown user or item, a score that is not a number"
         if not np.allclose(served, evaluated, rtol=0, atol=_TOLERANCE):
             return "its exported network scores unlike the model itself, so the class is not `exportable`"
+    return _retrieval_fault(scorer, info, dataset)
+
+
+def _retrieval_fault(scorer: Scorer, info: BundleInfo, dataset: Dataset) -> str | None:
+    """Of an unknown user's lists, with no trigger, an unknown one and a real one."""
+    model, aggregates = Model(info.label, info.spec, dataset.catalogue(), scorer), dataset.aggregate_history()
+    real = [trigger for request in info.warm_up if (trigger := request["trigger_id"])]
+    for triggers in ([], [_UNKNOWN_ID], real[:1]):
+        try:
+            found = score_candidates(
+                model,
+                aggregates,
+                History(),
+                user_id=_UNKNOWN_ID,
+                now=dataset.summary.last + 1,
+                triggers=triggers,
+                context={},
+            )
+        except Exception as error:  # as above
+            return f"{type(error).__name__}: {error}"
+        if not np.isfinite(found.scores.click).all():
+            return "it gives a retrieved item a score that is not a number"
     return None
 
 

@@ -1,4 +1,4 @@
-"""Bounds on an AUC, and on the difference of two, from resampling users.
+"""Bounds on an AUC, and on the difference of two AUCs or two means, from resampling users.
 
 AUC is close to linear in the weight of each impression (DeLong et al., 1988). So each user's influence on it
 is summed once, and a resample costs one dot product instead of a pass over the test set.
@@ -25,13 +25,24 @@ def auc_difference(clicked: Labels, scores: Floats, base_scores: Floats, users: 
     return _resampled(clicked, placements(clicked, scores) - placements(clicked, base_scores), users)
 
 
+def mean_difference(values: Floats, base_values: Floats, users: Keys) -> Estimate:
+    """Paired, with one-sided 99% bounds: the gate reads several of these, and any one can refuse a model."""
+    differences = values - base_values
+    value = float(differences.mean())
+    return _with_bounds(value, (differences - value) / len(differences), users, tail=0.01)
+
+
 def _resampled(clicked: Labels, placement: Floats, users: Keys) -> Estimate:
     value = float(placement[clicked].mean())
     influence = (placement - value) / np.where(clicked, clicked.sum(), (~clicked).sum())
+    return _with_bounds(value, influence, users, tail=0.05)
+
+
+def _with_bounds(value: float, influence: Floats, users: Keys, tail: float) -> Estimate:
     distinct, groups = np.unique(users, return_inverse=True)
     if len(distinct) < _FEWEST_USERS:
         groups = np.arange(len(users))
     by_group = np.bincount(groups % _MOST_GROUPS, weights=influence)
     draws = np.random.default_rng(0).integers(len(by_group), size=(_RESAMPLES, len(by_group)))
-    low, high = value + np.quantile(by_group[draws].sum(axis=1), [0.05, 0.95])
+    low, high = value + np.quantile(by_group[draws].sum(axis=1), [tail, 1 - tail])
     return Estimate(value=value, low=low, high=high)

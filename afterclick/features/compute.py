@@ -36,7 +36,7 @@ from afterclick.features.lookups.user import (
     user_lookup,
 )
 from afterclick.features.native.compiled import Array, compiled, inlined
-from afterclick.features.spec import FeatureSpec
+from afterclick.features.spec import MOST_TRIGGERS, FeatureSpec
 from afterclick.features.table import Features
 
 CONVERSION_HISTORY = 10  # carts, and purchases, that a model may attend over
@@ -79,6 +79,7 @@ def compute_features(
         user_keys=user_keys,
         context=context,
         trigger=requests.triggers.row.astype(np.int32),
+        earlier_triggers=np.zeros((size, MOST_TRIGGERS - 1), np.int32),
         history=sequences.history,
         history_triggers=sequences.history_triggers,
         history_ages=sequences.history_ages,

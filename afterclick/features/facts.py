@@ -12,6 +12,7 @@ from afterclick.features.native.compiled import Array
 
 # Counts change once a refresh, so the shortest window is always the last interval.
 WINDOWS = (1, 30 * MINUTE, 3 * HOUR, DAY)
+LONG_WINDOWS = (7 * DAY, 30 * DAY)  # before the last midnight in UTC, as older counts are kept by day
 
 RECENCY = 0.7  # each of a user's clicks weighs this much less than the one after it
 PRIOR_LINKS = 10.0  # added to a source's links, so that its first few do not look certain
@@ -35,13 +36,15 @@ class Counts(NamedTuple):
 
 
 class CountsByWindow(NamedTuple):
-    """One for each of WINDOWS, and one for all time."""
+    """One for each of WINDOWS, one for all time, and one for each of LONG_WINDOWS."""
 
     latest: Counts
     half_hour: Counts
     three_hours: Counts
     day: Counts
     ever: Counts
+    week: Counts
+    month: Counts
 
 
 class Exposure(NamedTuple):

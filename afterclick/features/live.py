@@ -12,7 +12,7 @@ from afterclick.features.history.activity import Requests
 from afterclick.features.history.row import History
 from afterclick.features.keys import key_of, keys_of
 from afterclick.features.native.compiled import frozen
-from afterclick.features.spec import FeatureSpec
+from afterclick.features.spec import MOST_TRIGGERS, FeatureSpec
 from afterclick.features.table import Features
 
 _ONLY_USER = frozen([0])
@@ -27,6 +27,7 @@ def request_features(
     user_id: str,
     now: int,
     trigger_id: str | None,
+    earlier_trigger_ids: Sequence[str] = (),
     candidates: Sequence[str],
     context: Mapping[str, str | None],
     external: LiveValues | None = None,
@@ -50,6 +51,9 @@ def request_features(
         user_keys=np.array([key_of(user_id)]),
         context=np.array([[key_of(context.get(column)) for column in spec.context]]),
     )
+    if earlier_trigger_ids:
+        rows = catalogue.rows(earlier_trigger_ids[1 - MOST_TRIGGERS :])
+        features.earlier_triggers[0, -len(rows) :] = rows
     if not spec.feast_features:
         return features
     user, items = external or LiveValues.missing(spec)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:  # `status` reads specs, and starts without NumPy
     from numpy.typing import NDArray
 
 MAX_HISTORY = 100
+MOST_TRIGGERS = 6  # of a cart, the newest that a model reads
 
 Instants = TypeVar("Instants", int, "NDArray[np.int64]")
 Entity = Literal["user", "item"]

@@ -1,5 +1,6 @@
 """The features of some requests, before any model's encoding."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,10 +9,10 @@ import numpy as np
 from afterclick.features.columns import FORMAT_1_COLUMNS, FORMAT_1_REQUEST_COLUMNS, Columns
 from afterclick.features.native.arrays import read_arrays, write_arrays
 from afterclick.features.native.compiled import Array
-from afterclick.features.spec import MAX_HISTORY
+from afterclick.features.spec import MAX_HISTORY, MOST_TRIGGERS
 from afterclick.storage import Location
 
-_PER_CANDIDATE = ("items", "relations", "dense", "item_categories", "clicked", "purchased")
+_PER_CANDIDATE = ("items", "relations", "dense", "item_categories", "clicked", "purchased", "list_weights")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,6 +24,7 @@ class Features:
     user_keys: Array
     context: Array  # keys of the scenario, the context columns, then the user's strings from a team's Feast
     trigger: Array
+    earlier_triggers: Array  # R×(MOST_TRIGGERS − 1): the rest of a cart
     history: Array  # R×L
     history_triggers: Array
     history_ages: Array
@@ -38,6 +40,7 @@ class Features:
     item_categories: Array | None = None  # M×S keys of the item's strings from a team's Feast
     clicked: Array
     purchased: Array
+    list_weights: Array | None = None  # M, in training: as in a `Batch`
 
     @property
     def requests(self) -> int:
@@ -88,6 +91,16 @@ class Features:
         }
         return self._with(chosen | {"offsets": offsets - offsets[0]})
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        arrays = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()
+        }
+        lengths = np.concatenate([np.diff(part.offsets) for part in parts])
+        return parts[0]._with(arrays | {"offsets": np.concatenate([[0], np.cumsum(lengths)])})
+
     def blank(self, offsets: Array) -> Self:
         """Room for requests with these offsets, as wide as these are. Nothing else in it is set."""
         sizes = {name: offsets[-1] if name in _PER_CANDIDATE else len(offsets) - 1 for name in self._arrays()}
@@ -120,5 +133,6 @@ class Features:
         arrays, header = read_arrays(location.read_buffer())
         if "columns" not in header:  # format 1
             arrays["dense"], arrays["request_dense"] = arrays.pop("counts"), arrays.pop("request_counts")
+            arrays["earlier_triggers"] = np.zeros((len(arrays["time"]), MOST_TRIGGERS - 1), np.int32)
         columns, request_columns = header.get("columns", (FORMAT_1_COLUMNS, FORMAT_1_REQUEST_COLUMNS))
         return cls(columns=tuple(columns), request_columns=tuple(request_columns), **arrays)

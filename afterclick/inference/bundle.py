@@ -6,7 +6,7 @@ PyTorch is imported only to save or load a model, so that commands which handle 
 import hashlib
 import json
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from afterclick.errors import AfterclickError
 from afterclick.features.spec import FeatureSpec
@@ -16,11 +16,12 @@ from afterclick.storage import Location
 if TYPE_CHECKING:
     from afterclick.inference.ranker import Ranker
 
-FORMAT = 2  # 1 had a fixed set of dense features
+FORMAT = 2  # 1 had a fixed set of dense features, and no retriever
 
 _MANIFEST, _INFO, _ENCODER, _WEIGHTS = "manifest.json", "info.json", "encoder.bin", "weights.safetensors"
 _ONNX = "network.onnx"  # empty for a network that was not exported
-_FILES = (_INFO, _ENCODER, _WEIGHTS, _ONNX)
+_RETRIEVER = "retriever.arrow"
+_FILES = (_INFO, _ENCODER, _WEIGHTS, _ONNX, _RETRIEVER)
 _JUDGED = "judged"  # a folder with a second bundle: see `Bundle.judged`
 
 
@@ -37,6 +38,7 @@ class CurvePoint(TypedDict):
     train_loss: float | None
     validation_auc: float | None
     validation_loss: float | None
+    list_loss: NotRequired[float | None]  # on retrieved lists of the validation split
     seconds: float
     diagnostics: dict[str, float]  # means of what the model reports, such as its intent variance
 
@@ -99,6 +101,7 @@ def save_bundle(bundle: Bundle, location: Location) -> None:
         _ENCODER: ranker.encoder.to_bytes(),
         _WEIGHTS: safetensors.torch.save(tensors),
         _ONNX: ranker.onnx or b"",
+        _RETRIEVER: ranker.retriever.to_bytes() if ranker.retriever else b"",
     }
     _write(files, location)
 
@@ -110,6 +113,7 @@ def load_bundle(location: Location) -> Bundle:
     from afterclick.inference.ranker import Ranker
     from afterclick.models.config import ModelConfig
     from afterclick.models.registry import build_model
+    from afterclick.retrieval.retriever import Retriever
 
     files = _read(location, *_FILES)
     info, offset = _from_json(files[_INFO], location)
@@ -126,6 +130,7 @@ def load_bundle(location: Location) -> Bundle:
         network=network,
         offset=offset,
         calibrated=info.calibrated,
+        retriever=Retriever.from_bytes(files[_RETRIEVER]) if files.get(_RETRIEVER) else None,
         onnx=files[_ONNX] or None,
     )
     return Bundle(ranker, info)
@@ -141,7 +146,7 @@ def publish_bundle(
     """Copy a bundle, checking it on the way, and add what its evaluation found, or its exported network."""
     if judged_part(source) != source:
         publish_bundle(source / _JUDGED, target / _JUDGED, metrics, onnx=onnx)
-    files = _read(source, *_FILES) | ({_ONNX: onnx} if onnx else {})
+    files = {_RETRIEVER: b""} | _read(source, *_FILES) | ({_ONNX: onnx} if onnx else {})
     info, offset = _from_json(files[_INFO], source)
     info = replace(info, metrics=info.metrics | (metrics or {}))
     _write(files | {_INFO: _to_json(info, offset)}, target)
@@ -196,10 +201,11 @@ def _read(location: Location, *names: str) -> dict[str, bytes]:
         if manifest["format"] > FORMAT:
             fault = f"it has format {manifest['format']}, and this afterclick reads up to {FORMAT}"
             raise BundleError.about(location, fault)
-        checksums = {name: manifest["sha256"][name] for name in names}
+        stored = [name for name in names if name != _RETRIEVER or manifest["format"] > 1]
+        checksums = {name: manifest["sha256"][name] for name in stored}
     except (ValueError, TypeError, KeyError) as error:
         raise BundleError.about(location, f"{_MANIFEST} is malformed") from error
-    files = {name: content_of(name) for name in names}
+    files = {name: content_of(name) for name in checksums}
     for name, content in files.items():
         if _checksum(content) != checksums[name]:
             raise BundleError.about(location, f"{name} is truncated or altered")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +16,7 @@ from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 from afterclick.metrics import sigmoid
 from afterclick.models.base import RankingModel
+from afterclick.retrieval.retriever import BoundRetriever, Retriever, with_scores
 
 if TYPE_CHECKING:
     from afterclick.inference.exported import ExportedNetwork
@@ -39,11 +40,13 @@ class Ranker:
     network: RankingModel  # in evaluation mode, on the CPU
     offset: float = 0.0  # added to click logits; undoes down-sampling and follows the latest click rate
     calibrated: bool = True  # false when it learnt from sampled negatives
+    retriever: Retriever | None = None  # a bundle of format 1 has none
     onnx: bytes | None = None  # the network's operations, exported for scoring one request at a time
 
     def bind(self, catalogue: Catalogue) -> "Scorer":
         """A scorer for features whose items are rows of this catalogue."""
-        return Scorer(self, self.encoder.bind(catalogue))
+        retriever = self.retriever.bind(catalogue, self.spec) if self.retriever else None
+        return Scorer(self, self.encoder.bind(catalogue), retriever)
 
     @cached_property
     def exported(self) -> "ExportedNetwork | None":
@@ -59,11 +62,12 @@ class Ranker:
 class Scorer:
     ranker: Ranker
     encoder: BoundEncoder
+    retriever: BoundRetriever | None
 
     def score(self, features: Features) -> Scores:
         """Scores in the order of the candidates, for any number of requests."""
         if features.requests == 1 and (exported := self.ranker.exported):
-            return self._probabilities(exported(self.encoder.inputs(features)), real=0)
+            return self._probabilities(exported(self.encoder.inputs(self._with_retrieval(features))), real=0)
         if not features.requests:
             return Scores(np.empty(0, np.float32), None, None)
         lengths = np.diff(features.offsets)
@@ -76,8 +80,26 @@ class Scorer:
             intensity=_unsorted_if_any([part.intensity for part in parts], order),
         )
 
+    def unknown_share(self, features: Features) -> float:
+        """The share of candidates whose id neither the network nor retrieval has learnt."""
+        return (
+            1 - np.count_nonzero(self._knows[features.items]) / len(features.items)
+            if len(features.items)
+            else 0
+        )
+
+    @cached_property
+    def _knows(self) -> Array:
+        sources = self.retriever.sources.values() if self.retriever else ()
+        return reduce(np.logical_or, (source.knows for source in sources), self.encoder.knows)
+
+    def _with_retrieval(self, features: Features) -> Features:
+        if self.retriever is None:
+            return features
+        return with_scores(features, self.retriever.scores(features), self.retriever.columns)
+
     def _score_together(self, features: Features) -> Scores:
-        batch = self.encoder.batch(features)
+        batch = self.encoder.batch(self._with_retrieval(features))
         with torch.inference_mode():
             outputs = {name: values.numpy() for name, values in self.ranker.network(batch).outputs.items()}
         return self._probabilities(outputs, real=batch.candidate_mask.numpy())

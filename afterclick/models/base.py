@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
 from afterclick.models.batch import Batch
 from afterclick.models.config import ModelConfig
 from afterclick.models.inputs import ATTRIBUTE, UNKNOWN, InputSizes
 from afterclick.models.layers.embeddings import FieldEmbedding, ItemEmbedding
 from afterclick.models.layers.masking import average
+from afterclick.models.losses.listwise import list_losses
+
+_LEVEL_WEIGHT = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,12 +61,22 @@ class Prediction:
         named = {"click": self.click, "purchase": self.purchase, "intensity": self.intensity}
         return {name: values for name, values in named.items() if values is not None}
 
-    def loss(self, batch: Batch) -> Tensor:
-        """Binary cross-entropy over the real candidates, plus the auxiliary loss."""
+    def loss(self, batch: Batch, *, calibrated: bool = True) -> Tensor:
+        """Binary cross-entropy over impressions, a softmax over each retrieved list, and the auxiliary loss.
+
+        A softmax leaves the level of a list's logits free. Where no impressions set it, the odds are drawn
+        to add up to 1, which makes a score the chance that its item is the one wanted next.
+        """
         losses = binary_cross_entropy_with_logits(self.click, batch.clicked, reduction="none")
+        weights = batch.list_weights
+        if weights is not None:
+            by_list, log_total = list_losses(self.click, batch.clicked, weights)
+            by_list = by_list if calibrated else by_list + _LEVEL_WEIGHT * log_total.square()
+            losses = losses * (weights == 0) + pad(by_list.unsqueeze(1), (0, losses.shape[1] - 1))
         if self.purchase is not None:
+            stands_for = None if weights is None else weights.clamp(min=1)
             losses = losses + binary_cross_entropy_with_logits(
-                self.purchase, batch.purchased, reduction="none"
+                self.purchase, batch.purchased, stands_for, reduction="none"
             )
         return average(losses, batch.candidate_mask) + self.auxiliary_loss
 

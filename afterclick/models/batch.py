@@ -1,6 +1,7 @@
 """What a model reads: R requests, each with L past clicks and N candidates."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
@@ -27,6 +28,8 @@ class Batch:
     counts: Tensor  # R×N×C floats, likewise
     clicked: Tensor  # R×N floats; zeros when serving
     purchased: Tensor  # R×N floats
+    # R×N: how many items each candidate of a retrieved list stands for. 0 for an impression, and for padding.
+    list_weights: Tensor | None = None
 
     @property
     def has_trigger(self) -> Tensor:
@@ -41,5 +44,7 @@ class Batch:
         return self.candidates[..., ID] != PADDING
 
     def to(self, device: torch.device) -> Self:
-        moved = {f.name: getattr(self, f.name).to(device, non_blocking=True) for f in fields(self)}
-        return replace(self, **moved)
+        return self.map(lambda tensor: tensor.to(device, non_blocking=True))
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        return replace(self, **{name: change(each) for name, each in vars(self).items() if each is not None})

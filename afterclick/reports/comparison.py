@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from afterclick.evaluation.compare.table import ModelComparison, Row
+from afterclick.evaluation.results import ListFigures
 from afterclick.reports import base
 from afterclick.reports.base import lift, number
 from afterclick.reports.charts import BLUE, GREY, PALETTE, chart, line_chart
@@ -26,6 +27,11 @@ COLUMNS = (
     "Score s",
     "Seeds",
 )
+LIST_COLUMNS = ("Lists of 20", "Hit", "MRR", "Coverage", "Variety")
+LIST_NOTES = (
+    "Retrieved lists, asked for as the server would just before a sample of the test clicks and orders. "
+    "Coverage counts distinct items. Variety is the share of a new visitor's list that the trigger changes."
+)
 
 
 def cells(name: str, row: Row) -> list[str]:
@@ -41,6 +47,17 @@ def cells(name: str, row: Row) -> list[str]:
         number(row.epoch_seconds, 1),
         number(row.score_seconds, 2),
         str(row.seeds),
+    ]
+
+
+def list_rows(comparison: ModelComparison) -> list[list[str]]:
+    """The lines under LIST_COLUMNS: each model that retrieves, then the baselines."""
+    rows: dict[str, Row | ListFigures] = {**comparison.models}
+    rows |= {name.replace("_", "-"): each for name, each in comparison.list_baselines.items()}
+    return [
+        [name, number(row.hit, 4), number(row.mrr, 4), number(row.coverage), number(row.variety, 2)]
+        for name, row in rows.items()
+        if row.hit is not None
     ]
 
 
@@ -67,6 +84,9 @@ def render(comparison: ModelComparison, title: str) -> str:
         rows=[cells(name, row) for name, row in comparison.models.items()],
         best=next(iter(ranked), None),
         notes=notes(comparison),
+        list_columns=LIST_COLUMNS,
+        list_rows=list_rows(comparison),
+        list_notes=LIST_NOTES,
         auc_chart=_auc_chart(plotted) if plotted else None,
         curves_chart=_curves_chart(ranked),
     )

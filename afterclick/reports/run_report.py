@@ -37,6 +37,7 @@ def render(
         decision=decision,
         loss_chart=_learning_curve(info.curve, "Loss", training="train_loss", validation="validation_loss"),
         auc_chart=_learning_curve(info.curve, "Validation AUC", validation="validation_auc"),
+        list_loss_chart=_learning_curve(info.curve, "List loss", validation="list_loss"),
         roc_chart=_roc(evaluation, version),
         calibration_chart=_calibration(evaluation),
         slice_chart=_slices(evaluation),
@@ -48,11 +49,11 @@ def render(
 def _learning_curve(
     curve: list[CurvePoint],
     y_label: str,
-    **figures: Literal["train_loss", "validation_loss", "validation_auc"],
+    **figures: Literal["train_loss", "validation_loss", "validation_auc", "list_loss"],
 ) -> Markup | None:
     lines = {}
     for name, figure in figures.items():
-        known = {point["epoch"]: value for point in curve if (value := point[figure]) is not None}
+        known = {point["epoch"]: value for point in curve if (value := point.get(figure)) is not None}
         if known:
             lines[name] = (list(known), list(known.values()))
     return (

@@ -1,29 +1,25 @@
-"""Candidates for a request that brings none: from the graph, the trigger's category, and what is trending."""
+"""Retrieval from the live counts alone, for `passthrough` and for bundles of format 1."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from typing import Any, NamedTuple, TypeVar
-from weakref import WeakKeyDictionary, proxy
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from afterclick.clock import DAY, HOUR
-from afterclick.features.aggregates.count_table import CountTable, entry_as_of, pairs_of, total
 from afterclick.features.aggregates.tables import Aggregates
-from afterclick.features.aggregates.views import CLICKS, LINKS
+from afterclick.features.aggregates.views import LINKS
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.facts import PRIOR_LINKS, RECENCY
 from afterclick.features.history.row import History
 from afterclick.features.keys import ANY, NO_KEY
-from afterclick.features.native.compiled import Array, compiled, frozen
+from afterclick.features.native.compiled import Array
 from afterclick.features.spec import FeatureSpec
+from afterclick.retrieval.cache import while_alive
+from afterclick.retrieval.heat import heat, pair_totals, totals_from
 
 MAX_RETRIEVED = 2000
 
 _SEED_CLICKS = 3  # besides the trigger
-_TRENDS = ((HOUR, 1.0), (DAY, 0.3))
-
-Result = TypeVar("Result")
 
 
 def retrieve(
@@ -76,8 +72,8 @@ def retrieve_rows(
             rows = _rows_by_attribute(catalogue, spec.attribute).get(attribute, trends.rows[:0])
             rows = rows[_top(trends.heat[rows], wanted)]
             # Half is spread evenly, or an item that nobody has clicked yet would never get its turn.
-            heat = trends.heat[rows] / trends.heat[rows].sum()
-            sources.append((rows, share * (heat + 1 / max(len(rows), 1)) / 2))
+            hot = trends.heat[rows] / trends.heat[rows].sum()
+            sources.append((rows, share * (hot + 1 / max(len(rows), 1)) / 2))
 
     rows, numbers = np.unique(np.concatenate([rows for rows, _ in sources]), return_inverse=True)
     scores = np.bincount(numbers, np.concatenate([shares for _, shares in sources]), len(rows))
@@ -122,42 +118,19 @@ def prepare_retrieval(spec: FeatureSpec, catalogue: Catalogue, aggregates: Aggre
     _rows_by_attribute(catalogue, spec.attribute)
 
 
-def _cached(function: Callable[..., Result], size: int = 4) -> Callable[..., Result]:
-    """For as long as the first argument lives. A plain cache would keep replaced aggregates and catalogues.
-
-    A aggregates is read as of two refreshes, with up to two catalogues.
-    """
-    caches: WeakKeyDictionary[Aggregates | Catalogue, Callable[..., Result]] = WeakKeyDictionary()
-
-    def cached(owner: Aggregates | Catalogue, *arguments: Any) -> Result:
-        if owner not in caches:
-            caches[owner] = lru_cache(size)(partial(function, proxy(owner)))
-        return caches[owner](*arguments)
-
-    return cached
-
-
 class _Trends(NamedTuple):
     heat: Array  # by catalogue row: its share of clicks, recent ones weighing most; never zero
     rows: Array  # the hottest available rows, hottest first
 
 
-@_cached
+@while_alive
 def _trends(aggregates: Aggregates, catalogue: Catalogue, as_of: int) -> _Trends:
-    table = aggregates.views.item_stats
-    keys, ever = _totals(table, ANY, as_of, CLICKS)
-    shares = 0.1 * ever / (ever[keys == ANY].sum() + PRIOR_LINKS)
-    for window, weight in _TRENDS:
-        recent = ever - _totals(table, ANY, as_of - window, CLICKS)[1]
-        shares += weight * recent / (recent[keys == ANY].sum() + PRIOR_LINKS)
-    heat = np.full(len(catalogue), 1e-12)
-    heat[catalogue.rows_of_keys(keys[ever > 0])] += shares[ever > 0]
-    available = np.flatnonzero(catalogue.retrievable)
-    hottest = available[_top(heat[available], 2 * MAX_RETRIEVED)]
-    return _Trends(heat, hottest[np.argsort(-heat[hottest], kind="stable")])
+    hot, available = heat(aggregates, catalogue, as_of), np.flatnonzero(catalogue.retrievable)
+    hottest = available[_top(hot[available], 2 * MAX_RETRIEVED)]
+    return _Trends(hot, hottest[np.argsort(-hot[hottest], kind="stable")])
 
 
-@_cached
+@while_alive
 def _rows_by_attribute(catalogue: Catalogue, column: str) -> dict[int, Array]:
     available = np.flatnonzero(catalogue.retrievable)
     keys = catalogue.attribute_keys(column)[available]
@@ -166,12 +139,12 @@ def _rows_by_attribute(catalogue: Catalogue, column: str) -> dict[int, Array]:
     return dict(zip(distinct.tolist(), np.split(available[order], starts)[1:], strict=True))
 
 
-@_cached
+@while_alive
 def _attribute_shares(aggregates: Aggregates, as_of: int) -> dict[int, float]:
     """Each attribute's share of all links that end in one."""
     table = aggregates.views.complementary
     keys, numbers = np.unique(table.targets, return_inverse=True)
-    links = np.bincount(numbers, _pair_totals(table, 0, len(table.targets), as_of, LINKS), len(keys))
+    links = np.bincount(numbers, pair_totals(table, 0, len(table.targets), as_of, LINKS), len(keys))
     return dict(zip(keys.tolist(), (links / max(links[keys != ANY].sum(), 1)).tolist(), strict=True))
 
 
@@ -179,28 +152,13 @@ def _top(values: Array, count: int) -> Array:
     return np.argpartition(-values, count)[:count] if len(values) > count else np.arange(len(values))
 
 
-@partial(_cached, size=512)  # the sources with the most targets are also the most asked for
+@partial(while_alive, size=512)  # the sources with the most targets are also the most asked for
 def _outgoing_shares(
     aggregates: Aggregates, view: str, source: int, as_of: int, count: int | None
 ) -> tuple[Array, Array]:
     """A source's most linked targets, and their shares of its links."""
-    keys, links = _totals(aggregates.tables[view], source, as_of, LINKS)
+    keys, links = totals_from(aggregates.tables[view], source, as_of, LINKS)
     linked = (links > 0) & (keys != ANY)
     keys, links = keys[linked], links[linked]
     top = _top(links, count or len(links))
     return keys[top], links[top] / (links.sum() + PRIOR_LINKS)
-
-
-def _totals(table: CountTable, source: int, as_of: int, column: int) -> tuple[Array, Array]:
-    start, stop = pairs_of(table, int(source))
-    return frozen(table.targets[start:stop]), _pair_totals(table, start, stop, as_of, column)
-
-
-@compiled
-def _pair_totals(table: CountTable, start: int, stop: int, as_of: int, column: int) -> Array:
-    _, _, _, entry_starts, times, totals = table
-    result = np.empty(stop - start, np.int64)
-    for pair in range(start, stop):
-        entry = entry_as_of(times, entry_starts[pair], entry_starts[pair + 1], as_of)
-        result[pair - start] = total(totals, entry, column)
-    return result

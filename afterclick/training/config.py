@@ -14,7 +14,7 @@ class TrainConfig:
     epochs: int = 5
     """The most passes over the training data. Early stopping usually ends training sooner."""
     batch_size: int = 2048
-    """Impressions in one step of one worker; fewer on a log too small for 50 such steps."""
+    """Impressions in a worker's step. Four times as many without real ones; fewer if 50 steps need it."""
     learning_rate: float = 0.012
     """The rate for the dense weights."""
     embedding_learning_rate: float = 0.012

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import fields, replace
 from itertools import islice
 from typing import TypeVar
 
@@ -37,7 +36,7 @@ def staged(batch: Batch, device: torch.device) -> Batch:
     """The batch in memory from which the device can copy it while the host carries on."""
     if device.type != "cuda":
         return batch
-    return replace(batch, **{f.name: getattr(batch, f.name).pin_memory() for f in fields(batch)})
+    return batch.map(torch.Tensor.pin_memory)
 
 
 def ahead(prepare: Callable[[_Source], _Prepared], sources: Iterator[_Source]) -> Iterator[_Prepared]:

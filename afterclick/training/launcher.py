@@ -18,13 +18,14 @@ from afterclick.inference.bundle import BundleInfo, is_complete, publish_bundle,
 from afterclick.models.config import ModelConfig
 from afterclick.models.registry import build_model
 from afterclick.progress import Progress, silent
+from afterclick.retrieval.config import RetrievalConfig
 from afterclick.runtime import is_loopback, ray_session
 from afterclick.settings import Settings
 from afterclick.storage import Location
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import uses_gpu
 from afterclick.training.export import export
-from afterclick.training.fit import fit_encoders
+from afterclick.training.fit import DEFAULT_RETRIEVAL, fit_encoders
 from afterclick.training.loopback import LoopbackTrainer
 from afterclick.training.worker import Job
 
@@ -47,15 +48,18 @@ def train_on_ray(
     settings: Settings,
     progress: Progress = silent,
     *,
+    retrieval: RetrievalConfig = DEFAULT_RETRIEVAL,
     recipe: str = "",
 ) -> BundleInfo:
     """Write a bundle to `out`, a folder of this run alone: a second call with it resumes the first."""
     if is_complete(out):
         return read_info(out)
-    job = Job(dataset=dataset.location, model=model, config=config, recipe=recipe, out=out)
+    job = Job(
+        dataset=dataset.location, model=model, config=config, retrieval=retrieval, recipe=recipe, out=out
+    )
     job.refusal.delete()
     job.trained.delete()
-    encoders = fit_encoders(dataset, config, refit=dataset.summary.refit)
+    encoders = fit_encoders(dataset, config, retrieval, refit=dataset.summary.refit)
     untrained = build_model(model, encoders.judged.sizes)  # a faulty class fails before any worker starts
     for file, encoder in zip(job.encoders, encoders, strict=True):
         file.write_bytes(encoder.to_bytes() if encoder else b"")

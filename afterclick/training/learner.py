@@ -27,9 +27,11 @@ class Learner:
         config: TrainConfig,
         device: torch.device = CPU,
         group: ProcessGroup = SINGLE_PROCESS,
+        *,
+        calibrated: bool = True,
     ) -> None:
         self.network = network.to(device).train()
-        self.steps = 0
+        self.steps, self._calibrated = 0, calibrated
         self._config, self._device, self._group = config, device, group
         self._average = copy.deepcopy(self.network).requires_grad_(False)
         self._weights: list[Tensor] = list(network.parameters())
@@ -46,7 +48,7 @@ class Learner:
             batch = staged.to(self._device)
             with mixed_precision(self._device):
                 prediction = self.network(batch)
-                loss = prediction.loss(batch)
+                loss = prediction.loss(batch, calibrated=self._calibrated)
             # The loss is a mean, and every impression should weigh the same whichever pass it falls in.
             (loss * (impressions / (self._config.batch_size * self._group.size))).backward()
             for name, value in {"train_loss": loss, **prediction.diagnostics}.items():

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from itertools import islice
 
 import numpy as np
@@ -23,16 +24,18 @@ from afterclick.training.checkpoint import Checkpoint, TrainingRecord
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import CPU, ahead, staged
 from afterclick.training.learner import Learner, Pass
+from afterclick.training.lists.stored import RankerData
 from afterclick.training.process_group import SINGLE_PROCESS, ProcessGroup
 from afterclick.training.schedule import Schedule
-from afterclick.training.validation import ValidationSet
+from afterclick.training.validation import ValidationLists, ValidationSet
 
 _FEWEST_STEPS_BETWEEN_CHECKS = 50  # closer checks differ mostly by noise, which would stop training early
 _SMALLEST_STEP = 128
+_LIST_STEP = 4
 
 
 def train(
-    dataset: Dataset,
+    data: RankerData,
     encoder: Encoder,
     model: ModelConfig,
     config: TrainConfig,
@@ -43,12 +46,16 @@ def train(
     progress: Progress = silent,
 ) -> tuple[Ranker, list[CurvePoint]]:
     """The model that did best on validation data, and the learning curve. Every worker calls it."""
-    config = sized_for(dataset, config, group)
+    dataset = data.examples
+    config, calibrated = sized_for(dataset, config, group), not dataset.summary.sampled
     bound = encoder.bind(dataset.catalogue())
-    validation = ValidationSet(dataset, bound, device, group)
+    validation, lists = (
+        ValidationSet(data.held_back, bound, device, group),
+        ValidationLists(dataset, bound, device, group),
+    )
     schedule = Schedule(dataset.shards("train"), config, validation.click_rate, group)
     torch.manual_seed(config.seed)
-    learner = Learner(build_model(model, encoder.sizes), config, device, group)
+    learner = Learner(build_model(model, encoder.sizes), config, device, group, calibrated=calibrated)
 
     run = repr((dataset.summary, dataset.spec, model.pinned(), config, group.size))
     checkpoint = checkpoint_at and Checkpoint(checkpoint_at, hashlib.sha256(run.encode()).hexdigest())
@@ -67,8 +74,23 @@ def train(
         for passes in islice(steps, interval):
             learner.step(passes)
             progress("Training", learner.steps, schedule.total_steps)
-        epoch = learner.steps / schedule.steps_per_epoch
-        _check(learner, validation, config, record, epoch=epoch, started=started)
+        network, means = learner.averaged(), learner.take_means()
+        result = validation.judge(network, config.negative_rate)
+        point = CurvePoint(
+            epoch=round(learner.steps / schedule.steps_per_epoch, 3),
+            train_loss=means.pop("train_loss", None),
+            validation_auc=result.auc,
+            validation_loss=result.loss,
+            list_loss=lists.loss(network),
+            seconds=time.perf_counter() - started,
+            diagnostics=means,
+        )
+        if not record.curve or _is_better(point, record.curve[record.best], calibrated):
+            record.best, record.offset = len(record.curve), result.offset
+            record.weights = {
+                name: weight.to(CPU, copy=True) for name, weight in network.state_dict().items()
+            }
+        record.curve.append(point)
         if checkpoint and group.is_main:
             checkpoint.save(learner, record)
     progress("Training", schedule.total_steps, schedule.total_steps)
@@ -81,13 +103,15 @@ def train(
         encoder=encoder,
         network=network,
         offset=record.offset,
-        calibrated=not dataset.summary.sampled,
+        calibrated=calibrated,
     )
     return ranker, record.curve
 
 
 def sized_for(dataset: Dataset, config: TrainConfig, group: ProcessGroup) -> TrainConfig:
     """A model learns by steps, and a small log would give it too few of the usual size."""
+    if dataset.summary.sampled:  # a list has one click in fifty candidates
+        config = replace(config, batch_size=_LIST_STEP * config.batch_size)
     small_step = sum(shard.impressions for shard in dataset.shards("train")) // _FEWEST_STEPS_BETWEEN_CHECKS
     return replace(config, batch_size=min(config.batch_size, max(_SMALLEST_STEP, small_step // group.size)))
 
@@ -102,30 +126,15 @@ def encoded_steps(
     return map(encode, steps) if device == CPU else ahead(encode, steps)
 
 
-def _check(
-    learner: Learner,
-    validation: ValidationSet,
-    config: TrainConfig,
-    record: TrainingRecord,
-    *,
-    epoch: float,
-    started: float,
-) -> None:
-    """Validate the averaged weights, and keep them if they are the best so far."""
-    network = learner.averaged()
-    result = validation.judge(network, config.negative_rate)
-    means = learner.take_means()
-    point = CurvePoint(
-        epoch=round(epoch, 3),
-        train_loss=means.pop("train_loss", None),
-        validation_auc=result.auc,
-        validation_loss=result.loss,
-        seconds=time.perf_counter() - started,
-        diagnostics=means,
-    )
-    best_auc = record.curve[record.best]["validation_auc"] if record.curve else None
-    record.curve.append(point)
-    # Where validation has one class, nothing tells the checks apart, and the latest is kept.
-    if result.auc is None or best_auc is None or result.auc > best_auc:
-        record.best, record.offset = len(record.curve) - 1, result.offset
-        record.weights = {name: weight.to(CPU, copy=True) for name, weight in network.state_dict().items()}
+def kept_point(curve: list[CurvePoint], *, calibrated: bool) -> CurvePoint:
+    """The check whose weights training kept."""
+    return reduce(lambda best, point: point if _is_better(point, best, calibrated) else best, curve)
+
+
+def _is_better(point: CurvePoint, best: CurvePoint, calibrated: bool) -> bool:
+    """By AUC on real impressions, or else by the loss on lists. If neither can tell, the latest is kept."""
+    loss, best_loss = point.get("list_loss"), best.get("list_loss")
+    if not calibrated and loss is not None and best_loss is not None:
+        return loss < best_loss
+    auc, best_auc = point["validation_auc"], best["validation_auc"]
+    return auc is None or best_auc is None or auc > best_auc

@@ -7,12 +7,12 @@ import torch
 
 from afterclick.data.schema import ALL_SPLITS
 from afterclick.features.encoding.encoder import Encoder
-from afterclick.features.offline.dataset import Dataset
 from afterclick.inference.ranker import Ranker
 from afterclick.progress import Progress, silent
 from afterclick.training.config import TrainConfig
 from afterclick.training.device import CPU
 from afterclick.training.learner import Learner
+from afterclick.training.lists.stored import RankerData
 from afterclick.training.loop import encoded_steps, sized_for
 from afterclick.training.process_group import SINGLE_PROCESS, ProcessGroup
 from afterclick.training.schedule import Schedule
@@ -24,7 +24,7 @@ _EPOCHS = 2  # one barely follows a change of taste in a small log, and three ov
 
 
 def refit_ranker(
-    dataset: Dataset,
+    data: RankerData,
     judged: Ranker,
     encoder: Encoder,
     config: TrainConfig,
@@ -34,14 +34,15 @@ def refit_ranker(
     progress: Progress = silent,
 ) -> Ranker:
     """`encoder` also knows the ids that became common after the training split. Every worker calls this."""
+    dataset = data.examples
     config = sized_for(dataset, config, group)
     config = replace(config, epochs=_EPOCHS, learning_rate=_RATE * config.learning_rate)
     bound = encoder.bind(dataset.catalogue())
-    latest = ValidationSet(dataset, bound, device, group, split="test")
+    latest = ValidationSet(data.held_back, bound, device, group, split="test")
     held_back = [shard for split in ALL_SPLITS if split != "train" for shard in dataset.shards(split)]
     schedule = Schedule(held_back, config, latest.click_rate, group)
     torch.manual_seed(config.seed + group.rank)
-    learner = Learner(copy.deepcopy(judged.network), config, device, group)
+    learner = Learner(copy.deepcopy(judged.network), config, device, group, calibrated=judged.calibrated)
     for passes in encoded_steps(schedule.steps(), bound, device):
         learner.step(passes)
         progress("Learning from the last days", learner.steps, schedule.total_steps)

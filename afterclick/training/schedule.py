@@ -63,6 +63,8 @@ class Schedule:
         features = self._shards[shard].features()
         if self._config.negative_rate < 1:
             lucky = random.random(len(features.clicked)) < self._config.negative_rate
+            if features.list_weights is not None:  # a list is a weighted sample already
+                lucky |= features.list_weights > 0
             features = features.keep_candidates(lucky | features.clicked | features.purchased)
         lengths = np.diff(features.offsets)
         requests = _deal(lengths, features.shapes, self._shard_steps[shard], random)

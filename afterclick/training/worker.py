@@ -13,6 +13,7 @@ from afterclick.features.offline.dataset import Dataset
 from afterclick.inference.bundle import save_bundle
 from afterclick.models.config import ModelConfig
 from afterclick.progress import silent
+from afterclick.retrieval.config import RetrievalConfig
 from afterclick.storage import Location
 from afterclick.training.config import TrainConfig
 from afterclick.training.fit import Encoders, fit_bundle
@@ -24,6 +25,7 @@ class Job:
     dataset: Location
     model: ModelConfig
     config: TrainConfig
+    retrieval: RetrievalConfig
     recipe: str
     out: Location
 
@@ -64,7 +66,9 @@ class Job:
                 Encoders(Encoder.from_bytes(judged), Encoder.from_bytes(refit) if refit else None),
                 self.model,
                 self.config,
+                self.retrieval,
                 self.recipe,
+                self.scratch / "lists",
                 device=ray.train.torch.get_device(),
                 group=group,
                 checkpoint_at=self.checkpoint,

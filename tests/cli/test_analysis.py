@@ -36,6 +36,10 @@ def test_json_has_every_model_and_the_references(first):
     assert models["din+trigger"]["auc_std"] > 0
     page = Path(first["html"]).read_text()
     assert page.count("<svg") == 2
+    assert models["lightgbm"]["hit"] is None
+    for row in (models["wdl"], first["list_baselines"]["bestsellers"], first["list_baselines"]["co_counts"]):
+        assert 0 < row["mrr"] < row["hit"] < 1
+        assert f"{row['hit']:.4f}" in page
     assert f"{models['lightgbm']['auc']:.4f}" in page
 
 
@@ -44,6 +48,7 @@ def test_resumes_without_repeating_any_work(compare, first):
     assert "seed" not in result.stderr
     assert "Computing features" not in result.stderr
     assert f"{first['models']['din+trigger']['auc']:.4f}" in result.stdout
+    assert f"{first['models']['din+trigger']['mrr']:.4f}" in result.stdout
 
 
 def test_a_changed_setting_is_a_new_run(compare, first):

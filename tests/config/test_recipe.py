@@ -57,11 +57,18 @@ def test_a_changed_preset_makes_a_new_recipe_and_leaves_the_old_one_trainable(mo
 
 @pytest.mark.parametrize(
     ("part", "matters"),
-    [("features", True), ("training", True), ("duin", True), ("dpsa", True), ("din", False)],
+    [
+        ("features", True),
+        ("retrieval", True),
+        ("training", True),
+        ("duin", True),
+        ("dpsa", True),
+        ("din", False),
+    ],
 )
 def test_newer_code_makes_a_successor(monkeypatch, part, matters):
     before = recipe()
-    monkeypatch.setitem(CODE_VERSIONS, part, 2)
+    monkeypatch.setitem(CODE_VERSIONS, part, CODE_VERSIONS[part] + 1)
 
     assert before.today().is_same(recipe())
     assert before.is_same(recipe()) != matters

@@ -14,12 +14,15 @@ from afterclick.evaluation.evaluate import evaluate
 from afterclick.evaluation.gate import decide
 from afterclick.evaluation.results import Evaluation
 from afterclick.features.offline.build import build_dataset
-from afterclick.inference.bundle import Bundle, load_bundle, save_bundle
+from afterclick.inference.bundle import Bundle, bundle_location, load_bundle, save_bundle
 from afterclick.models.config import ModelConfig
+from afterclick.retrieval.retriever import BoundRetriever
+from afterclick.settings import Settings
 from afterclick.storage import Location
 from afterclick.training.config import TrainConfig
 from afterclick.training.export import export
 from afterclick.training.fit import fit
+from tests.released.home import unpack
 from tests.support.datasets import champion_of, in_uneven_shards, relabelled
 from tests.support.trained import write_small_shop
 
@@ -82,6 +85,17 @@ def test_the_figures_follow_from_the_predictions_file_and_the_raw_log(trained_sh
     assert Evaluation.model_validate_json(evaluation.model_dump_json()) == evaluation
 
 
+def test_where_the_shops_own_lists_caused_the_clicks_ours_only_inform(judge):
+    evaluation = judge()
+    assert "most test clicks were on recommendations" in evaluation.lists.inconclusive
+    assert {check.name: check.passed for check in decide(evaluation, GateConfig()).checks}["lists"] is None
+
+
+def test_a_model_whose_retrieval_fails_is_refused(judge, monkeypatch):
+    monkeypatch.setattr(BoundRetriever, "retrieve", lambda *_: [][0])
+    assert "IndexError" in decide(judge(), GateConfig(enabled=False)).reason
+
+
 def test_shards_can_be_scored_elsewhere_and_in_any_order(trained_shop, judge, model, tmp_path):
     def elsewhere(function, items):
         return [pickle.loads(pickle.dumps(function))(item) for item in reversed(items)]
@@ -93,7 +107,9 @@ def test_shards_can_be_scored_elsewhere_and_in_any_order(trained_shop, judge, mo
 def test_a_rerun_on_the_same_data_is_compared_on_the_whole_test_window(judge, model):
     evaluation = judge(champion=model)
     assert evaluation.champion.impressions == evaluation.test.impressions
-    assert evaluation.champion.difference.low == 0
+    assert (
+        evaluation.champion.difference.low == evaluation.lists.baselines["champion"].mrr_difference.low == 0
+    )
     drift = {drift.feature: drift.psi for drift in evaluation.drift}
     assert drift["item_age"] > 0.25 > drift["price"]  # items grow older, and cost the same
 
@@ -102,7 +118,9 @@ def test_a_champion_is_scored_on_its_own_features(trained_shop, judge, log, fold
     spec = replace(trained_shop.dataset.spec, history=3, attribute="brand", trigger_window=1)
     own = build_dataset(log, spec, folder / "features")
     champion = trained(own, folder / "v1")
-    assert judge(champion=champion).champion.auc == pytest.approx(judge(champion, dataset=own).test.auc)
+    beside, alone = judge(champion=champion), judge(champion, dataset=own)
+    assert beside.champion.auc == pytest.approx(alone.test.auc)
+    assert beside.lists.baselines["champion"].cases == beside.lists.cases
 
 
 def test_a_champion_is_not_judged_on_what_it_has_seen(trained_shop, judge, model, folder):
@@ -116,6 +134,16 @@ def test_a_champion_is_not_judged_on_what_it_has_seen(trained_shop, judge, model
         == np.diff(test.offsets)[test.time >= halfway].sum()
     )
     assert "cannot be compared with v2" in decide(judge(champion=folder / "v2"), GateConfig()).reason
+
+
+def test_a_champion_of_the_first_release_gives_lists_by_its_own_retrieval(judge, folder, tmp_path):
+    unpack(tmp_path)
+    bundle = load_bundle(bundle_location(Settings.from_environment(tmp_path / "home"), "v1"))
+    assert bundle.ranker.retriever is None
+    save_bundle(Bundle(bundle.ranker, replace(bundle.info, trained_until=0)), folder / "v1")
+    lists = judge(champion=folder / "v1").lists
+    assert lists.baselines["champion"].cases == lists.cases
+    assert 0 < lists.baselines["champion"].hit < 1
 
 
 def test_a_broken_champion_does_not_block_its_successor(judge, folder):

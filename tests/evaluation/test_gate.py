@@ -2,7 +2,16 @@ import pytest
 
 from afterclick.config.gate import GateConfig
 from afterclick.evaluation.gate import decide
-from afterclick.evaluation.results import Champion, Estimate, Evaluation, Metrics, Refit, Slice
+from afterclick.evaluation.results import (
+    Champion,
+    Estimate,
+    Evaluation,
+    ListBaseline,
+    Lists,
+    Metrics,
+    Refit,
+    Slice,
+)
 
 
 def around(value, spread=0.003):
@@ -38,7 +47,6 @@ GOOD = Evaluation(
     calibration=[],
     calibration_error=0.05,
     slices=new_users(around(0)),
-    recall_at={},
     champion=champion(around(0)),
     no_champion=None,
     drift=[],
@@ -126,3 +134,60 @@ def test_a_retrain_passes_where_a_new_recipe_would_have_too_little_to_show(case)
 def test_a_retrain_that_is_shown_to_be_worse_is_refused(words):
     decision = decide(GOOD.model_copy(update=RETRAIN_REFUSED[words]), GateConfig(), is_retrain=True)
     assert [words in reason for reason in decision.reasons] == [True]
+
+
+def with_lists(*, inconclusive=None, cases=2000, **leads):
+    """Each lead is of hit and of MRR over a baseline that has 0.5 and 0.2, and is known to within 0.008."""
+    figures = {"cases": cases, "hit": 0.5, "mrr": 0.2, "coverage": 900, "variety": 0.9}
+    baselines = {
+        name: ListBaseline(**figures, hit_difference=around(hit, 0.008), mrr_difference=around(mrr, 0.008))
+        for name, (hit, mrr) in (
+            {"bestsellers": (0.4, 0.1), "co_counts": (0, 0), "champion": (0, 0)} | leads
+        ).items()
+    }
+    lists = Lists(**figures, inconclusive=inconclusive, baselines=baselines)
+    return GOOD.model_copy(update={"lists": lists, "sampled": True})
+
+
+@pytest.mark.parametrize(
+    ("leads", "words"),
+    [
+        ({"bestsellers": (-0.05, 0)}, "bestsellers (hit -0.050)"),
+        ({"co_counts": (0.01, -0.02)}, "co-counts (MRR -0.020)"),
+        ({"champion": (-0.05, -0.02)}, "v1 (hit -0.050, MRR -0.020)"),
+    ],
+)
+def test_lists_clearly_below_any_baseline_are_refused_unless_they_only_inform(leads, words):
+    assert [words in reason for reason in decide(with_lists(**leads), GateConfig()).reasons] == [True]
+    assert decide(with_lists(**leads), GateConfig(lists=False)).passed
+    assert decide(with_lists(**leads, inconclusive="too few"), GateConfig()).passed
+    assert decide(with_lists(**leads, cases=100), GateConfig()).passed
+
+
+def test_lists_pass_within_the_margin_or_within_chance():
+    assert decide(with_lists(champion=(-0.02, 0)), GateConfig()).passed
+    assert decide(with_lists(champion=(-0.007, -0.007)), GateConfig(list_margin=0)).passed
+
+
+def test_a_retrains_lists_need_only_keep_up_with_the_live_models():
+    assert decide(with_lists(co_counts=(-0.1, 0)), GateConfig(), is_retrain=True).passed
+    assert not decide(with_lists(champion=(-0.1, 0)), GateConfig(), is_retrain=True).passed
+
+
+@pytest.mark.parametrize("is_retrain", [False, True])
+def test_better_lists_outweigh_a_slightly_lower_auc_against_sampled_negatives(is_retrain):
+    def passes(evaluation, loss=0.02, **more):
+        lower = {"champion": champion(around(-loss)), "slices": new_users(around(-0.05)), **more}
+        return decide(evaluation.model_copy(update=lower), GateConfig(), is_retrain=is_retrain).passed
+
+    better = with_lists(champion=(0.02, 0))
+    assert passes(better)
+    assert not passes(better, loss=0.08)
+    assert not passes(better, sampled=False)
+    assert not passes(with_lists())
+    assert not passes(with_lists(champion=(0.02, 0), inconclusive="its own candidates"))
+
+
+def test_an_evaluation_that_was_stored_without_lists_is_still_decided():
+    stored = GOOD.model_dump(exclude={"lists", "example_lists", "sources"}) | {"recall_at": {"20": 0.4}}
+    assert decide(Evaluation.model_validate(stored), GateConfig()).passed

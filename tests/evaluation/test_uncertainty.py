@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from afterclick.evaluation.uncertainty import auc_difference, auc_estimate
+from afterclick.evaluation.uncertainty import auc_difference, auc_estimate, mean_difference
 from afterclick.metrics import auc
 
 
@@ -49,3 +49,11 @@ def test_one_user_does_not_make_an_auc_certain():
     random = np.random.default_rng(0)
     estimate = auc_estimate(random.random(100) < 0.3, random.random(100), np.zeros(100, np.int64))
     assert estimate.high - estimate.low > 0.15
+
+
+def test_the_bounds_of_a_mean_widen_when_a_users_cases_agree():
+    values = np.random.default_rng(0).normal(0.1, 1, 400)
+    repeated, zeros = np.repeat(values, 4), np.zeros(1600)
+    by_user = mean_difference(repeated, zeros, np.repeat(np.arange(400), 4))
+    assert by_user.value == pytest.approx(values.mean())
+    assert by_user.high - by_user.low == pytest.approx(2 * 2.326 * values.std() / 20, rel=0.15)

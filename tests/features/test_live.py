@@ -42,7 +42,7 @@ def features(shop, history, candidates=ITEM_IDS):
     ("users", "requests"), [(5, 120), (1, 500)], ids=["short histories", "overflowing rows"]
 )
 def test_replaying_events_as_they_arrive_gives_trainings_features(tmp_path, users, requests):
-    events = random_events(6, users=users, requests=requests, span=2 * DAY)
+    events = random_events(6, users=users, requests=requests, span=40 * DAY if users > 1 else 2 * DAY)
     whole = build(tmp_path / "whole", events)
     catalogue, expected = whole.catalogue(), requests_of(whole)
     resolved = {name: catalogue.ids(r.features.trigger)[0] or None for name, r in expected.items()}

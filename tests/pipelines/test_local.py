@@ -35,6 +35,8 @@ def test_a_run_goes_from_files_to_a_champion(trained_shop, local_settings, tmp_p
     scored = pq.read_table(result["predictions"]).to_pandas()
     labels = [pair in clicked for pair in zip(scored.request_id, scored.item_id, strict=True)]
     assert result["test"]["auc"] == pytest.approx(roc_auc_score(labels, scored.score), abs=1e-6)
+    for lists in (result["lists"], *map(result["lists"]["baselines"].get, ("bestsellers", "co_counts"))):
+        assert 0 < lists["mrr"] < lists["hit"] < 1 < lists["coverage"]
     assert "v1" in Run.newest_first(local_settings)[0].challengers[0].report.read_bytes().decode()
 
 

@@ -90,15 +90,15 @@ def growth(before, after):
 
 def score_stored_features(home, version, runtime):
     from afterclick.features.catalogue import Catalogue
-    from afterclick.features.columns import FORMAT_1_COLUMNS, FORMAT_1_REQUEST_COLUMNS
+    from afterclick.features.native.arrays import write_arrays
     from afterclick.features.table import Features
     from afterclick.inference.bundle import bundle_location, load_bundle
+    from afterclick.storage import Location
 
-    with np.load(FIXTURE / "features.npz") as arrays:
-        stored = {
-            name.replace("counts", "dense"): array for name, array in arrays.items() if "names_of" not in name
-        }
-    features = Features(**stored, columns=FORMAT_1_COLUMNS, request_columns=FORMAT_1_REQUEST_COLUMNS)
+    shard = Location(str(home.home / "features.arrow"))  # as the release stored one
+    with np.load(FIXTURE / "features.npz") as arrays, shard.writing() as stream:
+        write_arrays(stream, {name: array for name, array in arrays.items() if "names_of" not in name}, {})
+    features = Features.load(shard)
     ranker = load_bundle(bundle_location(home, version)).ranker
     assert ranker.exported
     ranker = ranker if runtime == "onnx" else replace(ranker, onnx=None)
@@ -208,15 +208,16 @@ def test_the_archive_and_the_database_are_still_one_log(home):
 
 
 def plan(home, *overrides):
-    """The labels of what `run` would train, given the config that made v1."""
+    """The labels of what `run` would train and how it would deploy each, given the config that made v1."""
     config = load_config(home.home.parent / "shop" / "afterclick.yaml", ["model.name=din", *overrides])
-    own = Recipe.of(config.features.spec(), config.model, config.train)
+    own = Recipe.of(config.features.spec(), config.model, config.train, config.retrieval)
     found = open_deployments(home).plan(own, config.deploy, home, retrain=False)
-    return [found.recipes[each.recipe].model_settings().label for each in found.models]
+    return [(found.recipes[m.recipe].model_settings().label, m.deploy.strategy) for m in found.models]
 
 
-def test_the_releases_recipes_are_recognised_so_a_run_is_a_retrain(home):
-    assert plan(home) == plan(home, "model.tau=0.1") == ["din", "duin+dpsa"]
+def test_the_releases_recipes_are_recognised_so_a_successor_is_tested(home):
+    assert plan(home, "deploy.strategy=replace", "model.tau=0.1") == [("din", "experiment")]
+    assert plan(home, "deploy.strategy=replace", "model.width=16") == [("din", "replace")]
 
 
 def test_the_releases_recipes_count_as_tried(home):
@@ -239,15 +240,17 @@ def test_a_run_on_much_less_data_than_the_releases_is_stopped(home):
 
 @pytest.mark.ray
 @pytest.mark.system
-def test_a_retrain_renews_every_arm(home):
+def test_a_retrain_tests_the_champions_successor_and_the_holdout_keeps_its_bundle(home):
+    ask(home, "experiment", "stop", "v2-vs-v1")
     retrain(home)
     status = ask(home, "status")
     assert {route["arm"]: (route["version"], route["label"]) for route in status["traffic"]} == {
-        **dict.fromkeys(("champion", "holdout", "control"), ("v3", "din")),
-        "treatment": ("v4", "duin+dpsa"),
+        **dict.fromkeys(("champion", "holdout", "control"), ("v1", "din")),
+        "treatment": ("v3", "din"),
     }
+    assert "v1" in ask(home, "holdout", "report", STUDIES["holdout"])["frozen"]
 
-    user = next(user for user, arm in ANSWERS["arms"].items() if arm == "holdout v1")
     with serving(home) as server, server.client() as client:
-        reply = post(client, "/v1/rank", {"user_id": user, "trigger_id": "i1", "candidates": ["i2", "i3"]})
-    assert (reply["arm"], reply["model"], len(reply["items"])) == ("holdout", "v3", 2)
+        asked = ({"user_id": user, "trigger_id": "i1"} for user in ANSWERS["arms"])
+        replies = [post(client, "/v1/rank", request) for request in asked]
+    assert {(reply["model"], len(reply["items"])) for reply in replies} == {("v1", 20), ("v3", 20)}

@@ -3,7 +3,6 @@ import weakref
 import pytest
 
 from afterclick.clock import DAY, HOUR, MINUTE
-from afterclick.evaluation.retrieval import recall_at
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.history.row import History
 from afterclick.inference.warm import prepare
@@ -47,10 +46,6 @@ def test_recall_draws_on_the_graph_the_category_and_trends(dataset):
 
 def test_recall_never_gives_the_trigger_or_an_unavailable_item(dataset):
     assert set(retrieved(dataset, "keyboard", 100)) == ITEMS.keys() - {"keyboard", "sold out"}
-
-
-def test_recall_at_m_is_the_share_of_test_clicks_found(dataset):
-    assert recall_at(dataset, (1, 100)) == {1: 0.5, 100: 1.0}
 
 
 def test_each_item_is_similar_complementary_or_trending(dataset):

@@ -19,9 +19,10 @@ from afterclick.deployment.store import open_deployments
 from afterclick.evaluation.compare.baselines import boosted_trees
 from afterclick.features.external.repository import Repository
 from afterclick.features.keys import NO_KEY, key_of
+from afterclick.inference import candidates
 from afterclick.inference.bundle import bundle_location, load_bundle
 from afterclick.online.catalogue import update_catalogue
-from afterclick.serving import external_features, ranking
+from afterclick.serving import external_features
 from afterclick.settings import Settings
 from tests.support.server import eventually, in_process, rank
 from tests.support.team_repo import TeamRepo
@@ -75,9 +76,9 @@ def home(shop, tmp_path):
 @pytest.fixture
 def computed(monkeypatch):
     """The features of each request that a replica ranks."""
-    found, compute = [], ranking.request_features
+    found, compute = [], candidates.request_features
     monkeypatch.setattr(
-        ranking, "request_features", lambda *a, **k: found.append(compute(*a, **k)) or found[-1]
+        candidates, "request_features", lambda *a, **k: found.append(compute(*a, **k)) or found[-1]
     )
     return found
 

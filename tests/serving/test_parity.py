@@ -14,10 +14,11 @@ from afterclick.components.run import Run
 from afterclick.config.load import load_config
 from afterclick.deployment.store import open_deployments
 from afterclick.features.offline.dataset import Dataset
+from afterclick.inference import candidates
 from afterclick.inference.bundle import bundle_location, judged_part
 from afterclick.online.materialize import materialize
 from afterclick.progress import silent
-from afterclick.serving import histories, ranking
+from afterclick.serving import histories
 from afterclick.settings import Settings
 from tests.support.server import in_process, rank, send
 
@@ -81,11 +82,11 @@ def test_replaying_the_test_window_gives_the_features_and_scores_of_training(
     start = times[(times.diff() > QUIET) & (times <= to_datetime(dataset.summary.test_from))].max()
     settings = home_as_of(events[times < start], trained_shop, tmp_path)
 
-    computed, compute = [], ranking.request_features
+    computed, compute = [], candidates.request_features
     monkeypatch.setattr(histories, "DEADLINE_SECONDS", 30)
     with in_process(settings) as client:
         monkeypatch.setattr(
-            ranking, "request_features", lambda *a, **k: computed.append(compute(*a, **k)) or computed[-1]
+            candidates, "request_features", lambda *a, **k: computed.append(compute(*a, **k)) or computed[-1]
         )
         replies = replay(client, events[times >= start])
     online = dict(zip(replies, computed, strict=True))

@@ -1,6 +1,6 @@
 """Random batches for testing models without a log."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -49,7 +49,7 @@ def random_batch(requests: int = 12, candidates: int = 4, sizes: InputSizes = SI
 
 
 def take_requests(batch: Batch, rows: Tensor | slice) -> Batch:
-    return replace(batch, **{field.name: getattr(batch, field.name)[rows] for field in fields(batch)})
+    return batch.map(lambda values: values[rows])
 
 
 def take_candidates(batch: Batch, columns: Tensor | slice) -> Batch:

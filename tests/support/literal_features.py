@@ -148,6 +148,9 @@ class Request:
                     len(of_kind(everything, kind)) + 1
                 )
             found[f"click_rate_{suffix}"] = smoothed(own, prior) / prior
+        for days in (7, 30):
+            clicks = of_kind(self.within(self.as_of % DAY + days * DAY), "click")
+            found[f"click_share_{days}d"] = len(self._like(clicks, item, "item_id")) / (len(clicks) + 1)
         own = self._like(self.held, item, "item_id")
         ages = [(self.as_of - (e["counted_at"] // SPEC.refresh + 1) * SPEC.refresh) / SECOND for e in own]
         return found | {
@@ -247,6 +250,8 @@ class Request:
             "shown_age": self.age(like(shown)),
             "lists_since": instants_after(like(shown)[-1], shown) if like(shown) else NAN,
             "times_converted": len(like(converted)),
+            "times_bought": len(like(of_kind(converted, "purchase"))),
+            "bought_age": self.age(like(of_kind(converted, "purchase"))),
             "attribute_clicks": len(like(clicks, "category")) / (len(clicks) + 1),
             "attribute_recent_clicks": sum(
                 0.7 ** instants_after(e, clicks) for e in like(clicks, "category")

@@ -49,7 +49,14 @@ def run_until_gate(config: Config, settings: Settings, *, retrain: bool = False)
     for each in run.challengers:
         dataset, model = Dataset.open(each.dataset), each.recipe.model_settings()
         train = each.recipe.train_settings(config.train)
-        bundle = fit(dataset, model, train, refit=dataset.summary.refit, recipe=each.recipe_name)
+        bundle = fit(
+            dataset,
+            model,
+            train,
+            retrieval=each.recipe.retrieval_settings(),
+            refit=dataset.summary.refit,
+            recipe=each.recipe_name,
+        )
         save_bundle(bundle, each.model / "scratch")
         publish_bundle(each.model / "scratch", each.model, onnx=_exported(model, bundle.ranker.encoder.sizes))
     steps.evaluate(run, silent)

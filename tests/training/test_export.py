@@ -31,7 +31,7 @@ def assert_exports_faithfully(model):
     weights = {name: weight.numpy() for name, weight in model.state_dict().items()}
     exported = ExportedNetwork(export(type(model)(model.config, model.sizes)), weights)
     batch = random_batch(sizes=model.sizes)
-    names = {field.name for field in fields(batch)} - {"clicked", "purchased"}
+    names = {field.name for field in fields(batch)} - {"clicked", "purchased", "list_weights"}
     for row in range(len(batch.user)):
         padded = take_requests(batch, slice(row, row + 1))
         for request in (padded, without_padding(padded)):

@@ -12,6 +12,7 @@ from afterclick.models.config import ModelConfig
 from afterclick.storage import Location
 from afterclick.training.config import TrainConfig
 from afterclick.training.fit import fit
+from afterclick.training.lists.stored import RankerData
 from afterclick.training.loop import train
 from afterclick.training.validation import fit_offset
 from tests.support.datasets import relabelled
@@ -28,7 +29,8 @@ def dataset(trained_shop):
 
 
 def trained(dataset, config=QUICK, model=DIN, **options):
-    return train(dataset, Encoder.fit(dataset, min_count=config.min_count), model, config, **options)
+    data = RankerData(dataset, dataset, dataset.location)  # with no retrieval
+    return train(data, Encoder.fit(dataset, min_count=config.min_count), model, config, **options)
 
 
 def scored(ranker, dataset, split):

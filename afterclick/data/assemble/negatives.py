@@ -7,6 +7,7 @@ from afterclick.data.assemble.origins import Origin
 from afterclick.data.assemble.outliers import crawlers
 from afterclick.data.assemble.requests import DERIVED_REQUEST_ID, sources
 from afterclick.data.event_kinds import EVENT_KINDS
+from afterclick.data.schema import SAMPLED_REQUEST
 from afterclick.data.workspace import Workspace
 
 
@@ -23,7 +24,7 @@ def sample_impressions(space: Workspace, origins: Sequence[Origin], data: DataCo
     # A click on an item that could not have been drawn would give itself away.
     space.run(f"""
         UPDATE events SET request_id = NULL WHERE request_id IS NOT NULL AND {chosen};
-        UPDATE events SET request_id = 'sampled/' || {DERIVED_REQUEST_ID}
+        UPDATE events SET request_id = '{SAMPLED_REQUEST}' || {DERIVED_REQUEST_ID}
         FROM pool WHERE pool.item_id = events.item_id
             AND event = '{kind}' AND _since < timestamp AND {chosen}""")
     if kind != "click":

@@ -18,14 +18,17 @@ from afterclick.errors import InputError
 from afterclick.evaluation.compare.baselines import BASELINES, Scoring
 from afterclick.evaluation.compare.table import ModelComparison, Trial
 from afterclick.evaluation.compare.variants import Variant
+from afterclick.evaluation.lists.measure import measure_lists
 from afterclick.evaluation.scoring import outcomes, summarise
 from afterclick.features.offline.build import build_dataset
 from afterclick.features.offline.dataset import Dataset, Layout
 from afterclick.inference.bundle import CurvePoint
+from afterclick.inference.ranker import Scorer
 from afterclick.metrics import auc
 from afterclick.progress import Progress, silent
 from afterclick.storage import Location
 from afterclick.training.fit import fit
+from afterclick.training.loop import kept_point
 from afterclick.training.validation import sample
 
 
@@ -91,16 +94,19 @@ class _Trial:
     @property
     def result(self) -> Location:
         config = self.variant.config
-        trained = self.variant.baseline or (config.model.pinned(), replace(config.train, seed=0))
+        trained = self.variant.baseline or (
+            config.model.pinned(),
+            replace(config.train, seed=0),
+            config.retrieval,
+        )
         return self.dataset / "runs" / f"{_digest(trained, self.seed)}.json"
 
     def run(self, progress: Progress = silent) -> None:
         dataset = Dataset.open(self.dataset)
         started = time.perf_counter()
-        score, curve = self._train(dataset, progress)
+        score, curve, scorer = self._train(dataset, progress)
         train_seconds = time.perf_counter() - started
 
-        validation = [(features.clicked, score(features)) for features in sample(dataset, "validation")]
         tables, scores, score_seconds = [], [], 0.0
         for index, features in enumerate(s.features() for s in dataset.shards("test") if s.impressions):
             started = time.perf_counter()
@@ -110,25 +116,34 @@ class _Trial:
         run = Trial(
             seed=self.seed,
             test=summarise(pa.concat_tables(tables), np.concatenate(scores)),
-            validation_auc=auc(*map(np.concatenate, zip(*validation, strict=True))),
+            validation_auc=_validation_auc(dataset, score, curve),
             train_seconds=train_seconds,
             score_seconds=score_seconds,
             curve=[dict(point) for point in curve],
+            lists=measure_lists(scorer, dataset, with_sources=False).lists if scorer else None,
         )
         self.result.write_bytes(run.model_dump_json().encode())
 
-    def _train(self, dataset: Dataset, progress: Progress) -> tuple[Scoring, list[CurvePoint]]:
+    def _train(self, dataset: Dataset, progress: Progress) -> tuple[Scoring, list[CurvePoint], Scorer | None]:
         if self.variant.baseline:
-            return BASELINES[self.variant.baseline](dataset, self.seed, torch.get_num_threads()), []
+            return BASELINES[self.variant.baseline](dataset, self.seed, torch.get_num_threads()), [], None
         config, name = self.variant.config, f"{self.variant.name}, seed {self.seed}"
         bundle = fit(
             dataset,
             config.model,
             replace(config.train, seed=self.seed),
+            retrieval=config.retrieval,
             progress=lambda _, done, total: progress(name, done, total),
         )
         scorer = bundle.ranker.bind(dataset.catalogue())
-        return lambda features: scorer.score(features).click, bundle.info.curve
+        return lambda features: scorer.score(features).click, bundle.info.curve, scorer
+
+
+def _validation_auc(dataset: Dataset, score: Scoring, curve: list[CurvePoint]) -> float | None:
+    if curve:  # a finished model's retrieval has learnt from the validation split
+        return kept_point(curve, calibrated=not dataset.summary.sampled)["validation_auc"]
+    scored = [(features.clicked, score(features)) for features in sample(dataset, "validation")]
+    return auc(*map(np.concatenate, zip(*scored, strict=True)))
 
 
 def _run_all(trials: list[_Trial], jobs: int, progress: Progress) -> Iterator[None]:

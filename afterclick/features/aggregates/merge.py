@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from afterclick.clock import DAY
 from afterclick.data.schema import INSTANT
 from afterclick.features.aggregates.count_table import CountTable, pairs_of, total
 from afterclick.features.aggregates.running_totals import count_columns
 from afterclick.features.aggregates.views import SOURCE, TARGET, TIME
 from afterclick.features.native.compiled import Array, compiled, frozen, inlined
+
+_NEVER = 2**63 - 1
 
 Run = tuple[int, int]  # the start and stop of what is left of a sorted run
 
@@ -72,18 +75,21 @@ def subtracted(table: CountTable, part: CountTable, columns: Sequence[str]) -> C
     return count_table(rows_of(table._replace(totals=totals), columns).filter(is_kept))
 
 
-def combined(old: CountTable, new: CountTable, horizon: int, *, keep_first: bool = False) -> CountTable:
-    """The sum of two tables, without the entries that no read at the horizon or later can reach."""
+def combined(old: CountTable, new: CountTable, horizon: int, *, daily_from: int = _NEVER) -> CountTable:
+    """The sum of two tables, without the entries that no read at the horizon or later can reach.
+
+    With `daily_from`, it can also be read at each midnight from then on, and each pair keeps its first entry.
+    """
     # NumPy allocates, as it asks for huge pages. What is not needed is never touched.
     scratch = [np.empty((len(a) + len(b), *a.shape[1:]), np.int64) for a, b in zip(old, new, strict=True)]
-    sources, pairs, entries = _combine(old, new, horizon, keep_first, CountTable(*scratch))
+    sources, pairs, entries = _combine(old, new, horizon, daily_from, CountTable(*scratch))
     sizes = sources, sources + 1, pairs, pairs + 1, entries, entries
     return CountTable(*(frozen(array[:size]) for array, size in zip(scratch, sizes, strict=True)))
 
 
 @compiled
 def _combine(
-    old: CountTable, new: CountTable, horizon: int, keep_first: bool, out: CountTable
+    old: CountTable, new: CountTable, horizon: int, daily_from: int, out: CountTable
 ) -> tuple[int, int, int]:
     """Merges sources, each source's targets and each pair's times. Returns how many of each it wrote."""
     sources = pairs = entries = 0
@@ -97,7 +103,7 @@ def _combine(
             out.targets[pairs] = target = _least(old.targets, old_pairs, new.targets, new_pairs)
             old_pairs, old_entries = _take(old.targets, old.target_starts, old_pairs, target)
             new_pairs, new_entries = _take(new.targets, new.target_starts, new_pairs, target)
-            entries = _add_entries(old, old_entries, new, new_entries, horizon, keep_first, out, entries)
+            entries = _add_entries(old, old_entries, new, new_entries, horizon, daily_from, out, entries)
             pairs += 1
             out.target_starts[pairs] = entries
         sources += 1
@@ -112,19 +118,22 @@ def _add_entries(
     new: CountTable,
     new_run: Run,
     horizon: int,
-    keep_first: bool,
+    daily_from: int,
     out: CountTable,
     size: int,
 ) -> int:
     """Append one pair's entries to the `size` that are written, and return the new size."""
-    fixed, old_entry, new_entry = size + keep_first, -1, -1
+    fixed, old_entry, new_entry = size + (daily_from != _NEVER), -1, -1
     while _any_left(old_run, new_run):
         time = _least(old.times, old_run, new.times, new_run)
         if _is_next(old.times, old_run, time):
             old_entry, old_run = old_run[0], (old_run[0] + 1, old_run[1])
         if _is_next(new.times, new_run, time):
             new_entry, new_run = new_run[0], (new_run[0] + 1, new_run[1])
-        size += size <= fixed or time > horizon  # else it replaces the one before
+        if size <= fixed or time > horizon:
+            size += 1
+        else:  # it replaces the one before, unless that ends a day
+            size += time > daily_from and (time - 1) // DAY != (out.times[size - 1] - 1) // DAY
         out.times[size - 1] = time
         for column in range(out.totals.shape[1]):
             both = total(old.totals, old_entry, column) + total(new.totals, new_entry, column)

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from afterclick.clock import DAY
 from afterclick.features.aggregates.count_table import CountTable
 from afterclick.features.aggregates.deltas import aggregate_deltas
 from afterclick.features.aggregates.ledger import CountedEvents
@@ -15,7 +16,7 @@ from afterclick.features.aggregates.merge import combined, count_table, subtract
 from afterclick.features.aggregates.running_totals import running_totals
 from afterclick.features.aggregates.views import AGGREGATE_VIEWS, SOURCE, TARGET, TIME, Views
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.facts import WINDOWS
+from afterclick.features.facts import LONG_WINDOWS, WINDOWS
 from afterclick.features.history.timeline import KNOWN_AT, Timeline, timeline_query
 from afterclick.features.native.arrays import read_arrays, write_arrays
 from afterclick.features.native.compiled import Array, frozen
@@ -98,10 +99,13 @@ class Aggregates:
 
     def _plus(self, added: Mapping[str, CountTable], spec: FeatureSpec, until: int) -> "Aggregates":
         oldest_request = spec.counts_as_of(until) - spec.refresh
-        tables = {}
-        for name, table in self.tables.items():
-            horizon = oldest_request - (max(WINDOWS) if name == _WINDOWED else 0)
-            tables[name] = combined(table, added[name], horizon, keep_first=name == _WINDOWED)
+        tables = {
+            name: combined(table, added[name], oldest_request)
+            for name, table in self.tables.items()
+            if name != _WINDOWED
+        }
+        horizon, daily_from = oldest_request - max(WINDOWS), oldest_request // DAY * DAY - max(LONG_WINDOWS)
+        tables[_WINDOWED] = combined(self.tables[_WINDOWED], added[_WINDOWED], horizon, daily_from=daily_from)
         return Aggregates(tables, until)
 
 

@@ -37,6 +37,18 @@ for _window, _names in enumerate(_WINDOW_NAMES.items()):
 
 
 @candidate_feature(version=1)
+def click_share_7d(request: RequestFacts, candidate: CandidateFacts) -> float:
+    """Its share of clicks today and in the 7 days before, in UTC."""
+    return candidate.item.counts.week.clicks / (request.shop.week.clicks + 1)
+
+
+@candidate_feature(version=1)
+def click_share_30d(request: RequestFacts, candidate: CandidateFacts) -> float:
+    """Its share of clicks today and in the 30 days before, in UTC."""
+    return candidate.item.counts.month.clicks / (request.shop.month.clicks + 1)
+
+
+@candidate_feature(version=1)
 def impressions(request: RequestFacts, candidate: CandidateFacts) -> float:
     """How often it has been shown."""
     return candidate.item.counts.ever.impressions

@@ -47,6 +47,18 @@ def times_converted(request: RequestFacts, candidate: CandidateFacts) -> float:
 
 
 @candidate_feature(version=1)
+def times_bought(request: RequestFacts, candidate: CandidateFacts) -> float:
+    """How often the user bought it."""
+    return candidate.own.purchased.events
+
+
+@candidate_feature(version=1)
+def bought_age(request: RequestFacts, candidate: CandidateFacts) -> float:
+    """Seconds since the user last bought it."""
+    return candidate.own.purchased.age
+
+
+@candidate_feature(version=1)
 def attribute_clicks(request: RequestFacts, candidate: CandidateFacts) -> float:
     """Its attribute's share of the user's clicks."""
     return candidate.own.attribute_clicked.events / (len(request.user.clicks) + 1)

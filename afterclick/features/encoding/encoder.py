@@ -9,7 +9,7 @@ import pyarrow as pa
 import torch
 
 from afterclick.features.catalogue import PADDING_ROW, Catalogue
-from afterclick.features.columns import FORMAT_1_REQUEST_COLUMNS
+from afterclick.features.columns import FORMAT_1_REQUEST_COLUMNS, Columns
 from afterclick.features.encoding.scaling import Scaler
 from afterclick.features.encoding.vocabulary import RESERVED, UserFields, Vocabulary
 from afterclick.features.keys import column_keys
@@ -42,15 +42,12 @@ class Encoder:
         """Ids in fewer than `min_count` requests of these splits are too rare, and count as unknown."""
         spec, catalogue = dataset.spec, dataset.catalogue()
         shards = [shard for split in splits for shard in dataset.shards(split)]
-        row_counts, random = np.zeros(len(catalogue)), np.random.default_rng(0)
-        user_keys, context, samples, request_samples = [], [], [], []
+        row_counts, user_keys, context = np.zeros(len(catalogue)), [], []
         for shard in shards:
             features = shard.features()
             row_counts += np.bincount(np.append(features.items, features.trigger), minlength=len(catalogue))
             user_keys.append(np.array(features.user_keys))
             context.append(np.array(features.context))
-            samples.append(_sample(features.dense, _SAMPLE // len(shards), random))
-            request_samples.append(_sample(features.request_dense, _SAMPLE // len(shards), random))
 
         items = {
             "item_id": Vocabulary.of(catalogue.attribute_keys("item_id"), row_counts, min_count),
@@ -71,9 +68,23 @@ class Encoder:
             Vocabulary.of(keys, ones, min_count),
             [Vocabulary.of(column, ones, min_count) for column in np.concatenate(context).T],
             *_fit_profiles(dataset.users(), spec.user_columns, keys, min_count),
-            Scaler.fit(np.concatenate(samples), features.columns),
-            Scaler.fit(np.concatenate(request_samples), features.request_columns),
+            *_fit_scalers(shards),
         )
+
+    def with_columns(self, columns: Columns, request_columns: Columns) -> Self:
+        """With room for more dense columns, which stay silent until it is `scaled_for` them."""
+        scaler, request_scaler = (
+            self.scaler.with_columns(columns),
+            self.request_scaler.with_columns(request_columns),
+        )
+        return replace(self, scaler=scaler, request_scaler=request_scaler)
+
+    def scaled_for(self, shards: Sequence["Shard"]) -> Self:
+        scaler, request_scaler = _fit_scalers(shards)
+        return replace(self, scaler=scaler, request_scaler=request_scaler)
+
+    def without_item_ids(self) -> Self:
+        return replace(self, items=self.items | {"item_id": Vocabulary(self.users.keys[:0])})
 
     def with_ids_of(self, wider: Self) -> Self:
         """An encoder that knows the ids of one that was fitted on more data, and scales as this one does."""
@@ -139,6 +150,19 @@ class Encoder:
             Scaler(dense),
             Scaler(request_dense),
         )
+
+
+def _fit_scalers(shards: Sequence["Shard"]) -> tuple[Scaler, Scaler]:
+    """For the candidates' dense features, and for the requests'."""
+    random, samples, request_samples = np.random.default_rng(0), [], []
+    for shard in shards:
+        features = shard.features()
+        samples.append(_sample(features.dense, _SAMPLE // len(shards), random))
+        request_samples.append(_sample(features.request_dense, _SAMPLE // len(shards), random))
+    return (
+        Scaler.fit(np.concatenate(samples), features.columns),
+        Scaler.fit(np.concatenate(request_samples), features.request_columns),
+    )
 
 
 def _sample(rows: Array, size: int, random: np.random.Generator) -> Array:
@@ -221,15 +245,18 @@ class BoundEncoder:
     def batch(self, features: Features) -> Batch:
         padded = _padding(features)
         labels = {
-            name: padded(getattr(features, name).astype(np.float32)) for name in ("clicked", "purchased")
+            name: padded(values.astype(np.float32))
+            for name in ("clicked", "purchased", "list_weights")
+            if (values := getattr(features, name)) is not None
         }
         return Batch(
             **{name: torch.from_numpy(array) for name, array in (self.inputs(features) | labels).items()}
         )
 
-    def unknown_share(self, features: Features) -> float:
-        """The share of candidates whose id the model has not learnt."""
-        return np.count_nonzero(self._item_fields[features.items, 0] == UNKNOWN) / max(len(features.items), 1)
+    @property
+    def knows(self) -> Array:
+        """By catalogue row, whether the item's id has an embedding."""
+        return np.asarray(self._item_fields[:, 0] > UNKNOWN)
 
 
 def _padding(features: Features) -> Callable[[Array], Array]:

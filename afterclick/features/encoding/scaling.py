@@ -42,6 +42,9 @@ class Scaler:
     def fit(cls, sample: Array, columns: Columns) -> Self:
         return cls({name: fit_boundaries(sample[:, columns.index(name)]) for name in newest(columns)})
 
+    def with_columns(self, columns: Columns) -> Self:
+        return type(self)(self.boundaries | dict.fromkeys(columns, np.zeros(0, np.float32)))
+
     def __len__(self) -> int:
         return len(self.boundaries)
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from afterclick.clock import SECOND
+from afterclick.clock import DAY, SECOND
 from afterclick.features.aggregates.count_table import (
     Matches,
     entry_as_of,
@@ -13,7 +13,7 @@ from afterclick.features.aggregates.count_table import (
     total,
 )
 from afterclick.features.aggregates.views import ATTRIBUTED_CLICKS, CLICKS, CONVERSIONS, IMPRESSIONS
-from afterclick.features.facts import WINDOWS, Counts, CountsByWindow, Exposure, ItemFacts
+from afterclick.features.facts import LONG_WINDOWS, WINDOWS, Counts, CountsByWindow, Exposure, ItemFacts
 from afterclick.features.history.activity import Request, Sizes
 from afterclick.features.keys import ANY
 from afterclick.features.native.compiled import Array, inlined, nested
@@ -57,12 +57,16 @@ def counts_by_window(request: Request, views: Any, lookup: ItemLookup, item: int
     half_hour = _entry_before(times, first, interval, as_of - WINDOWS[1])
     three_hours = _entry_before(times, first, half_hour, as_of - WINDOWS[2])
     day = _entry_before(times, first, three_hours, as_of - WINDOWS[3])
+    week = _entry_before(times, first, day, as_of // DAY * DAY - LONG_WINDOWS[0])
+    month = _entry_before(times, first, week, as_of // DAY * DAY - LONG_WINDOWS[1])
     return CountsByWindow(
         _between(totals, interval, latest),
         _between(totals, half_hour, latest),
         _between(totals, three_hours, latest),
         _between(totals, day, latest),
         _between(totals, -1, latest),
+        _between(totals, week, latest),
+        _between(totals, month, latest),
     )
 
 

@@ -88,3 +88,21 @@ def _external_values(spec: FeatureSpec, requests: pa.Table, candidates: pa.Table
         repository.historical("user", requests["user_id"], times),
         repository.historical("item", candidates["item_id"], np.repeat(times, requests["size"].to_numpy())),
     )
+
+
+def sequences_of(spec: FeatureSpec, catalogue: Catalogue, timeline: Timeline, requests: pa.Table) -> Features:
+    """The features of requests that have no candidates yet, of which only the sequences are of use."""
+    users, time = column_keys(requests["user_id"]), frozen(requests["time"].to_numpy())
+    triggers, nothing = column_keys(requests["trigger_id"]), frozen(np.zeros(len(time) + 1))
+    asked = Requests(
+        user=timeline.runs.users(users),
+        time=time,
+        counts_as_of=time,
+        triggers=catalogue.describe(triggers, spec.attribute),
+        starts=nothing,
+        candidates=catalogue.describe(nothing[:0], spec.attribute),
+    )
+    activity = timeline.activity(catalogue, spec)
+    return compute_features(
+        spec, Aggregates.empty(0), activity, asked, user_keys=users, context=users[:, None]
+    )

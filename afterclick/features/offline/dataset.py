@@ -7,7 +7,7 @@ from typing import Self
 import pyarrow as pa
 
 from afterclick.data.log import LogSummary
-from afterclick.data.schema import ALL_SPLITS, SET_ASIDE
+from afterclick.data.schema import ALL_SPLITS, ASSEMBLED_EVENTS, SET_ASIDE
 from afterclick.errors import AfterclickError
 from afterclick.features.aggregates.ledger import CountedEvents
 from afterclick.features.aggregates.tables import Aggregates
@@ -15,6 +15,7 @@ from afterclick.features.catalogue import Catalogue
 from afterclick.features.history.row import History
 from afterclick.features.history.timeline import histories_of
 from afterclick.features.offline.sources import USER_EVENTS, read_user_events
+from afterclick.features.offline.targets import targets_of
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 from afterclick.storage import Location
@@ -31,6 +32,7 @@ class Layout:
         self.sources = root / "sources"
         self.aggregate_history = root / "crowd.arrow"
         self.ledger = root / "ledger"
+        self.targets = root / "targets"
         self.items = root / "items.parquet"
         self.users = root / "users.parquet"
         self.scratch = root / "scratch"
@@ -39,7 +41,15 @@ class Layout:
         return self.root / split / name
 
     def clear(self) -> None:
-        files = (self.manifest, self.aggregate_history, self.ledger, self.items, self.users, self.scratch)
+        files = (
+            self.manifest,
+            self.aggregate_history,
+            self.ledger,
+            self.targets,
+            self.items,
+            self.users,
+            self.scratch,
+        )
         for location in (*files, *(self.root / split for split in (*ALL_SPLITS, SET_ASIDE)), self.sources):
             location.delete()
 
@@ -121,6 +131,16 @@ class Dataset:
         sources = Layout(self.location).sources
         for file in (sources / USER_EVENTS).children():
             yield read_user_events(sources, file.name.removesuffix(".parquet"))
+
+    def targets(self) -> Iterator[pa.Table]:
+        """Each partition's clicks and orders, as `targets_of` gives them. Format 1 has none."""
+        for file in (Layout(self.location).sources / USER_EVENTS).children():
+            stored = Layout(self.location).targets / file.name
+            yield (
+                stored.read_parquet()
+                if stored.exists()
+                else targets_of(ASSEMBLED_EVENTS.empty_table(), self.spec)
+            )
 
     def histories(self, users_per_batch: int = 1000) -> Iterator[dict[str, History]]:
         """Every user's online row at the end of the log."""

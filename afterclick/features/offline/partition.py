@@ -24,6 +24,7 @@ from afterclick.features.offline.dataset import Layout, Shard
 from afterclick.features.offline.parallel import at_once
 from afterclick.features.offline.requests import keeping, take_apart
 from afterclick.features.offline.sources import read_user_events, write_user_clicks, write_user_events
+from afterclick.features.offline.targets import targets_of
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 from afterclick.storage import Location
@@ -38,13 +39,15 @@ class PartitionJob:
 
     def prepare(self, partition: Location) -> int:
         """Store its requests and its users' events. Returns its last instant."""
-        name, tables = _name(partition), take_apart(partition.read_parquet(), self.spec)
+        name, events = _name(partition), partition.read_parquet()
+        tables = take_apart(events, self.spec)
         tasks = (
             lambda: write_user_events(self.layout.sources, name, tables.timeline.drop_columns("counted_at")),
             lambda: write_user_clicks(self.layout.sources, name, tables.timeline),
             lambda: self._scratch("counting", name).write_arrow(
                 tables.timeline.select(["counted_at", "is_attributed"])
             ),
+            lambda: (self.layout.targets / f"{name}.parquet").write_parquet(targets_of(events, self.spec)),
             lambda: self._scratch("requests", name).write_arrow(tables.requests),
             lambda: self._scratch("candidates", name).write_arrow(tables.candidates),
         )

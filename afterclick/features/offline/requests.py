@@ -49,13 +49,18 @@ def take_apart(events: pa.Table, spec: FeatureSpec) -> Tables:
     return _with_triggers(_split(events, spec), spec)
 
 
-def _split(events: pa.Table, spec: FeatureSpec) -> Tables:
-    # Renamed, so that no name from a config reaches SQL. An older model may name a column that the log lacks.
-    missing = pa.nulls(len(events), pa.string())
+def with_numbered_context(events: pa.Table, spec: FeatureSpec) -> pa.Table:
+    """The assembled columns, then context_0, context_1, …, so that no name from a config reaches SQL."""
+    missing = pa.nulls(len(events), pa.string())  # an older model may name a column that the log lacks
     named = [events[name] if name in events.column_names else missing for name in spec.context]
     events = events.select(ASSEMBLED_EVENTS.names)
     for i, values in enumerate(named):
         events = events.append_column(f"context_{i}", values)
+    return events
+
+
+def _split(events: pa.Table, spec: FeatureSpec) -> Tables:
+    events = with_numbered_context(events, spec)
     context = ", ".join(f"min(context_{i}) AS context_{i}" for i in range(len(spec.context)))
     requests = query(_REQUESTS.format(context=context), events=events)
     return Tables(

@@ -18,7 +18,7 @@ def values(tmp_path_factory):
     found = defaultdict(lambda: ([], []))
     for events in (
         random_events(11, users=15, requests=200, span=2 * DAY),
-        random_events(12, users=1, requests=400),
+        random_events(12, users=1, requests=400, span=50 * DAY),
     ):
         log, built = Log(events), list(requests_of(build(tmp_path_factory.mktemp("log"), events)).values())
         for each in built[:: len(built) // 60]:

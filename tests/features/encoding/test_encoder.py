@@ -61,7 +61,7 @@ def test_unknown_ids_differ_from_padding(dataset):
     assert (batch.user == UNKNOWN).all() and (new == UNKNOWN).all() and (known > UNKNOWN).all()
     assert uncategorised[0] > UNKNOWN == uncategorised[1]
     assert (batch.trigger == PADDING).all() and batch.history.tolist() == [[[PADDING] * 3]]
-    assert bound.unknown_share(features) == pytest.approx(1 / 3)
+    assert bound.knows[features.items].tolist() == [False, True, True]
 
 
 def test_an_item_of_the_catalogue_that_was_never_learnt_counts_as_unknown(dataset):
@@ -70,7 +70,7 @@ def test_an_item_of_the_catalogue_that_was_never_learnt_counts_as_unknown(datase
     features = request_features(
         SPEC, catalogue, dataset.aggregates(), History(), candidates=["added", "i0"], **options
     )
-    assert Encoder.fit(dataset, min_count=1).bind(catalogue).unknown_share(features) == 0.5
+    assert Encoder.fit(dataset, min_count=1).bind(catalogue).knows[features.items].tolist() == [False, True]
 
 
 def test_rare_ids_share_the_unknown_index(dataset):

@@ -1,0 +1,74 @@
+"""What the sources learn from: clicks with what led to them, and orders."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from afterclick.clock import DAY
+from afterclick.features.native.compiled import Array
+from afterclick.retrieval.seeds import Seeds
+
+
+@dataclass(frozen=True)
+class Examples:
+    """R clicks and orders, in the order they became known. Items are catalogue rows."""
+
+    items: int  # rows in the catalogue
+    known_at: Array
+    users: Array  # keys
+    is_order: Array
+    seeds: Seeds  # an order's triggers are empty, since any of its lines may be one
+    offsets: Array  # R+1: where each one's targets begin
+    targets: Array  # the clicked item, or the order's lines
+    new_from: int = 0  # a source has learnt from the earlier ones before
+
+    def __len__(self) -> int:
+        return len(self.known_at)
+
+    def between(self, learnt_until: int, until: int) -> "Examples":
+        """Those known before `until`, of which those known from `learnt_until` on are new."""
+        new_from, stop = np.searchsorted(self.known_at, [learnt_until, until]).tolist()
+        return Examples(
+            self.items,
+            self.known_at[:stop],
+            self.users[:stop],
+            self.is_order[:stop],
+            self.seeds.take(slice(stop)),
+            self.offsets[: stop + 1],
+            self.targets[: self.offsets[stop]],
+            new_from,
+        )
+
+    def freshness(self, half_life_days: float) -> Array:
+        """A weight for each, which is 1 for the latest."""
+        ages = (self.known_at.max(initial=0) - self.known_at) / DAY
+        return np.asarray(0.5 ** (ages / half_life_days), np.float32)
+
+    def repeated(self, chosen: Array) -> Array:
+        """An order teaches more than a click, though not in proportion to its lines, so it comes again."""
+        sizes = np.diff(self.offsets)[chosen]
+        return np.repeat(chosen, np.minimum(sizes, 3 * np.sqrt(sizes)).astype(int))
+
+    def drawn(self, chosen: Array, fewest_triggers: int, random: np.random.Generator) -> "Draw":
+        """The chosen ones as requests. Each order's lines are dealt at random into triggers and targets."""
+        seeds, sizes = self.seeds.take(chosen), np.diff(self.offsets)[chosen]
+        request = np.repeat(np.arange(len(chosen)), sizes)
+        place = np.arange(len(request)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        lines = self.targets[self.offsets[chosen][request] + place]
+        lines = lines[np.argsort(request + random.random(len(request)))]
+
+        # One trigger is a product page, several are a cart, and none is a home page.
+        most = seeds.triggers.shape[1]
+        wanted = random.choice(most + 1, len(chosen), p=[0.05, 0.5, *[0.45 / (most - 1)] * (most - 1)])
+        count = np.minimum(np.maximum(wanted, fewest_triggers), (sizes + 1) // 2).clip(max=sizes - 1)
+        is_trigger = place < (count * self.is_order[chosen])[request]
+        seeds.triggers[request[is_trigger], place[is_trigger]] = lines[is_trigger]
+        offsets = np.searchsorted(request[~is_trigger], np.arange(len(chosen) + 1))
+        return Draw(seeds, offsets, lines[~is_trigger])
+
+
+@dataclass(frozen=True)
+class Draw:
+    seeds: Seeds
+    offsets: Array
+    targets: Array  # in random order within each request

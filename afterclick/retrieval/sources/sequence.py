@@ -1,0 +1,70 @@
+"""A learned sequence model: the items whose vectors are nearest to its reading of the request."""
+
+import numpy as np
+import torch
+
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.native.compiled import Array, compiled, frozen
+from afterclick.features.spec import FeatureSpec
+from afterclick.features.table import Features
+from afterclick.models.next_item import SCALE
+from afterclick.retrieval.config import RetrievalConfig
+from afterclick.retrieval.examples import Examples
+from afterclick.retrieval.proposals import Proposals
+from afterclick.retrieval.seeds import Seeds
+from afterclick.retrieval.sequence_training import encode, load_encoder, train_sequence_model
+from afterclick.retrieval.source import Queries, Rows, Source, Weights
+from afterclick.retrieval.vectors import VectorIndex
+
+_REQUESTS_AT_ONCE = 4096
+
+
+class Sequence(Source):
+    columns = ("cosine",)
+
+    def __init__(self, weights: Weights, rows: Rows, catalogue: Catalogue, spec: FeatureSpec) -> None:
+        self._encoder, self._vectors = load_encoder(weights).eval(), np.array(weights["vectors"])
+        today = rows.today[weights["rows"]]
+        # Vector 0 is zero, and stands for every item that has none.
+        self._numbers = np.zeros(len(catalogue), np.int64)
+        self._numbers[today] = np.arange(len(today))
+        self._numbers[0] = 0
+        self.knows = self._numbers > 0
+        self._index = VectorIndex(self._vectors[1:], today[1:])
+
+    @classmethod
+    def fit(
+        cls, examples: Examples, earlier: Weights, config: RetrievalConfig, seed: int, device: torch.device
+    ) -> Weights:
+        return train_sequence_model(examples, earlier, config, seed, device)
+
+    def propose(self, queries: Queries, allowed: Array, count: int) -> Proposals:
+        vectors, has_seeds = self._queries(queries.seeds)
+        rows, cosines = self._index.nearest(vectors, allowed, count)
+        odds = np.exp(SCALE * (cosines.clip(-1) - 1))
+        return Proposals.of_matrices(rows * has_seeds[:, None], odds / odds.sum(1, keepdims=True))
+
+    def score(self, seeds: Seeds, features: Features) -> list[Array]:
+        vectors, has_seeds = self._queries(seeds)
+        vectors[~has_seeds] = np.nan
+        return [_cosines(vectors, frozen(features.offsets), self._vectors, self._numbers[features.items])]
+
+    @torch.inference_mode()
+    def _queries(self, seeds: Seeds) -> tuple[Array, Array]:
+        """A vector for each request, and whether it rests on any item that the model knows."""
+        known = Seeds(self._numbers[seeds.triggers], self._numbers[seeds.clicks], seeds.click_ages)
+        queries, vectors = np.empty((len(seeds.clicks), self._vectors.shape[1]), np.float32), self._vectors
+        for first in range(0, len(queries), _REQUESTS_AT_ONCE):
+            some = slice(first, first + _REQUESTS_AT_ONCE)
+            queries[some] = encode(self._encoder, torch.from_numpy(vectors), known.take(some)).numpy()
+        return queries, known.has_any
+
+
+@compiled
+def _cosines(queries: Array, offsets: Array, vectors: Array, numbers: Array) -> Array:
+    cosines = np.full(len(numbers), np.nan, np.float32)
+    for request in range(len(queries)):
+        for candidate in range(offsets[request], offsets[request + 1]):
+            if numbers[candidate]:
+                cosines[candidate] = np.dot(queries[request], vectors[numbers[candidate]])
+    return cosines

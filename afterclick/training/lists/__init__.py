@@ -1,0 +1,1 @@
+"""Training retrieval, and turning what it retrieves into examples for the ranker."""
