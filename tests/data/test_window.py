@@ -17,13 +17,13 @@ def days_back(count, events, last=1000):
     [
         (days_back(365, 100_000), 911),
         (days_back(730, 100_000), 911),
-        (days_back(730, 1000), 501),
+        (days_back(730, 2000), 501),
         (days_back(365, 1000), None),
         (days_back(90, 100_000), None),
         (days_back(10, 100_000) + days_back(365, 100_000, last=500), 421),
     ],
 )
-def test_the_default_is_90_days_with_events_or_half_a_million_events(daily, first_day):
+def test_the_default_is_90_days_with_events_or_a_million_events(daily, first_day):
     assert window_start(daily, SplitConfig()) == (first_day and first_day * DAY)
 
 
