@@ -11,6 +11,7 @@ from afterclick.settings import Settings
 from afterclick.storage import Location
 from afterclick.training.config import TrainConfig
 from afterclick.training.launcher import train_on_ray
+from afterclick.training.lists.stored import RankerData
 from afterclick.training.process_group import ProcessGroup
 from afterclick.training.schedule import Schedule
 from tests.support.datasets import champion_of, in_uneven_shards
@@ -61,13 +62,19 @@ def test_the_bundle_has_its_exported_network(unbroken):
 
 
 @pytest.mark.system
-def test_a_killed_worker_resumes_from_its_checkpoint(dataset, settings, unbroken):
-    out = Location(str(settings.home / "mortal"))
+def test_a_killed_worker_resumes_from_its_checkpoint(dataset, settings, unbroken, monkeypatch):
+    out, steps = Location(str(settings.home / "mortal")), []
+
+    def count_steps_then_publish(*arguments, **options):
+        shards = RankerData.open(dataset, out / "scratch" / "lists").examples.shards("train")
+        steps.extend(Schedule(shards, TWO_WORKERS, 0.1, ProcessGroup(0, 2)).steps())
+        publish_bundle(*arguments, **options)
+
+    monkeypatch.setattr("afterclick.training.launcher.publish_bundle", count_steps_then_publish)
     mortal = replace(DIN, name="tests.support.workers:DiesOnce")
     train_on_ray(dataset, mortal, TWO_WORKERS, out, settings)
     assert (out / "weights.safetensors").read_bytes() == (unbroken / "weights.safetensors").read_bytes()
     workers = (out / "passes").read_bytes().split()
-    steps = Schedule(dataset.shards("train"), TWO_WORKERS, 0.1, ProcessGroup(0, 2)).steps()
     assert len(set(workers)) == 2
     assert len(workers) == sum(map(len, steps)) + 1  # only the pass in which it died was taken twice
 
