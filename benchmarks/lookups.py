@@ -14,7 +14,8 @@ from afterclick.features.history.row import History
 from afterclick.features.keys import ANY, key_of
 from afterclick.features.live import request_features
 from afterclick.inference.warm import prepare
-from afterclick.retrieval.graph import MAX_RETRIEVED, retrieve
+from afterclick.retrieval.config import MAX_RETRIEVED
+from afterclick.retrieval.graph import retrieve
 from benchmarks.shops import Deployed
 from benchmarks.timing import Row, median_milliseconds, seconds
 

@@ -19,7 +19,8 @@ from afterclick.inference.ranker import Ranker, Scorer
 from afterclick.models.batch import Batch
 from afterclick.models.config import MODELS, ModelConfig
 from afterclick.models.registry import build_model
-from afterclick.retrieval.graph import MAX_RETRIEVED, retrieve
+from afterclick.retrieval.config import MAX_RETRIEVED
+from afterclick.retrieval.graph import retrieve
 from afterclick.training.export import export
 from benchmarks.peer import peer_of, rows_of
 from benchmarks.shops import Deployed

@@ -14,7 +14,8 @@ from afterclick.features.external.values import LiveValues
 from afterclick.features.history.row import History
 from afterclick.inference.candidates import DEFAULT_K, Model, score_candidates
 from afterclick.inference.ranker import Indices, Scores
-from afterclick.retrieval.graph import MAX_RETRIEVED, intent_kinds
+from afterclick.retrieval.config import MAX_RETRIEVED
+from afterclick.retrieval.graph import intent_kinds
 from afterclick.serving.messages import RankedItem, RankRequest
 
 

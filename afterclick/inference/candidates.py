@@ -15,7 +15,8 @@ from afterclick.features.live import request_features
 from afterclick.features.native.compiled import Array
 from afterclick.features.spec import FeatureSpec
 from afterclick.inference.ranker import Indices, Scorer, Scores
-from afterclick.retrieval.graph import MAX_RETRIEVED, retrieve
+from afterclick.retrieval.config import MAX_RETRIEVED
+from afterclick.retrieval.graph import retrieve
 from afterclick.retrieval.live import retrieve_for
 
 DEFAULT_K = 20

@@ -13,7 +13,7 @@ SOURCES = {
     "links": "afterclick.retrieval.sources.links:Links",
     "trending": "afterclick.retrieval.sources.trending:Trending",
 }
-MOST_CANDIDATES = 2000
+MAX_RETRIEVED = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class RetrievalConfig:
         # In a fixed order, so that another order makes no other recipe.
         object.__setattr__(self, "sources", tuple(name for name in SOURCES if name in self.sources))
         self._require("sources", bool(self.sources), "one or more")
-        self._require("candidates", 1 <= self.candidates <= MOST_CANDIDATES, f"from 1 to {MOST_CANDIDATES}")
+        self._require("candidates", 1 <= self.candidates <= MAX_RETRIEVED, f"from 1 to {MAX_RETRIEVED}")
         self._require("half_life_days", self.half_life_days >= 1, "at least 1")
         self._require("width", self.width >= 2, "at least 2")
         self._require("epochs", self.epochs >= 1, "at least 1")

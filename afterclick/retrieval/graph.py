@@ -15,9 +15,8 @@ from afterclick.features.keys import ANY, NO_KEY
 from afterclick.features.native.compiled import Array
 from afterclick.features.spec import FeatureSpec
 from afterclick.retrieval.cache import while_alive
+from afterclick.retrieval.config import MAX_RETRIEVED
 from afterclick.retrieval.heat import heat, pair_totals, totals_from
-
-MAX_RETRIEVED = 2000
 
 _SEED_CLICKS = 3  # besides the trigger
 
