@@ -31,6 +31,12 @@ class Scores:
     click: NDArray[np.float32]  # a probability for each candidate
     purchase: NDArray[np.float32] | None  # the same, from models that predict purchases
     intensity: NDArray[np.float32] | None  # for each request, how much the trigger drives it
+    sales: NDArray[np.float32] | None = None  # expected purchases or GMV, where that is the objective
+
+    @property
+    def expected(self) -> NDArray[np.float32]:
+        """What the order maximises: each candidate's expected clicks, purchases or GMV. Never negative."""
+        return self.click if self.sales is None else self.sales
 
 
 @dataclass(frozen=True, kw_only=True)
