@@ -1,10 +1,13 @@
 """How the tables of items and users are read."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+
+import pyarrow as pa
 
 from afterclick.config.data import ReadingConfig, Source
 from afterclick.config.root import Config
+from afterclick.data.column_types import ColumnType, as_type, infer_type
 from afterclick.data.columns import EVENT_COLUMNS, ITEM_COLUMNS, USER_COLUMNS
 from afterclick.data.merge import merge_rows
 from afterclick.data.read.accounts import RowAccounts
@@ -55,6 +58,27 @@ def read_items(space: Workspace, config: Config, accounts: RowAccounts) -> None:
 def merge_items(space: Workspace, config: Config) -> None:
     if config.data.items:
         merge_rows(space, "items", "item_id", _feature_columns(config), any_available=True)
+
+
+def typed_items(items: pa.Table, config: Config, accounts: RowAccounts) -> pa.Table:
+    """A column that a model embeds stays text, since its keys are hashes of that."""
+    return with_types(items, dict.fromkeys(_feature_columns(config), "text"), config.data, accounts)
+
+
+def with_types(
+    items: pa.Table, known: Mapping[str, ColumnType], reading: ReadingConfig, accounts: RowAccounts
+) -> pa.Table:
+    """The shop's own columns, which were read as text, in their `known` type or the one that they show."""
+    decimal, separator = reading.decimal, reading.list_separator
+    for place, name in enumerate(items.column_names):
+        if name in ITEM_COLUMNS:
+            continue
+        text = items[name].cast(pa.string())
+        kind = known.get(name) or infer_type(name, text, decimal=decimal, separator=separator)
+        if name not in known and name in accounts.text_columns and kind in ("number", "boolean"):
+            kind = "text"
+        items = items.set_column(place, name, as_type(text, kind, decimal=decimal, separator=separator))
+    return items
 
 
 def _feature_columns(config: Config) -> list[str]:

@@ -1,12 +1,14 @@
 """Read a file for `catalogue update`."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from afterclick.config.data import DataConfig, ReadingConfig, Source
-from afterclick.data.catalogue import read_catalogue
+from afterclick.data.catalogue import read_catalogue, with_types
+from afterclick.data.column_types import ColumnType
 from afterclick.data.columns import ITEM_COLUMNS
 from afterclick.data.merge import merge_rows
 from afterclick.data.quoting import identifier
@@ -17,11 +19,11 @@ from afterclick.errors import InputError
 
 
 def read_changes(
-    path: Path | str, known: Iterable[str] = (), data: DataConfig | None = None
+    path: Path | str, known: Mapping[str, ColumnType] = {}, data: DataConfig | None = None
 ) -> tuple[pa.Table, Account]:
     """A file of changes to the catalogue, with only the columns that it has. Every row must be usable.
 
-    `known` are the catalogue's columns so far. The file is read as `data` would read its own catalogue.
+    `known` are the catalogue's types so far. The file is read as `data` would read its own catalogue.
     """
     reading, source = data or ReadingConfig(), Source(path=str(path))
     if data and data.items:
@@ -54,7 +56,19 @@ def read_changes(
         merge_rows(space, "items", "item_id", ())
         names = ", ".join(map(identifier, present))
         space.run("SET TimeZone = 'UTC'")  # which Arrow gives to the timestamps
-        return space.db.execute(f"SELECT {names} FROM items ORDER BY item_id").to_arrow_table(), account
+        text = space.db.execute(f"SELECT {names} FROM items ORDER BY item_id").to_arrow_table()
+        changes = with_types(text, known, reading, accounts)
+        _refuse_other_types(text, changes, known)
+        return changes, account
+
+
+def _refuse_other_types(text: pa.Table, changes: pa.Table, known: Mapping[str, ColumnType]) -> None:
+    for name in text.column_names:
+        if misfits := text.filter(pc.and_(text[name].is_valid(), changes[name].is_null())):
+            item_id, cell = (misfits[column][0].as_py() for column in ("item_id", name))
+            raise InputError(
+                f"{name}: its type in the catalogue is {known[name]}, but item {item_id!r} has {cell[:80]!r}."
+            )
 
 
 def _refuse_conflicts(space: Workspace, path: Path | str, names: list[str]) -> None:

@@ -58,7 +58,8 @@ REFUNDS = pa.schema(
     for name in ("timestamp", "user_id", "customer_id", "order_id", "item_id", "value")
 )
 
-# Every catalogue has these. Its files' other columns follow: `timestamp` as an INSTANT, the rest as text.
+# Every catalogue has these. Its files' other columns follow: `timestamp` as an INSTANT, the rest in
+# the types of column_types.py.
 ITEMS = pa.schema(_reaching("features", ITEM_COLUMNS))
 
 # The columns that the config names follow, as text.

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
@@ -15,7 +15,13 @@ from afterclick.storage import Location
 EVENTS_PER_PARTITION = 1_000_000
 
 
-def write_tables(space: Workspace, out: Location, context: Sequence[str], progress: Progress) -> str:
+def write_tables(
+    space: Workspace,
+    out: Location,
+    context: Sequence[str],
+    typed_items: Callable[[pa.Table], pa.Table],
+    progress: Progress,
+) -> str:
     """Write the view `assembled`, the refunds, items and users. Returns a fingerprint of their content."""
     # An item known only from the log keeps a null `available`, so that it overrides nothing online.
     space.run("""
@@ -27,8 +33,8 @@ def write_tables(space: Workspace, out: Location, context: Sequence[str], progre
     hashes = [content]
     for table, schema in (("items", ITEMS), ("users", USERS), ("refunds", REFUNDS)):
         order = "ALL" if table == "refunds" else "1"
-        rows = space.db.execute(f"FROM {table} ORDER BY {order}").to_arrow_table()
-        (out / f"{table}.parquet").write_parquet(_cast(rows, schema))
+        rows = _cast(space.db.execute(f"FROM {table} ORDER BY {order}").to_arrow_table(), schema)
+        (out / f"{table}.parquet").write_parquet(typed_items(rows) if table == "items" else rows)
         hashes.append(_content_hash(space, table))
     return hashlib.sha256(repr(hashes).encode()).hexdigest()[:16]
 

@@ -1,12 +1,13 @@
 """Items as rows of arrays."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from afterclick.data.column_types import ColumnType, as_type, type_of
 from afterclick.features.keys import NO_KEY, column_keys, keys_of
 from afterclick.features.native.compiled import Array, compiled, frozen
 from afterclick.features.native.prefetch import prefetch
@@ -14,6 +15,8 @@ from afterclick.features.native.search import find_all, look_up
 
 PADDING_ROW, UNKNOWN_ROW = 0, 1
 RESERVED_ROWS = 2
+
+ADDED_AT = "_added_at"  # when an item joined the live catalogue; no file can give a name that starts with _
 
 # Side by side, so that describing an item is one read from memory.
 _FACTS = np.dtype([("row", np.int64), ("attribute", np.int64), ("brand", np.int64), ("price", np.float64)])
@@ -40,8 +43,14 @@ def has_items_file(items: pa.Table) -> bool:
 
 def is_bare(items: pa.Table) -> Array:
     """Which rows hold nothing but an id."""
-    empty = [items[name].is_null().to_numpy() for name in items.column_names if name != "item_id"]
+    empty = [items[name].is_null().to_numpy() for name in column_types(items) if name != "item_id"]
     return np.asarray(np.logical_and.reduce(empty))
+
+
+def column_types(items: pa.Table) -> dict[str, ColumnType]:
+    """The columns that describe an item, which leaves out the times of its row."""
+    types = {name: type_of(items[name]) for name in items.column_names}
+    return {name: kind for name, kind in types.items() if kind and name != ADDED_AT}
 
 
 class Catalogue:
@@ -53,6 +62,11 @@ class Catalogue:
         By default that holds if the table came from an items file.
         """
         self.table = items.combine_chunks()
+        self.types = column_types(items)
+        # By row. It is 0 for the items of the first catalogue, and in a data set.
+        self.added_at: Array = np.zeros(len(self), np.int64)
+        if ADDED_AT in items.column_names:
+            self.added_at[RESERVED_ROWS:] = items[ADDED_AT].fill_null(0).to_numpy()
         self._keys: dict[str, Array] = {}
         self._facts: dict[str, Array] = {}
         keys = self.attribute_keys("item_id")[RESERVED_ROWS:]
@@ -94,11 +108,11 @@ class Catalogue:
         if column not in self._keys:
             keys = np.full(len(self), NO_KEY)
             if column in self.table.column_names:
-                keys[RESERVED_ROWS:] = column_keys(self.table[column])
+                keys[RESERVED_ROWS:] = column_keys(as_type(self.table[column], "text"))
             self._keys[column] = keys
         return self._keys[column]
 
-    def values(self, column: str, rows: Iterable[int] | Array) -> list[str | None]:
+    def values(self, column: str, rows: Iterable[int] | Array) -> list[Any]:
         positions = np.asarray(rows, np.int64) - RESERVED_ROWS
         if column not in self.table.column_names:
             return [None] * len(positions)

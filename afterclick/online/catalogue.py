@@ -4,15 +4,18 @@ from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from afterclick.config.data import DataConfig
 from afterclick.data.catalogue_changes import read_changes
+from afterclick.data.column_types import as_type
 from afterclick.data.read.names import plain_name
 from afterclick.db.database import open_database
 from afterclick.errors import InputError
-from afterclick.features.catalogue import is_bare
+from afterclick.eventlog.clock import SharedClock
+from afterclick.features.catalogue import ADDED_AT, column_types, is_bare
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.settings import Settings
 
@@ -33,22 +36,23 @@ def update_catalogue(settings: Settings, path: Path | str, data: DataConfig | No
 
     The file is read as `data` would read its own catalogue.
     """
-    files = SnapshotFiles(settings)
-    with publishing(open_database(settings), files) as published:
+    files, engine = SnapshotFiles(settings), open_database(settings)
+    with publishing(engine, files) as published:
         live = files.load_items(published["catalogue"])
-        changes, account = read_changes(path, live.column_names, data)
+        changes, account = read_changes(path, column_types(live), data)
         # Two models may know one column by two spellings.
         given = {plain_name(name): changes[name] for name in changes.column_names}
         twins = {name: given[plain_name(name)] for name in live.column_names if plain_name(name) in given}
-        updated = _overlaid(
-            live, pa.table(twins | dict(zip(changes.column_names, changes.columns, strict=True)))
-        )
+        both = pa.table(twins | dict(zip(changes.column_names, changes.columns, strict=True)))
+        updated = _overlaid(live, _in_types_of(live, both))
         updated = _listing(updated, changes)
         before = pa.concat_tables([live, updated.schema.empty_table()], promote_options="permissive")
         changed = pc.sum(_rows_differ(before, updated.slice(0, len(live))), min_count=0).as_py()
         if changes.column_names == ["item_id"] and len(updated) == len(live) and not changed:
             raise InputError(f"{path} would change nothing: it has only ids, and the catalogue has them all.")
         if changed or len(updated) > len(live):
+            if published["base_catalogue"]:
+                updated = dated(updated, live, SharedClock(engine)())
             published["catalogue"] = files.save_items(updated)
     return CatalogueChange(
         added=len(updated) - len(live),
@@ -62,11 +66,22 @@ def update_catalogue(settings: Settings, path: Path | str, data: DataConfig | No
     )
 
 
+def dated(items: pa.Table, live: pa.Table, now: int) -> pa.Table:
+    """The items, of which those that are not yet live are marked as added now."""
+    new = items["item_id"].filter(pc.invert(_has(live, items)))
+    if not len(new):
+        return items
+    no_items = pa.table({"item_id": new[:0], ADDED_AT: pa.nulls(0, pa.int64())})
+    items = pa.concat_tables([items, no_items], promote_options="default")
+    return _overlaid(items, pa.table({"item_id": new, ADDED_AT: np.full(len(new), now)}))
+
+
 def rebased(live: pa.Table, old: pa.Table, new: pa.Table) -> pa.Table:
     """Apply to the live items whatever changed from the old data set's to the new one's.
 
     So an update outlives a retrain on the same items file, and gives way once that file changes the value.
     """
+    live, old = _in_types_of(new, live), _in_types_of(new, old)
     before = old.take(pc.index_in(new["item_id"], old["item_id"].combine_chunks()))
     changes = {
         name: pc.if_else(_differ(new[name], before[name]), new[name], None)
@@ -89,6 +104,13 @@ def rebased(live: pa.Table, old: pa.Table, new: pa.Table) -> pa.Table:
 def next_base(old: pa.Table, new: pa.Table) -> pa.Table:
     """The next rebase's `old`. It remembers what the files withdrew, so that they can bring that back."""
     return _overlaid(_withdrawn(old), new)
+
+
+def _in_types_of(other: pa.Table, items: pa.Table) -> pa.Table:
+    for name, kind in column_types(other).items():
+        if name in items.column_names:
+            items = items.set_column(items.column_names.index(name), name, as_type(items[name], kind))
+    return items
 
 
 def _listing(items: pa.Table, changes: pa.Table) -> pa.Table:
@@ -119,6 +141,8 @@ def _has(table: pa.Table, items: pa.Table) -> pa.ChunkedArray:
 
 
 def _differ(one: pa.ChunkedArray, other: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_list(one.type):  # which Arrow cannot compare
+        one, other = as_type(one, "text"), as_type(other, "text")
     return pc.coalesce(pc.not_equal(one, other), pc.not_equal(one.is_null(), other.is_null()))
 
 

@@ -9,9 +9,9 @@ from afterclick.db.locks import holding
 from afterclick.deployment.published import AggregatesVersions
 from afterclick.eventlog.archive import RETENTION
 from afterclick.eventlog.attribution import WINDOW
-from afterclick.eventlog.clock import note_end_of_data
+from afterclick.eventlog.clock import SharedClock, note_end_of_data
 from afterclick.features.offline.dataset import Dataset
-from afterclick.online.catalogue import next_base, rebased
+from afterclick.online.catalogue import dated, next_base, rebased
 from afterclick.online.histories import HistoryWriter
 from afterclick.online.item_stats import OnlineItemStats
 from afterclick.online.ledgers import Ledgers
@@ -52,6 +52,8 @@ def _publish(engine: Engine, settings: Settings, dataset: Dataset) -> int:
     with publishing(engine, files) as published:
         live, old = files.load_items(published["catalogue"]), files.load_items(published["base_catalogue"])
         items = rebased(live, old, own_items)
+        if published["base_catalogue"]:
+            items = dated(items, live, SharedClock(engine)())
         if not published["catalogue"] or not items.equals(live):  # a new one makes every replica reload
             published["catalogue"] = files.save_items(items)
         published["base_catalogue"] = files.save_items(next_base(old, own_items))

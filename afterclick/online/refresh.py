@@ -16,6 +16,7 @@ from afterclick.eventlog.watermark import advance_watermark
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.keys import column_keys
 from afterclick.features.spec import FeatureSpec
+from afterclick.online.catalogue import dated
 from afterclick.online.ledgers import Ledgers
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.settings import Settings
@@ -72,7 +73,7 @@ class Refresher:
             aggregates, counted = aggregates.advanced(events, earlier, catalogue, spec, end)
             segments = self._ledgers.adding(segments, counted)
         if catalogue is not known:
-            published["catalogue"] = self._files.save_items(catalogue.table)
+            published["catalogue"] = self._files.save_items(dated(catalogue.table, known.table, until))
         return AggregatesFile(
             name=self._files.save_aggregates(aggregates)["name"], until=until, ledger=segments
         )

@@ -2,6 +2,7 @@ import pytest
 
 from afterclick.data.catalogue_changes import read_changes
 from afterclick.errors import InputError
+from afterclick.features.catalogue import column_types
 from tests.support.files import START, as_csv, browsing, event, prepare, write
 
 
@@ -87,6 +88,17 @@ def test_every_column_of_a_catalogue_is_kept_and_those_that_nothing_uses_are_lis
     }
     account = validation.tables["items"]
     assert (account.other_columns, account.unused_columns) == (["Ships to"], ["_id"])
+
+
+def test_a_json_string_and_an_embedded_column_stay_text(tmp_path):
+    text = '{"item_id": "i1", "rating": 4.50, "size": 1.50, "model": "12", "tags": ["a"], "eco": true}'
+    data = {"items": write(tmp_path / "i.jsonl", text)}
+
+    items = prepare(tmp_path, browsing(), data=data, features={"item_columns": ["size"]}).log.items()
+
+    expected = {"item_id": "i1", "rating": 4.5, "size": "1.5", "model": "12", "tags": ["a"], "eco": True}
+    assert items.select(list(expected)).to_pylist()[1] == expected
+    assert column_types(items)["tags"] == "list of text"
 
 
 def test_rows_of_one_item_fill_each_others_blanks_in_any_order(tmp_path):

@@ -14,7 +14,8 @@ from afterclick.online.materialize import materialize
 
 def live_items(replica):
     replica.snapshots.poll([])
-    return {item["item_id"]: item for item in replica.snapshots.catalogue.table.to_pylist()}
+    catalogue = replica.snapshots.catalogue
+    return {item["item_id"]: item for item in catalogue.table.select(list(catalogue.types)).to_pylist()}
 
 
 @pytest.fixture
@@ -134,4 +135,37 @@ def test_a_rows_time_is_kept_as_an_instant_whatever_zone_each_file_was_in(local_
     for zone, hour in (("Asia/Tokyo", 0), ("UTC", 9)):
         changes.write_text("item_id,timestamp\ni1,2024-03-01 09:00\n")
         update(local_replica.settings, changes, "--set", f"data.time_zone={zone}")
-        assert live_items(local_replica)["i1"]["timestamp"] == datetime(2024, 3, 1, hour, tzinfo=UTC)
+        local_replica.snapshots.poll([])
+        catalogue = local_replica.snapshots.catalogue
+        assert catalogue.values("timestamp", catalogue.rows(["i1"])) == [
+            datetime(2024, 3, 1, hour, tzinfo=UTC)
+        ]
+
+
+def test_a_column_keeps_its_type_through_updates_and_a_retrain(local_replica, online_dataset, changes):
+    changes.write_text('item_id,title,rating,tags,photo\ni1,Mug,4.5,a|b,"[1, 0.5]"\n')
+    update_catalogue(local_replica.settings, changes)
+    changes.write_text('item_id,rating,tags,photo\ni2,04,c,2|3\ni1,4.5,a|b,"[1, 0.5]"\n')
+    assert update_catalogue(local_replica.settings, changes).changed == 1
+    materialize(online_dataset, local_replica.settings)
+    assert live_items(local_replica)["i2"].items() >= {"rating": 4, "tags": ["c"], "photo": [2, 3]}.items()
+    changes.write_text("item_id,rating\ni1,good\n")
+    with pytest.raises(InputError, match=r"rating: .* number, but item 'i1' has 'good'"):
+        update_catalogue(local_replica.settings, changes)
+
+
+def test_only_an_item_that_joins_a_live_catalogue_is_new(local_replica, online_dataset, changes):
+    update_catalogue(local_replica.settings, changes)
+    materialize(online_dataset, local_replica.settings)
+    local_replica.snapshots.poll([])
+    catalogue = local_replica.snapshots.catalogue
+    assert catalogue.ids(catalogue.added_at.nonzero()[0]) == ["007"]
+
+
+def test_a_new_items_file_decides_a_columns_type():
+    old = items(a=1, b=1).append_column("size", [["4.50", "5"]])
+    live = items(a=1, b=1).append_column("size", [["4.50", "6"]])
+    assert rebased(live, old, items(a=1, b=1).append_column("size", [[4.5, 5]]))["size"].to_pylist() == [
+        4.5,
+        6,
+    ]

@@ -44,6 +44,7 @@ class RowAccounts:
         self.tables: dict[str, Account] = {}  # by table
         self.notes: list[str] = []  # what reading did that the user should know of
         self.found: set[tuple[str, str]] = set()  # each pair of our name and the config's that a file has
+        self.text_columns: set[str] = set()  # of the catalogue's own, those that a file stores as strings
         space.run("""
             CREATE TABLE rejects (
                 "table" VARCHAR, reason VARCHAR, file VARCHAR, "row" BIGINT, header VARCHAR, value VARCHAR,

@@ -106,6 +106,8 @@ class Staging:
             if given:
                 self.add(column)
                 cells.append(staged(column, given, self.reading))
+                if self.keep_others and column.kind == "text" and self._holds_strings(relation, given[0]):
+                    self.accounts.text_columns.add(column.name)
             elif column.required:
                 self._mapping.require(column, fields)
         for ours, theirs in headers.items():
@@ -129,6 +131,12 @@ class Staging:
         if len(self.columns) > MAX_COLUMNS:
             raise InputError(f"The {self.table} have more than {MAX_COLUMNS:,} columns.")
         return headers
+
+    def _holds_strings(self, relation: Relation, field: Field) -> bool:
+        """JSON, Parquet and queries tell "12" from 12. CSV does not."""
+        if field.json:
+            return bool(self.space.value(f"SELECT bool_or(prefix({field.json}, '\"')) FROM {relation.sql}"))
+        return field.type == "VARCHAR" and relation.lines is None
 
     def _scan(self, relation: Relation, cells: list[str]) -> None:
         self.space.run("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
