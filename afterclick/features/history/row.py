@@ -8,17 +8,22 @@ from functools import cache, cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from afterclick.data.event_kinds import HISTORY_KINDS
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.history.activity import KEPT, KINDS, Activity, latest_clicks
-from afterclick.features.keys import keys_of_encoded
-from afterclick.features.native.compiled import frozen
+from afterclick.features.history.activity import KEPT, KINDS, PURCHASE, Activity, latest_clicks
+from afterclick.features.history.purchases import PURCHASES, latest_purchases, purchases_of
+from afterclick.features.keys import keys_of, keys_of_encoded
+from afterclick.features.native.compiled import Array, frozen
 from afterclick.features.spec import FeatureSpec
 
 END_OF_ID = b"\xff"  # which UTF-8 never holds
 
 _FIRST_KINDS = 4  # every stored row has these; it has later ones only up to the last that its user has
 _THROUGH_BITS = 56
+_HAS_PURCHASES = 1 << 55  # set in `through` if the row ends with `all_purchases` and their size
+_SIZE = struct.Struct("<q")
 
 
 @cache
@@ -49,20 +54,28 @@ class History:
     ids: list[bytes] = field(default_factory=lambda: [b""] * KINDS)
     totals: list[int] = field(default_factory=lambda: [0] * KINDS)  # by kind, ever
     through: int = 0  # how far into the event log this row has got
+    all_purchases: bytes = b""  # as `latest_purchases` gives them, once the columns cannot hold them all
 
     def to_bytes(self) -> bytes:
-        """A change to this layout needs a new version in the name of the Feast view."""
+        """A layout that stored rows do not fit needs a new version in the name of the Feast view."""
         kinds = KINDS
         while kinds > _FIRST_KINDS and not self.totals[kinds - 1]:
             kinds -= 1
         first = self.through | (kinds - _FIRST_KINDS) << _THROUGH_BITS
+        ending = b""
+        if self.all_purchases:
+            first, ending = first | _HAS_PURCHASES, self.all_purchases + _SIZE.pack(len(self.all_purchases))
         header = _header(kinds).pack(first, *self.totals[:kinds], *map(len, self.ids[:kinds]))
-        return b"".join([header, *self.ids, self.known_at, self.timestamps])
+        return b"".join([header, *self.ids, self.known_at, self.timestamps, ending])
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "History":
         kinds = _FIRST_KINDS + content[_THROUGH_BITS // 8]
         first, *counts = _header(kinds).unpack_from(content)
+        all_purchases = b""
+        if first & _HAS_PURCHASES:
+            start = -_SIZE.size - _SIZE.unpack(content[-_SIZE.size :])[0]
+            content, all_purchases = content[:start], content[start : -_SIZE.size]
         edges = list(accumulate(counts[kinds:], initial=_header(kinds).size))
         totals, ids = counts[:kinds], [content[start:stop] for start, stop in pairwise(edges)]
         middle = (edges[-1] + len(content)) // 2
@@ -71,7 +84,7 @@ class History:
             totals, ids = (totals + [0] * KINDS)[:KINDS], (ids + [b""] * KINDS)[:KINDS]
             size = sum(map(min, totals, KEPT))
             del known_at[size:], timestamps[size:]
-        return cls(known_at, timestamps, ids, totals, first % 2**_THROUGH_BITS)
+        return cls(known_at, timestamps, ids, totals, first % _HAS_PURCHASES, all_purchases)
 
     @cached_property
     def item_ids(self) -> list[str]:
@@ -98,6 +111,12 @@ class History:
                 kind, self.item_ids[i], self.timestamps[i], self.known_at[i], self.trigger_ids[i] or None
             )
 
+    def purchases(self) -> Array:
+        """Of type PURCHASES. An item may come more than once."""
+        own = slice(*self.starts[PURCHASE : PURCHASE + 2])
+        latest = purchases_of(keys_of(self.item_ids[own]), self.timestamps[own])
+        return np.concatenate([latest, np.frombuffer(self.all_purchases, PURCHASES)])
+
     def adding(self, events: Iterable[HistoryEvent], through: int) -> "History":
         """Events of a kind that has no history are passed over."""
         arrived: dict[int, list[tuple[int, int, str, str]]] = {}
@@ -106,7 +125,13 @@ class History:
                 continue
             paired = trigger_id if trigger_id and kind == "click" else ""
             arrived.setdefault(HISTORY_KINDS.index(kind), []).append((known_at, timestamp, item_id, paired))
-        row = History(self.known_at[:], self.timestamps[:], self.ids[:], self.totals[:], through)
+        all_purchases, bought = self.all_purchases, arrived.get(PURCHASE)
+        if bought and self.totals[PURCHASE] + len(bought) > KEPT[PURCHASE]:
+            _, times, item_ids, _ = zip(*bought, strict=True)
+            all_purchases = latest_purchases(self.purchases(), purchases_of(keys_of(item_ids), times))
+        row = History(
+            self.known_at[:], self.timestamps[:], self.ids[:], self.totals[:], through, all_purchases
+        )
         for code, new in arrived.items():
             row._merge(code, new)
         return row

@@ -14,7 +14,8 @@ from afterclick.data.counting import shows
 from afterclick.data.event_kinds import HISTORY_KINDS
 from afterclick.data.quoting import one_of
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.history.activity import CLICK, KEPT, KINDS, Activity
+from afterclick.features.history.activity import CLICK, KEPT, KINDS, PURCHASE, Activity
+from afterclick.features.history.purchases import latest_purchases, purchases_of
 from afterclick.features.history.row import END_OF_ID, History
 from afterclick.features.keys import NO_KEY, column_keys
 from afterclick.features.native.arrays import read_arrays, write_arrays
@@ -136,11 +137,23 @@ def histories_of(timeline: pa.Table, users_per_batch: int) -> Iterator[dict[str,
         spans = (slice(*ends) for ends in pairwise(edges[::KINDS].tolist()))
         yield {
             user_id: History(
-                known[span], times[span], ids[n * KINDS : (n + 1) * KINDS], totals[first + n].tolist()
+                known[span],
+                times[span],
+                ids[n * KINDS : (n + 1) * KINDS],
+                totals[first + n].tolist(),
+                all_purchases=_all_purchases(timeline, runs, first + n),
             )
             for n, (user_id, span) in enumerate(zip(user_ids, spans, strict=True))
             if runs.user_keys[first + n] != NO_KEY
         }
+
+
+def _all_purchases(timeline: pa.Table, runs: Runs, user: int) -> bytes:
+    start, stop = runs.starts[user * KINDS + PURCHASE], runs.starts[user * KINDS + PURCHASE + 1]
+    if stop - start <= KEPT[PURCHASE]:
+        return b""
+    item_ids, times = timeline["item_id"][start:stop], timeline["time"][start:stop]
+    return latest_purchases(purchases_of(column_keys(item_ids), times.to_numpy()))
 
 
 def packed_ids(events: pa.Table, edges: Array) -> pa.Array:
