@@ -21,7 +21,9 @@ FORMAT = 2  # 1 had a fixed set of dense features, and no retriever
 _MANIFEST, _INFO, _ENCODER, _WEIGHTS = "manifest.json", "info.json", "encoder.bin", "weights.safetensors"
 _ONNX = "network.onnx"  # empty for a network that was not exported
 _RETRIEVER = "retriever.arrow"
-_FILES = (_INFO, _ENCODER, _WEIGHTS, _ONNX, _RETRIEVER)
+_SALES = "sales.arrow"  # only where the objective is purchases or GMV
+_FILES = (_INFO, _ENCODER, _WEIGHTS, _ONNX, _RETRIEVER, _SALES)
+_OPTIONAL = (_RETRIEVER, _SALES)
 _JUDGED = "judged"  # a folder with a second bundle: see `Bundle.judged`
 
 
@@ -103,7 +105,7 @@ def save_bundle(bundle: Bundle, location: Location) -> None:
         _ONNX: ranker.onnx or b"",
         _RETRIEVER: ranker.retriever.to_bytes() if ranker.retriever else b"",
     }
-    _write(files, location)
+    _write(files | ({_SALES: ranker.sales.to_bytes()} if ranker.sales else {}), location)
 
 
 def load_bundle(location: Location) -> Bundle:
@@ -113,6 +115,7 @@ def load_bundle(location: Location) -> Bundle:
     from afterclick.inference.ranker import Ranker
     from afterclick.models.config import ModelConfig
     from afterclick.models.registry import build_model
+    from afterclick.objective.sales import SalesModel
     from afterclick.retrieval.retriever import Retriever
 
     files = _read(location, *_FILES)
@@ -131,6 +134,7 @@ def load_bundle(location: Location) -> Bundle:
         offset=offset,
         calibrated=info.calibrated,
         retriever=Retriever.from_bytes(files[_RETRIEVER]) if files.get(_RETRIEVER) else None,
+        sales=SalesModel.from_bytes(files[_SALES]) if _SALES in files else None,
         onnx=files[_ONNX] or None,
     )
     return Bundle(ranker, info)
@@ -201,7 +205,7 @@ def _read(location: Location, *names: str) -> dict[str, bytes]:
         if manifest["format"] > FORMAT:
             fault = f"it has format {manifest['format']}, and this afterclick reads up to {FORMAT}"
             raise BundleError.about(location, fault)
-        stored = [name for name in names if name != _RETRIEVER or manifest["format"] > 1]
+        stored = [name for name in names if name not in _OPTIONAL or name in manifest["sha256"]]
         checksums = {name: manifest["sha256"][name] for name in stored}
     except (ValueError, TypeError, KeyError) as error:
         raise BundleError.about(location, f"{_MANIFEST} is malformed") from error

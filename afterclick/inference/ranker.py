@@ -1,7 +1,7 @@
 """A trained model with all that it needs to turn features into click probabilities."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,8 @@ from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 from afterclick.metrics import sigmoid
 from afterclick.models.base import RankingModel
+from afterclick.objective.config import Objective
+from afterclick.objective.sales import BoundSalesModel, SalesModel
 from afterclick.retrieval.retriever import BoundRetriever, Retriever, with_scores
 
 if TYPE_CHECKING:
@@ -47,12 +49,18 @@ class Ranker:
     offset: float = 0.0  # added to click logits; undoes down-sampling and follows the latest click rate
     calibrated: bool = True  # false when it learnt from sampled negatives
     retriever: Retriever | None = None  # a bundle of format 1 has none
+    sales: SalesModel | None = None  # unless the objective is clicks
     onnx: bytes | None = None  # the network's operations, exported for scoring one request at a time
+
+    @property
+    def objective(self) -> Objective:
+        return self.sales.objective if self.sales else "clicks"
 
     def bind(self, catalogue: Catalogue) -> "Scorer":
         """A scorer for features whose items are rows of this catalogue."""
         retriever = self.retriever.bind(catalogue, self.spec) if self.retriever else None
-        return Scorer(self, self.encoder.bind(catalogue), retriever)
+        sales = self.sales.bind(catalogue) if self.sales else None
+        return Scorer(self, self.encoder.bind(catalogue), retriever, sales)
 
     @cached_property
     def exported(self) -> "ExportedNetwork | None":
@@ -69,9 +77,17 @@ class Scorer:
     ranker: Ranker
     encoder: BoundEncoder
     retriever: BoundRetriever | None
+    sales: BoundSalesModel | None
 
     def score(self, features: Features) -> Scores:
         """Scores in the order of the candidates, for any number of requests."""
+        scores = self._network_scores(features)
+        if self.sales is None:
+            return scores
+        purchase = scores.click * self.sales.conversion(features)
+        return replace(scores, purchase=purchase, sales=purchase * self.sales.worth_of(features))
+
+    def _network_scores(self, features: Features) -> Scores:
         if features.requests == 1 and (exported := self.ranker.exported):
             return self._probabilities(exported(self.encoder.inputs(self._with_retrieval(features))), real=0)
         if not features.requests:

@@ -13,6 +13,7 @@ from afterclick.simulation.shop import NO_ITEM, Floats, Instants, Rows, Shop
 LIST_LENGTH = 10
 PAGE_TIME = 60 * SECOND  # from one list of a visit to the next
 MOST_PAGES = 6
+MEAN_QUANTITY = 1.25  # of an order
 
 _HOME_PAGE_SHARE = 0.1
 _STAY_AFTER_A_CLICK = 0.8
@@ -80,7 +81,7 @@ def _react(
     bought = rng.random(len(clicks)) < shop.purchase_probability(shown.users[clicks], items[clicks])
     carts = clicks[bought | (rng.random(len(clicks)) < _ABANDONED_CARTS)]
     orders = clicks[bought]
-    order_values = shop.stock.price[items[orders]] * rng.geometric(0.8, len(orders))
+    order_values = shop.stock.price[items[orders]] * rng.geometric(1 / MEAN_QUANTITY, len(orders))
 
     def events(kind: str, rows: Rows, seconds_later: int | Rows, **amounts: Floats) -> pa.Table:
         source = shown.take(rows)

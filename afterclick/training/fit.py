@@ -16,6 +16,7 @@ from afterclick.features.offline.dataset import Dataset
 from afterclick.inference.bundle import Bundle, BundleInfo, CurvePoint, WarmUpRequest
 from afterclick.inference.ranker import Ranker
 from afterclick.models.config import ModelConfig
+from afterclick.objective.config import Objective
 from afterclick.progress import Progress, silent
 from afterclick.retrieval.config import RetrievalConfig
 from afterclick.retrieval.retriever import REQUEST_COLUMNS, score_columns
@@ -28,6 +29,7 @@ from afterclick.training.loop import kept_point, train
 from afterclick.training.process_group import SINGLE_PROCESS, ProcessGroup
 from afterclick.training.profile import profile
 from afterclick.training.refit import refit_ranker
+from afterclick.training.sales import fit_sales_model
 from afterclick.training.validation import sample
 
 _WARM_UP_REQUESTS = 8
@@ -45,6 +47,7 @@ def fit(
     config: TrainConfig,
     *,
     retrieval: RetrievalConfig = DEFAULT_RETRIEVAL,
+    objective: Objective = "clicks",
     refit: bool = False,
     recipe: str = "",
     progress: Progress = silent,
@@ -55,7 +58,16 @@ def fit(
     with tempfile.TemporaryDirectory(prefix="afterclick-lists-") as scratch:
         folder = Location(scratch)
         return fit_bundle(
-            dataset, encoders, model, config, retrieval, recipe, folder, device=device, progress=progress
+            dataset,
+            encoders,
+            model,
+            config,
+            retrieval,
+            recipe,
+            folder,
+            objective=objective,
+            device=device,
+            progress=progress,
         )
 
 
@@ -89,6 +101,7 @@ def fit_bundle(
     recipe: str,
     folder: Location,
     *,
+    objective: Objective,
     device: torch.device,
     group: ProcessGroup = SINGLE_PROCESS,
     checkpoint_at: Location | None = None,
@@ -96,6 +109,7 @@ def fit_bundle(
 ) -> Bundle:
     """Every worker calls it, with the same scratch folder. What an earlier try left whole there is used."""
     refit = encoders.refit is not None
+    sales = fit_sales_model(dataset, objective)  # first, as it is quick and may refuse the log
     if group.is_main and not RankerData.open(dataset, folder):
         prepare_ranker_data(
             dataset, retrieval, folder, refit=refit, seed=config.seed, device=device, progress=progress
@@ -113,7 +127,7 @@ def fit_bundle(
         checkpoint_at=checkpoint_at,
         progress=progress,
     )
-    ranker = replace(ranker, retriever=data.retriever(refit=False))
+    ranker = replace(ranker, retriever=data.retriever(refit=False), sales=sales)
     judged = Bundle(ranker, _describe(ranker, curve, dataset, config, recipe))
     if encoders.refit is None:
         return judged
@@ -126,7 +140,8 @@ def fit_bundle(
         group=group,
         progress=progress,
     )
-    latest = replace(latest, retriever=data.retriever(refit=True))
+    sales = fit_sales_model(dataset, objective, refit=True)
+    latest = replace(latest, retriever=data.retriever(refit=True), sales=sales)
     return Bundle(latest, replace(judged.info, trained_until=dataset.summary.last + 1), judged)
 
 
@@ -135,7 +150,7 @@ def _describe(
 ) -> BundleInfo:
     return BundleInfo(
         recipe=recipe,
-        label=ranker.network.config.title,
+        label=ranker.network.config.title + (f" for {ranker.objective}" if ranker.sales else ""),
         spec=ranker.spec,
         model=asdict(ranker.network.config),
         train=asdict(config),

@@ -17,6 +17,7 @@ from afterclick.features.offline.dataset import Dataset
 from afterclick.inference.bundle import BundleInfo, is_complete, publish_bundle, read_info
 from afterclick.models.config import ModelConfig
 from afterclick.models.registry import build_model
+from afterclick.objective.config import Objective
 from afterclick.progress import Progress, silent
 from afterclick.retrieval.config import RetrievalConfig
 from afterclick.runtime import is_loopback, ray_session
@@ -49,13 +50,20 @@ def train_on_ray(
     progress: Progress = silent,
     *,
     retrieval: RetrievalConfig = DEFAULT_RETRIEVAL,
+    objective: Objective = "clicks",
     recipe: str = "",
 ) -> BundleInfo:
     """Write a bundle to `out`, a folder of this run alone: a second call with it resumes the first."""
     if is_complete(out):
         return read_info(out)
     job = Job(
-        dataset=dataset.location, model=model, config=config, retrieval=retrieval, recipe=recipe, out=out
+        dataset=dataset.location,
+        model=model,
+        config=config,
+        retrieval=retrieval,
+        objective=objective,
+        recipe=recipe,
+        out=out,
     )
     job.refusal.delete()
     job.trained.delete()

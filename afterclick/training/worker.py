@@ -12,6 +12,7 @@ from afterclick.features.encoding.encoder import Encoder
 from afterclick.features.offline.dataset import Dataset
 from afterclick.inference.bundle import save_bundle
 from afterclick.models.config import ModelConfig
+from afterclick.objective.config import Objective
 from afterclick.progress import silent
 from afterclick.retrieval.config import RetrievalConfig
 from afterclick.storage import Location
@@ -26,6 +27,7 @@ class Job:
     model: ModelConfig
     config: TrainConfig
     retrieval: RetrievalConfig
+    objective: Objective
     recipe: str
     out: Location
 
@@ -69,6 +71,7 @@ class Job:
                 self.retrieval,
                 self.recipe,
                 self.scratch / "lists",
+                objective=self.objective,
                 device=ray.train.torch.get_device(),
                 group=group,
                 checkpoint_at=self.checkpoint,

@@ -4,16 +4,20 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from afterclick.data.log import LogSummary
-from afterclick.data.schema import ALL_SPLITS, ASSEMBLED_EVENTS, SET_ASIDE
+from afterclick.data.schema import ALL_SPLITS, ASSEMBLED_EVENTS, SAMPLED_REQUEST, SET_ASIDE
 from afterclick.errors import AfterclickError
 from afterclick.features.aggregates.ledger import CountedEvents
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.history.row import History
 from afterclick.features.history.timeline import histories_of
+from afterclick.features.native.compiled import Array
+from afterclick.features.offline.sales import SALES
 from afterclick.features.offline.sources import USER_EVENTS, read_user_events
 from afterclick.features.offline.targets import targets_of
 from afterclick.features.spec import FeatureSpec
@@ -33,6 +37,7 @@ class Layout:
         self.aggregate_history = root / "crowd.arrow"
         self.ledger = root / "ledger"
         self.targets = root / "targets"
+        self.sales = root / "sales"
         self.items = root / "items.parquet"
         self.users = root / "users.parquet"
         self.scratch = root / "scratch"
@@ -46,6 +51,7 @@ class Layout:
             self.aggregate_history,
             self.ledger,
             self.targets,
+            self.sales,
             self.items,
             self.users,
             self.scratch,
@@ -69,6 +75,11 @@ class Shard:
     def ids(self) -> pa.Table:
         """request_id, user_id and item_id, for each candidate."""
         return (self.location / "ids.parquet").read_parquet()
+
+    def is_real(self) -> Array:
+        """For each request, whether its impressions were logged and not sampled."""
+        request_ids = self.ids()["request_id"].take(self.features().offsets[:-1])
+        return np.asarray(~pc.starts_with(request_ids, SAMPLED_REQUEST).to_numpy())
 
     def save(self, features: Features, ids: pa.Table) -> None:
         features.save(self.location / "features.arrow")
@@ -141,6 +152,11 @@ class Dataset:
                 if stored.exists()
                 else targets_of(ASSEMBLED_EVENTS.empty_table(), self.spec)
             )
+
+    def sales(self) -> pa.Table:
+        """The purchases, as `sales_of` gives them. Format 1 has none."""
+        files = Layout(self.location).sales.children()
+        return pa.concat_tables([SALES.empty_table(), *(file.read_parquet() for file in files)])
 
     def histories(self, users_per_batch: int = 1000) -> Iterator[dict[str, History]]:
         """Every user's online row at the end of the log."""

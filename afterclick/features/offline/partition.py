@@ -23,6 +23,7 @@ from afterclick.features.offline.batch import OfflineFeatures
 from afterclick.features.offline.dataset import Layout, Shard
 from afterclick.features.offline.parallel import at_once
 from afterclick.features.offline.requests import keeping, take_apart
+from afterclick.features.offline.sales import sales_of
 from afterclick.features.offline.sources import read_user_events, write_user_clicks, write_user_events
 from afterclick.features.offline.targets import targets_of
 from afterclick.features.spec import FeatureSpec
@@ -48,6 +49,7 @@ class PartitionJob:
                 tables.timeline.select(["counted_at", "is_attributed"])
             ),
             lambda: (self.layout.targets / f"{name}.parquet").write_parquet(targets_of(events, self.spec)),
+            lambda: (self.layout.sales / f"{name}.parquet").write_parquet(sales_of(events)),
             lambda: self._scratch("requests", name).write_arrow(tables.requests),
             lambda: self._scratch("candidates", name).write_arrow(tables.candidates),
         )

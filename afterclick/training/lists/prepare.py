@@ -5,10 +5,9 @@ from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 import torch
 
-from afterclick.data.schema import ALL_SPLITS, SAMPLED_REQUEST
+from afterclick.data.schema import ALL_SPLITS
 from afterclick.features.native.compiled import Array
 from afterclick.features.offline.dataset import Dataset, Shard
 from afterclick.progress import Progress
@@ -48,7 +47,7 @@ def prepare_ranker_data(
 ) -> None:
     summary, catalogue, targets = dataset.summary, dataset.catalogue(), Targets.of(dataset)
     sampler, known_at = ListSampler(dataset, targets, seed), targets.examples.known_at
-    is_real = {shard: _is_real(shard) for shard in dataset.all_shards}
+    is_real = {shard: shard.is_real() for shard in dataset.all_shards}
     lists = _choose_lists(dataset, config, known_at, sampler.usable(), is_real, seed)
 
     needed = [shard.features().time[is_real[shard]] for shard in dataset.shards("train")]
@@ -131,9 +130,3 @@ def _store(
         writer.add(
             EXAMPLES, group.split, f"{group.name}-{n}", sampler.lists(lists[n::shards], stage.retriever)
         )
-
-
-def _is_real(shard: Shard) -> Array:
-    """For each request, whether its impressions were logged and not sampled."""
-    request_ids = shard.ids()["request_id"].take(shard.features().offsets[:-1])
-    return np.asarray(~pc.starts_with(request_ids, SAMPLED_REQUEST).to_numpy())
