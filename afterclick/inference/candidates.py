@@ -46,7 +46,7 @@ class Candidates(NamedTuple):
 
     def order(self, bids: Array | float = 1.0) -> Indices:
         """The available ones, best first."""
-        order = np.argsort(-self.scores.click * bids, kind="stable")
+        order = np.argsort(-self.scores.expected * bids, kind="stable")
         return order.compress(self.available[order])
 
 
