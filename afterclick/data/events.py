@@ -1,5 +1,7 @@
 """How an export's rows become events."""
 
+from collections.abc import Sequence
+
 from afterclick.clock import MINUTE
 from afterclick.config.root import Config
 from afterclick.data.columns import EVENT_COLUMNS
@@ -42,27 +44,7 @@ def read_events(space: Workspace, config: Config, accounts: RowAccounts) -> None
     reader.stage(
         data.events, context, [name for name, table in others.items() if table and name not in table.columns]
     )
-    for column in _EVENTS:
-        if column.required:
-            reader.add(column)
-    given = [column.name for column in parts if column.name in reader.present]
-
-    kind = kind_of("event", data)
-    if "ignore" in data.event_names:
-        reader.ignore(event_name("event"), f"{kind} = 'ignore'")
-    spread(reader)
-    reader.drop_placeholders()
-    if "time_of_day" in given:
-        _join_date_and_time(reader)
-    reader.fill_within("order_id", ("timestamp", "user_id", "customer_id"))
-    if "impressions" in given:
-        add_impressions(reader, keep=(*_OF_A_REQUEST, *context))
-    reader.finish(
-        using=[f"coalesce({kind} = 'refund', false) AS _refund"],
-        rules=_rules(reader),
-        carry=[f"CASE WHEN {kind} = 'click' THEN hash({event_name('event')}) END AS _name"]
-        * ("click" in data.event_names),
-    )
+    parse_events(reader, context)
 
     if data.list_separator is None and (found := likely_separator(space, "SELECT item_id AS id FROM events")):
         raise InputError(
@@ -71,9 +53,37 @@ def read_events(space: Workspace, config: Config, accounts: RowAccounts) -> None
         )
     if "click" in data.event_names:
         reader.account.ignore("second names of one click", _drop_second_names(space))
-    _add_values(space, given)
+    add_values(reader)
     for column in parts:
         space.run(f"ALTER TABLE events DROP {column.text}")
+
+
+def parse_events(reader: TableReader, context: Sequence[str] = (), carry: Sequence[str] = ()) -> None:
+    """Turn the staged rows into `events`. Where the config names clicks, `_name` tells their names apart."""
+    for column in _EVENTS:
+        if column.required:
+            reader.add(column)
+    names, given = reader.reading.event_names, _given_parts(reader)
+    kind = kind_of("event", reader.reading)
+    if "ignore" in names:
+        reader.ignore(event_name("event"), f"{kind} = 'ignore'")
+    spread(reader)
+    reader.drop_placeholders()
+    if "time_of_day" in given:
+        _join_date_and_time(reader)
+    reader.fill_within("order_id", ("timestamp", "user_id", "customer_id"))
+    if "impressions" in given:
+        add_impressions(reader, keep=(*_OF_A_REQUEST, *context))
+    name = f"CASE WHEN {kind} = 'click' THEN hash({event_name('event')}) END AS _name"
+    reader.finish(
+        using=[f"coalesce({kind} = 'refund', false) AS _refund"],
+        rules=_rules(reader),
+        carry=[*carry, name] if "click" in names else carry,
+    )
+
+
+def _given_parts(reader: TableReader) -> list[str]:
+    return [column.name for column in _PARTS if reader.present.get(column.name) is column]
 
 
 def set_refunds_apart(space: Workspace) -> None:
@@ -144,8 +154,9 @@ def _drop_second_names(space: Workspace) -> int:
     return dropped
 
 
-def _add_values(space: Workspace, given: list[str]) -> None:
+def add_values(reader: TableReader, order: str = ORDER) -> None:
     """A line without a value has its price times its quantity, or else an even share of its order's total."""
+    space, given = reader.space, _given_parts(reader)
     if "unit_price" in given:
         quantity = "coalesce(quantity, 1)" if "quantity" in given else "1"
         space.run(f"""
@@ -155,7 +166,7 @@ def _add_values(space: Workspace, given: list[str]) -> None:
         # Lines that were sent twice will be dropped, so they take no share.
         space.run(f"""
             UPDATE events SET value = share FROM (
-                SELECT event, {ORDER} AS basket, max(order_total)
+                SELECT event, {order} AS basket, max(order_total)
                     / count(DISTINCT coalesce(event_id || '/' || item_id, rowid::VARCHAR)) AS share
                 FROM events WHERE event IN ('purchase', 'refund') GROUP BY 1, 2 HAVING count(value) = 0
-            ) AS orders WHERE events.event = orders.event AND {ORDER} = basket""")
+            ) AS orders WHERE events.event = orders.event AND {order} = basket""")
