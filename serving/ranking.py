@@ -1,21 +1,22 @@
-"""One request through one model: retrieval, features, scores, then the caller's rules."""
+"""From a rank request to the items of its reply."""
 
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
+from afterclick.config.rules import Rules, rules_for
 from afterclick.errors import InputError
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.external.values import LiveValues
 from afterclick.features.history.row import History
-from afterclick.inference.candidates import DEFAULT_K, Model, score_candidates
-from afterclick.inference.ranker import Indices, Scores
-from afterclick.retrieval.config import MAX_RETRIEVED
+from afterclick.inference.candidates import Model
+from afterclick.inference.lists import ListQuery, MadeList, make_list
 from afterclick.retrieval.graph import intent_kinds
+from afterclick.retrieval.rules.bound import bind_rules
+from afterclick.retrieval.rules.columns import field_values
 from afterclick.serving.messages import RankedItem, RankRequest
 
 
@@ -49,6 +50,7 @@ def rank(
     now: int,
     stopwatch: Stopwatch,
     external: LiveValues | None = None,
+    scenario_rules: Mapping[str, Rules] = {},
 ) -> Ranking:
     """`aggregates` is None only for `passthrough`, when there are no counts for its spec."""
     spec, catalogue, scorer = model.spec, model.catalogue, model.scorer
@@ -56,30 +58,26 @@ def rank(
         raise InputError(
             f"bids: {model.version} learnt from sampled negatives, so it gives no probabilities."
         )
-    digs_deep = request.bids or request.max_per_category  # these can bring an item up from far down
-    found = score_candidates(
-        model,
-        aggregates,
-        history,
+    query = ListQuery(
         user_id=request.user_id,
         now=now,
         triggers=request.triggers,
         context={**(request.context or {}), "scenario": request.scenario},
-        offered=request.candidates,
+        candidates=request.candidates,
+        k=request.k,
         exclude=request.exclude or (),
-        wanted=MAX_RETRIEVED if digs_deep else 2 * (request.k or 0),
-        external=external,
-        lap=stopwatch.lap,
+        max_per_category=request.max_per_category,
+        bids=request.bids,
+        rules=bind_rules(rules_for(request.scenario, scenario_rules), catalogue),
     )
-    trigger_id, candidates, rows, _, scores, unknown_share = found
-
-    order = found.order(_bids(request, candidates))
-    k = request.k or (DEFAULT_K if request.candidates is None else len(candidates))
-    if request.max_per_category:
-        order = _capped(order, catalogue.values("category", rows[order]), request.max_per_category)
-    items = _items(candidates, scores, order[:k])
+    made = make_list(query, model, aggregates, history, external, stopwatch.lap)
+    trigger_id, candidates, rows, _, scores, unknown_share = made.candidates
+    items = _items(made)
+    if fields := query.rules.fields:
+        for item, values in zip(items, field_values(catalogue, fields, rows[made.shown]), strict=True):
+            cast(dict[str, object], item).update({**values, "item_id": item["item_id"]})
     if request.explain and aggregates is not None and items:
-        shown = [item["item_id"] for item in items]
+        shown = made.item_ids
         kinds = intent_kinds(spec, catalogue, aggregates, now=now, trigger_id=trigger_id, candidates=shown)
         for item, kind in zip(items, kinds, strict=True):
             item["intent"] = kind
@@ -87,24 +85,10 @@ def rank(
     return Ranking(trigger_id, items, intensity, len(candidates) if scorer else 0, unknown_share)
 
 
-def _bids(request: RankRequest, candidates: list[str]) -> NDArray[np.float64] | float:
-    bids = request.bids
-    return np.array([bids.get(item_id, 1.0) for item_id in candidates]) if bids else 1.0
-
-
-def _capped(order: Indices, categories: list[str | None], cap: int) -> Indices:
-    """The first `cap` of each category, and every item that has none."""
-    seen: Counter[str | None] = Counter()
-    kept = []
-    for category in categories:
-        seen[category] += 1
-        kept.append(category is None or seen[category] <= cap)
-    return order.compress(kept)
-
-
-def _items(candidates: list[str], scores: Scores, top: Indices) -> list[RankedItem]:
-    pairs = zip(top.tolist(), scores.click[top].tolist(), strict=True)
-    items: list[RankedItem] = [{"item_id": candidates[index], "score": score} for index, score in pairs]
+def _items(made: MadeList) -> list[RankedItem]:
+    scores, top = made.candidates.scores, np.array(made.shown, np.intp)
+    pairs = zip(made.item_ids, scores.click[top].tolist(), strict=True)
+    items: list[RankedItem] = [{"item_id": item_id, "score": score} for item_id, score in pairs]
     if scores.purchase is not None:
         for item, purchase in zip(items, scores.purchase[top].tolist(), strict=True):
             item["purchase_score"] = purchase

@@ -9,13 +9,18 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-def _parse_duration(value: object) -> object:
-    if isinstance(value, str) and (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", value.strip())):
-        return timedelta(**{_UNITS[match[2]]: float(match[1])})
+def parse_duration(text: str) -> timedelta:
+    """Of a number and a unit, such as 30d."""
+    return timedelta(**{_UNITS[text[-1]]: float(text[:-1])})
+
+
+def _as_duration(value: object) -> object:
+    if isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)? ?[smhdw]", value.strip()):
+        return parse_duration(value.strip())
     return value
 
 
-Duration = Annotated[timedelta, BeforeValidator(_parse_duration), Field(gt=timedelta(0))]
+Duration = Annotated[timedelta, BeforeValidator(_as_duration), Field(gt=timedelta(0))]
 
 
 class Section(BaseModel):

@@ -9,7 +9,8 @@ from afterclick.features.live import request_features
 from afterclick.features.offline.dataset import Dataset
 from afterclick.features.table import Features
 from afterclick.inference.bundle import BundleInfo
-from afterclick.inference.candidates import Model, score_candidates
+from afterclick.inference.candidates import Model
+from afterclick.inference.lists import ListQuery, make_list
 from afterclick.inference.ranker import Scorer
 from afterclick.training.validation import sample
 
@@ -38,16 +39,9 @@ def _retrieval_fault(scorer: Scorer, info: BundleInfo, dataset: Dataset) -> str 
     model, aggregates = Model(info.label, info.spec, dataset.catalogue(), scorer), dataset.aggregate_history()
     real = [trigger for request in info.warm_up if (trigger := request["trigger_id"])]
     for triggers in ([], [_UNKNOWN_ID], real[:1]):
+        query = ListQuery(user_id=_UNKNOWN_ID, now=dataset.summary.last + 1, triggers=triggers)
         try:
-            found = score_candidates(
-                model,
-                aggregates,
-                History(),
-                user_id=_UNKNOWN_ID,
-                now=dataset.summary.last + 1,
-                triggers=triggers,
-                context={},
-            )
+            found = make_list(query, model, aggregates, History()).candidates
         except Exception as error:  # as above
             return f"{type(error).__name__}: {error}"
         if not np.isfinite(found.scores.click).all():

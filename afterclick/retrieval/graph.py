@@ -17,8 +17,10 @@ from afterclick.features.spec import FeatureSpec
 from afterclick.retrieval.cache import while_alive
 from afterclick.retrieval.config import MAX_RETRIEVED
 from afterclick.retrieval.heat import heat, pair_totals, totals_from
+from afterclick.retrieval.live import Retrieve
 
 _SEED_CLICKS = 3  # besides the trigger
+_HOTTEST = 2 * MAX_RETRIEVED
 
 
 def retrieve(
@@ -32,31 +34,46 @@ def retrieve(
     limit: int,
 ) -> list[str]:
     """Up to `limit` available items, likeliest first, never the trigger itself."""
+    retrieval = graph_retrieval(spec, catalogue, aggregates, history, now=now, trigger_id=trigger_id)
+    return catalogue.ids(retrieval(catalogue.retrievable, limit))
+
+
+def graph_retrieval(
+    spec: FeatureSpec,
+    catalogue: Catalogue,
+    aggregates: Aggregates,
+    history: History,
+    *,
+    now: int,
+    trigger_id: str | None,
+) -> Retrieve:
     clicks = sorted(
         (click.timestamp, click.item_id) for click in history.events("click") if click.known_at < now
     )
     rows = catalogue.rows([*(item_id for _, item_id in clicks[-spec.history :]), trigger_id or ""])
-    return catalogue.ids(
-        retrieve_rows(
-            spec, catalogue, aggregates, aggregates.counts_as_of(now, spec), rows[-1], rows[:-1], limit
-        )
-    )
+    as_of = aggregates.counts_as_of(now, spec)
+    return partial(_retrieve_rows, spec, catalogue, aggregates, as_of, rows[-1], rows[:-1])
 
 
-def retrieve_rows(
+def _retrieve_rows(
     spec: FeatureSpec,
     catalogue: Catalogue,
     aggregates: Aggregates,
     as_of: int,
     trigger: int,
     history: Array,
+    allowed: Array,
     limit: int,
 ) -> Array:
     """Each source shares out a unit of probability among its items, and the sums decide."""
     item_keys, attributes = catalogue.attribute_keys("item_id"), catalogue.attribute_keys(spec.attribute)
     trends = _trends(aggregates, catalogue, as_of)
     wanted = limit + 1  # the trigger may be among them
-    sources = [(trends.rows[:wanted], trends.heat[trends.rows[:wanted]])]
+    hottest = trends.rows[allowed[trends.rows]][:wanted]
+    if len(hottest) < wanted and len(trends.rows) == _HOTTEST:  # the rules leave too few of the hottest
+        rows = np.flatnonzero(allowed)
+        hottest = rows[_top(trends.heat[rows], wanted)]
+    sources = [(hottest, trends.heat[hottest])]
 
     seeds = [trigger, *history[history != trigger][::-1][:_SEED_CLICKS]]
     for age, seed in enumerate(seeds):
@@ -69,6 +86,7 @@ def retrieve_rows(
         related, shares = _outgoing_shares(aggregates, "complementary", attributes[trigger], as_of, 3)
         for attribute, share in [(attributes[trigger], 0.5), *zip(related, shares, strict=True)]:
             rows = _rows_by_attribute(catalogue, spec.attribute).get(attribute, trends.rows[:0])
+            rows = rows[allowed[rows]]
             rows = rows[_top(trends.heat[rows], wanted)]
             # Half is spread evenly, or an item that nobody has clicked yet would never get its turn.
             hot = trends.heat[rows] / trends.heat[rows].sum()
@@ -76,7 +94,7 @@ def retrieve_rows(
 
     rows, numbers = np.unique(np.concatenate([rows for rows, _ in sources]), return_inverse=True)
     scores = np.bincount(numbers, np.concatenate([shares for _, shares in sources]), len(rows))
-    usable = catalogue.retrievable[rows] & (rows != trigger)
+    usable = allowed[rows] & (rows != trigger)
     return np.asarray(rows[usable][np.argsort(-scores[usable], kind="stable")[:limit]])
 
 
@@ -125,7 +143,7 @@ class _Trends(NamedTuple):
 @while_alive
 def _trends(aggregates: Aggregates, catalogue: Catalogue, as_of: int) -> _Trends:
     hot, available = heat(aggregates, catalogue, as_of), np.flatnonzero(catalogue.retrievable)
-    hottest = available[_top(hot[available], 2 * MAX_RETRIEVED)]
+    hottest = available[_top(hot[available], _HOTTEST)]
     return _Trends(hot, hottest[np.argsort(-hot[hottest], kind="stable")])
 
 

@@ -13,53 +13,59 @@ _SEARCHED = 5000
 
 class _Mask(NamedTuple):
     allowed: Array  # by catalogue row
-    among: Array  # the vectors' numbers
-    bits: Array  # the same, as Faiss takes it
-    vectors: Array  # those vectors, if they are few enough for an exact search
+    size: int  # how many of those have a vector
+    bits: Array  # those rows as Faiss takes them, or else:
+    rows: Array  # if they are few enough for an exact search
+    vectors: Array
 
 
 class VectorIndex:
     def __init__(self, vectors: Array, rows: Array) -> None:
         """The vectors have length 1, and belong to these catalogue rows."""
-        self._vectors, self._rows = vectors, rows
-        self._index: Any = _clustered(vectors) if len(vectors) > EXACT_UP_TO else None
+        self._vectors = vectors
+        # By row, so that a new mask is read in order. Several vectors may have row 0, which none allows.
+        self._numbers = np.full(rows.max(initial=0) + 1, -1, np.int32)
+        self._numbers[rows] = np.arange(len(rows))
+        self._has_vector = self._numbers >= 0
+        self._index: Any = _clustered(vectors, rows) if len(vectors) > EXACT_UP_TO else None
         self._last: _Mask | None = None
 
     def nearest(self, queries: Array, allowed: Array, count: int) -> tuple[Array, Array]:
         """The rows and cosines of up to `count` allowed items for each query. Row 0 stands for none."""
         mask = self._last
-        if mask is None or mask.allowed is not allowed:  # nearly every request has the same
+        if mask is None or mask.allowed is not allowed:  # all requests without rules have the same
             mask = self._last = self._masked(allowed)
-        among = mask.among
-        count = min(count, len(among))
-        if len(among) > EXACT_UP_TO:
-            cosines, found = self._approximate(queries, mask.bits, len(among), count)
-            return np.where(found < 0, 0, self._rows[found]), cosines
+        count = min(count, mask.size)
+        if mask.size > EXACT_UP_TO:
+            cosines, found = self._approximate(queries, mask.bits, mask.size, count)
+            return found.clip(0), cosines
         best = torch.from_numpy(queries @ mask.vectors.T).topk(count, sorted=False)
-        return self._rows[among[best.indices.numpy()]], best.values.numpy()
+        return mask.rows[best.indices.numpy()], best.values.numpy()
 
     def _masked(self, allowed: Array) -> _Mask:
-        is_allowed = allowed[self._rows]
-        among, bits = np.flatnonzero(is_allowed), np.packbits(is_allowed, bitorder="little")
-        return _Mask(allowed, among, bits, self._vectors[among if len(among) <= EXACT_UP_TO else among[:0]])
+        is_allowed = allowed[: len(self._numbers)] & self._has_vector
+        size = int(np.count_nonzero(is_allowed))
+        rows = np.flatnonzero(is_allowed if size <= EXACT_UP_TO else is_allowed[:0])
+        bits = np.packbits(is_allowed, bitorder="little")
+        return _Mask(allowed, size, bits, rows, self._vectors.take(self._numbers[rows], axis=0))
 
     def _approximate(self, queries: Array, bits: Array, allowed: int, count: int) -> tuple[Array, Array]:
         import faiss  # late: a small catalogue does without
 
         # The fewer items are allowed, the more clusters are searched.
         clusters = int(np.ceil(self._index.nlist * max(_SEARCHED, 4 * count) / allowed))
-        selector = faiss.IDSelectorBitmap(bits) if allowed < len(self._rows) else None
+        selector = faiss.IDSelectorBitmap(bits) if allowed < len(self._vectors) else None
         settings = faiss.SearchParametersIVF(nprobe=clusters, sel=selector)
         cosines, found = self._index.search(queries, count, params=settings)
         return cosines, found
 
 
-def _clustered(vectors: Array) -> Any:
+def _clustered(vectors: Array, rows: Array) -> Any:
     import faiss
 
     size, width = vectors.shape
     index = faiss.index_factory(width, f"IVF{int(size**0.5)},Flat", faiss.METRIC_INNER_PRODUCT)
     index.cp.max_points_per_centroid = 64
     index.train(vectors)
-    index.add(vectors)
+    index.add_with_ids(vectors, rows.astype(np.int64))
     return index

@@ -1,6 +1,7 @@
 """The lists that a team could make by counting. They learn from the targets before the test split."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow.compute as pc
@@ -12,6 +13,8 @@ from afterclick.features.keys import column_keys
 from afterclick.features.native.compiled import Array
 from afterclick.features.offline.dataset import Dataset
 from afterclick.inference.candidates import DEFAULT_K
+from afterclick.retrieval.rules.arrange import Cap, first_within
+from afterclick.retrieval.rules.columns import GROUP
 
 _BESTSELLER_HALF_LIFE, _PAIR_HALF_LIFE = 7 * DAY, 60 * DAY
 
@@ -34,10 +37,12 @@ def baseline_lists(
         pairs += (baskets[:, asked].T @ (sparse.diags_array(weights) @ baskets)).tocsr()
     on_sale = np.flatnonzero(catalogue.retrievable)
     bestsellers = on_sale[np.argsort(-sales[on_sale], kind="stable")]
+    one_per_group = [Cap(catalogue.attribute_keys(GROUP), 1)]
 
     def top(rows: Array, own: Array) -> list[str]:
-        rows = np.concatenate([rows[: DEFAULT_K + len(own)], bestsellers[: DEFAULT_K + len(own)]])
-        return catalogue.ids([row for row in dict.fromkeys(rows.tolist()) if row not in own][:DEFAULT_K])
+        # As in a model's list, the triggers use up their groups.
+        listed = first_within(chain(own, rows, bestsellers), DEFAULT_K + len(own), one_per_group)
+        return catalogue.ids([row for row in listed if row not in own][:DEFAULT_K])
 
     def paired(own: Array) -> Array:
         counts = pairs[np.searchsorted(asked, own)]

@@ -13,11 +13,10 @@ from afterclick.features.history.row import History
 from afterclick.features.history.timeline import Runs, histories_of
 from afterclick.features.keys import keys_of
 from afterclick.features.offline.dataset import Dataset
-from afterclick.inference.candidates import DEFAULT_K, Model, score_candidates, triggers_at
+from afterclick.inference.candidates import Model, triggers_at
+from afterclick.inference.lists import NEW_VISITOR, ListQuery, make_list
 from afterclick.inference.ranker import Scorer
 from afterclick.progress import Progress, silent
-
-_NEW_VISITOR = "afterclick-new-visitor"  # an id that no user has
 
 
 class ListRequest(NamedTuple):
@@ -36,7 +35,7 @@ class Replay:
         histories, contexts = _histories(dataset, cases), _contexts(dataset, cases)
         self.requests = {
             case: ListRequest(
-                _NEW_VISITOR if case.as_new_visitor else case.user_id or "",
+                NEW_VISITOR if case.as_new_visitor else case.user_id or "",
                 case.time,
                 triggers_at(case.triggers, history, case.time, dataset.spec),
                 history,
@@ -51,10 +50,8 @@ class Replay:
         lists = {}
         for done, case in enumerate(cases, start=1):
             user_id, now, triggers, history, context = self.requests[case]
-            found = score_candidates(
-                model, self.aggregates, history, user_id=user_id, now=now, triggers=triggers, context=context
-            )
-            lists[case] = [found.item_ids[index] for index in found.order()[:DEFAULT_K]]
+            query = ListQuery(user_id=user_id, now=now, triggers=triggers, context=context)
+            lists[case] = make_list(query, model, self.aggregates, history).item_ids
             if done % 100 == 0 or done == len(cases):
                 progress(f"Asking {model.version} for lists", done, len(cases))
         return lists

@@ -33,7 +33,7 @@ class Trending(Source):
         count += queries.seeds.triggers.shape[1]  # which may be among them
         rows = np.zeros((len(queries.time), 2, count), np.int32)
         shares = np.zeros(rows.shape, np.float32)
-        top = _first_allowed(hottest, allowed, count)
+        top = _hottest_allowed(hottest, hot, allowed, count)
         rows[:, 0, : len(top)], shares[:, 0, : len(top)] = top, hot[top]
 
         attributes = numbers[queries.seeds.triggers[:, 0]]
@@ -60,6 +60,16 @@ def _attributes(catalogue: Catalogue, attribute: str) -> tuple[Array, Array, Arr
     """The distinct keys, each row's place among them, and where each begins once the rows are sorted."""
     keys, numbers = np.unique(catalogue.attribute_keys(attribute), return_inverse=True)
     return keys, numbers, np.concatenate([[0], np.cumsum(np.bincount(numbers))])
+
+
+def _hottest_allowed(hottest: Array, hot: Array, allowed: Array, count: int) -> Array:
+    """A narrow filter may pass only cold items, so past the hottest few it starts from the allowed ones."""
+    if len(top := _first_allowed(hottest[: 16 * count], allowed, count)) == count:
+        return top
+    rows = np.flatnonzero(allowed)
+    if len(rows) > len(allowed) // 32:
+        return _first_allowed(hottest, allowed, count)
+    return np.asarray(rows[np.argsort(-hot[rows], kind="stable")[:count]])
 
 
 def _first_allowed(rows: Array, allowed: Array, count: int) -> Array:

@@ -1,0 +1,38 @@
+"""Which items are new, and how many places of a list they get so that they can earn their counts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from afterclick.clock import DAY
+from afterclick.features.aggregates.tables import Aggregates
+from afterclick.features.aggregates.views import CLICKS, CONVERSIONS, IMPRESSIONS
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.keys import ANY, key_of
+from afterclick.features.native.compiled import Array
+from afterclick.retrieval.cache import while_alive
+from afterclick.retrieval.heat import totals_from
+
+NEW_FOR = 14 * DAY
+# An item has counts of its own once it has either of these. Not every shop reports impressions.
+ENOUGH_IMPRESSIONS, ENOUGH_ACTIONS = 200, 10
+
+
+@while_alive
+def new_items(aggregates: Aggregates, catalogue: Catalogue, as_of: int) -> Array | None:
+    """A mask of the catalogue's rows, or None if no item is new."""
+    is_new = catalogue.retrievable & (catalogue.added_at > max(as_of - NEW_FOR, 0))
+    if is_new.any():
+        (keys, impressions), (_, clicks), (_, conversions) = (
+            totals_from(aggregates.views.item_stats, ANY, as_of, column)
+            for column in (IMPRESSIONS, CLICKS, CONVERSIONS)
+        )
+        has_counts = (impressions >= ENOUGH_IMPRESSIONS) | (clicks + conversions >= ENOUGH_ACTIONS)
+        is_new[catalogue.rows_of_keys(keys[has_counts])] = False
+    return np.asarray(is_new) if is_new.any() else None
+
+
+def places_for_new(share: float, k: int, user_id: str, triggers: Sequence[str], now: int) -> int:
+    """`share` × `k` on average. A hash rounds it up or down, the same way all day for one user and page."""
+    draw = key_of("\0".join([user_id, *triggers[-1:], str(now // DAY)])) % 1000 / 1000
+    return int(share * k + draw)
