@@ -39,7 +39,7 @@ def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = Fa
     if config.data.server_log:
         since = window_start(daily_events(deployments.engine, run.settings), config.split)
         received_before = export_events(
-            deployments.engine, run.settings, run.server_events, columns.context_columns, since or 0
+            deployments.engine, run.settings, run.server_events, [*columns.context_columns], since or 0
         )
     validation = prepare_log(
         config.model_copy(update={"features": columns}),

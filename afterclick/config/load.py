@@ -179,7 +179,7 @@ def _keys_of(annotation: Any) -> dict[str, Any]:
 def _unknown_columns(config: Config) -> list[str]:
     data, features = config.data, config.features
     known = dict.fromkeys((*EVENT_COLUMNS, *ITEM_COLUMNS, features.attribute))
-    known |= dict.fromkeys(features.item_columns + features.user_columns + features.context_columns)
+    known |= dict.fromkeys([*features.item_columns, *features.user_columns, *features.context_columns])
     tables = [("events", source) for source in data.events] + [("items", data.items), ("users", data.users)]
     mappings = [(["data"], data.columns)] + [(["data", name], s.columns) for name, s in tables if s]
     return [

@@ -82,7 +82,10 @@ class Recipe(BaseModel):
         except InputError:
             model, train, retrieval = dict(self.model), self.train, self.retrieval
         model.pop("preset", None)  # all its numbers are spelled out
-        return json.dumps([asdict(self.features), model, train, retrieval], sort_keys=True)
+        features = asdict(self.features)
+        if not self.features.typed_columns:
+            del features["typed_columns"]  # so that the recipes from before that key keep their names
+        return json.dumps([features, model, train, retrieval], sort_keys=True)
 
     def is_same(self, other: "Recipe") -> bool:
         return self.name == other.name

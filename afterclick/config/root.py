@@ -35,12 +35,12 @@ class Config(Section):
     def feature_spec(self) -> FeatureSpec:
         """Checked against the model here, as only a Feast registry knows which features are numbers."""
         spec = self.features.spec()
-        if not self.model.counts and (
-            numbers := spec.external_numbers("user") + spec.external_numbers("item")
-        ):
+        numbers = spec.external_numbers("user") + spec.external_numbers("item")
+        numbers += [column.name for column in spec.typed_columns if column.type != "list"]
+        if numbers and not self.model.counts:
             raise InputError(
                 f"With model.counts false a model reads no numbers, so it would ignore {', '.join(numbers)}. "
-                "Set it to true, or take those out of features.feast."
+                "Set it to true, or take those out of features."
             )
         return spec
 

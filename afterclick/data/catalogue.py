@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from afterclick.config.data import ReadingConfig, Source
 from afterclick.config.root import Config
-from afterclick.data.column_types import ColumnType, as_type, infer_type
+from afterclick.data.column_types import STORED_AS, ColumnType, as_type, infer_type
 from afterclick.data.columns import EVENT_COLUMNS, ITEM_COLUMNS, USER_COLUMNS
 from afterclick.data.merge import merge_rows
 from afterclick.data.read.accounts import RowAccounts
@@ -61,22 +62,25 @@ def merge_items(space: Workspace, config: Config) -> None:
 
 
 def typed_items(items: pa.Table, config: Config, accounts: RowAccounts) -> pa.Table:
-    """A column that a model embeds stays text, since its keys are hashes of that."""
-    return with_types(items, dict.fromkeys(_feature_columns(config), "text"), config.data, accounts)
+    features = config.features
+    types = features.types("item") | {features.attribute: "category"}
+    return with_types(items, {name: STORED_AS[kind] for name, kind in types.items()}, config.data, accounts)
 
 
 def with_types(
     items: pa.Table, known: Mapping[str, ColumnType], reading: ReadingConfig, accounts: RowAccounts
 ) -> pa.Table:
     """The shop's own columns, which were read as text, in their `known` type or the one that they show."""
-    decimal, separator = reading.decimal, reading.list_separator
+    decimal = reading.decimal
     for place, name in enumerate(items.column_names):
         if name in ITEM_COLUMNS:
             continue
-        text = items[name].cast(pa.string())
+        text, separator = items[name].cast(pa.string()), reading.list_separator
         kind = known.get(name) or infer_type(name, text, decimal=decimal, separator=separator)
         if name not in known and name in accounts.text_columns and kind in ("number", "boolean"):
             kind = "text"
+        if kind == "list of text" and separator is None and pc.any(pc.match_substring(text, "|")).as_py():
+            separator = "|"  # so a comma in a cell of one tag is part of that tag
         items = items.set_column(place, name, as_type(text, kind, decimal=decimal, separator=separator))
     return items
 
@@ -87,10 +91,11 @@ def _feature_columns(config: Config) -> list[str]:
 
 
 def read_users(space: Workspace, config: Config, accounts: RowAccounts) -> None:
-    data, wanted = config.data, config.features.user_columns
+    data, wanted = config.data, [*config.features.user_columns]
     if wanted and data.users is None:
         raise InputError("features.user_columns needs a table of users: set data.users.")
-    reader = TableReader(space, "users", with_extras([*USER_COLUMNS.values()], wanted), data, accounts)
+    columns = with_extras([*USER_COLUMNS.values()], wanted, config.features.types("user"))
+    reader = TableReader(space, "users", columns, data, accounts)
     reader.stage([data.users] if data.users else [], wanted)
     reader.drop_placeholders()
     reader.finish()

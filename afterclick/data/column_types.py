@@ -1,14 +1,14 @@
-"""The types of a catalogue's own columns. Files are read as text, and these turn it into values."""
+"""The types of a shop's own columns. Files are read as text, and these turn it into values."""
 
-import ast
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Literal
 
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from afterclick.data.list_cells import numbers_in, tags_in
 
 ColumnType = Literal["text", "number", "boolean", "list of text", "list of numbers"]
 
@@ -19,6 +19,14 @@ ARROW_TYPES: dict[ColumnType, pa.DataType] = {
     "list of text": pa.list_(pa.string()),
     "list of numbers": pa.list_(pa.float64()),
 }
+# By the type that `features` gives a column. A category's keys are hashes of its text.
+STORED_AS: dict[str, ColumnType] = {
+    "category": "text",
+    "number": "number",
+    "list": "list of text",
+    "vector": "list of numbers",
+}
+LONGEST_VECTOR = 4096
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?"
 # What no one writes as a code: it has no leading zero or plus, and a float keeps all its whole digits.
@@ -75,13 +83,12 @@ def as_type(
     column = pa.chunked_array(column)
     if column.type == ARROW_TYPES[wanted]:
         return column
-    separator = "|" if separator is None else separator
     readers: dict[ColumnType, Callable[[pa.Array], pa.Array]] = {
         "text": lambda text: text,
         "number": lambda text: _numbers(pc.replace_substring(text, ",", ".") if decimal == "," else text),
         "boolean": _booleans,
-        "list of text": lambda text: _text_lists(text, separator),
-        "list of numbers": _number_lists,
+        "list of text": lambda text: _lists(text, wanted, lambda cell: tags_in(cell, separator)),
+        "list of numbers": lambda text: _lists(text, wanted, numbers_in),
     }
     return pa.chunked_array([readers[wanted](_text(chunk)) for chunk in column.chunks], ARROW_TYPES[wanted])
 
@@ -107,25 +114,7 @@ def _booleans(text: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(word, pa.array(_TRUE + _FALSE)), pc.is_in(word, pa.array(_TRUE)), None)
 
 
-def _number_lists(text: pa.Array) -> pa.Array:
-    """As JSON or NumPy writes them, or joined by bars."""
-    bare = pc.utf8_trim(text, "[] \n")
-    fitting = pc.if_else(_matches(bare, rf"{_NUMBER}(?:[,|\s]+{_NUMBER})*"), bare, None)
-    spaced = pc.replace_substring(pc.replace_substring(fitting, ",", " "), "|", " ")
-    numbers = pc.ascii_split_whitespace(spaced).cast(ARROW_TYPES["list of numbers"])
-    return pc.if_else(pc.equal(bare, ""), pa.scalar([], numbers.type), numbers)
-
-
-def _text_lists(text: pa.Array, separator: str) -> pa.Array:
+def _lists(text: pa.Array, wanted: ColumnType, parse: Callable[[str], object]) -> pa.Array:
     distinct = text.dictionary_encode()
-    lists = [_text_list(cell, separator) for cell in distinct.dictionary.to_pylist()]
-    return pa.array(lists, ARROW_TYPES["list of text"]).take(distinct.indices)
-
-
-def _text_list(cell: str, separator: str) -> list[str]:
-    """As JSON or pandas writes one, or joined by the separator."""
-    for parse in (orjson.loads, ast.literal_eval) if cell.startswith("[") else ():
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            if isinstance(values := parse(cell), list):
-                return [str(value).encode(errors="replace").decode() for value in values if value is not None]
-    return [*filter(None, map(str.strip, cell.split(separator) if separator else [cell]))]
+    lists = [parse(cell) for cell in distinct.dictionary.to_pylist()]
+    return pa.array(lists, ARROW_TYPES[wanted]).take(distinct.indices)

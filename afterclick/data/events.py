@@ -37,8 +37,8 @@ def read_events(space: Workspace, config: Config, accounts: RowAccounts) -> None
     """Fill `events`."""
     data, context = config.data, context_columns(config)
     parts = [column for column in _PARTS if column.name not in map(str.lower, context)]
-    # A context value must be what the server will be sent, so no word in it stands for a missing one.
-    columns = with_extras([*_EVENTS, *parts], context, verbatim=True)
+    # A category must be what the server will be sent, so no word in it stands for a missing one.
+    columns = with_extras([*_EVENTS, *parts], context, config.features.types("context"), verbatim=True)
     reader = TableReader(space, "events", columns, data, accounts)
     others = {"item_id": data.items, "user_id": data.users}
     reader.stage(

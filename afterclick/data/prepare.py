@@ -28,6 +28,7 @@ from afterclick.data.validation.requests import request_checks
 from afterclick.data.validation.result import InvalidLogError, Validation
 from afterclick.data.validation.suite_files import load_suites
 from afterclick.data.validation.totals import LogTotals, count_events, count_items
+from afterclick.data.validation.typed_columns import typed_column_checks
 from afterclick.data.validation.user_suites import run_user_suites
 from afterclick.data.validation.validator import Validator
 from afterclick.data.window import keep_window
@@ -74,6 +75,7 @@ def prepare_log(
         checks += validator.run(event_checks(space, config.data, accounts.tables["events"], repeats))
         if config.data.items:
             checks += validator.run(catalogue_checks(space, accounts.tables["items"]))
+        checks += validator.run(typed_column_checks(space, config))
         notes += accounts.notes
         if exported:
             notes.append(f"{exported:,} events of the files are in the server's log too, and count once.")

@@ -13,6 +13,8 @@ from afterclick.progress import Progress
 from afterclick.storage import Location
 
 EVENTS_PER_PARTITION = 1_000_000
+# A column of vectors can pass the 2 GiB of text that one Arrow array holds.
+_CONTEXT_BYTES_PER_PARTITION, _ROWS_PER_CHUNK = 2**28, 2**14
 
 
 def write_tables(
@@ -33,7 +35,8 @@ def write_tables(
     hashes = [content]
     for table, schema in (("items", ITEMS), ("users", USERS), ("refunds", REFUNDS)):
         order = "ALL" if table == "refunds" else "1"
-        rows = _cast(space.db.execute(f"FROM {table} ORDER BY {order}").to_arrow_table(), schema)
+        stored = space.db.execute(f"FROM {table} ORDER BY {order}").to_arrow_table(_ROWS_PER_CHUNK)
+        rows = _cast(stored, schema)
         (out / f"{table}.parquet").write_parquet(typed_items(rows) if table == "items" else rows)
         hashes.append(_content_hash(space, table))
     return hashlib.sha256(repr(hashes).encode()).hexdigest()[:16]
@@ -41,8 +44,10 @@ def write_tables(
 
 def _write_events(space: Workspace, out: Location, context: Sequence[str], progress: Progress) -> int:
     # A power of two, so that users stay in their partitions until the log has doubled.
-    events = space.value("SELECT count(*) FROM events")
-    count = 2 ** math.ceil(math.log2(max(1, events / EVENTS_PER_PARTITION)))
+    lengths = [f"coalesce(sum(strlen({identifier(name)})), 0)" for name in context]
+    events, *sizes = space.row(f"SELECT {', '.join(['count(*)', *lengths])} FROM events")
+    needed = max(1, events / EVENTS_PER_PARTITION, sum(sizes) / _CONTEXT_BYTES_PER_PARTITION)
+    count = 2 ** math.ceil(math.log2(needed))
     columns = ", ".join(map(identifier, [*STORED_EVENTS.names, *context]))
     scratch = space.folder / "partitions"
     space.run(f"""

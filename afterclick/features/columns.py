@@ -35,7 +35,7 @@ def column_name(feature: str, version: int) -> str:
 
 
 def is_external(column: str) -> bool:
-    """Whether it is from a team's Feast repository, whose columns are named view:feature."""
+    """Whether it is a team's own number, from Feast or from a column. Only their names have a colon."""
     return ":" in column
 
 

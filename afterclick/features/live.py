@@ -1,6 +1,7 @@
 """The features of one live request."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -49,8 +50,11 @@ def request_features(
         history.activity(catalogue, spec),
         requests,
         user_keys=np.array([key_of(user_id)]),
-        context=np.array([[key_of(context.get(column)) for column in spec.context]]),
+        context=np.array([[key_of(context.get(column)) for column in spec.context_categories]]),
     )
+    if typed := spec.typed("context"):
+        cells = [context.get(column.name) or "" for column in typed]
+        features = replace(features, context_cells=np.array([cells], object))
     if earlier_trigger_ids:
         rows = catalogue.rows(earlier_trigger_ids[1 - MOST_TRIGGERS :])
         features.earlier_triggers[0, -len(rows) :] = rows

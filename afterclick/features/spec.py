@@ -15,6 +15,20 @@ MOST_TRIGGERS = 6  # of a cart, the newest that a model reads
 
 Instants = TypeVar("Instants", int, "NDArray[np.int64]")
 Entity = Literal["user", "item"]
+Place = Literal["item", "user", "context"]
+ValueType = Literal["number", "list", "vector"]
+
+
+class TypedColumn(NamedTuple):
+    """A column of the items, the users or the events whose values are not categories."""
+
+    name: str
+    place: Place
+    type: ValueType
+
+    def is_like(self, other: "TypedColumn") -> bool:
+        """Whether their values can be compared."""
+        return (self.name, self.type) == (other.name, other.type)
 
 
 class ExternalFeature(NamedTuple):
@@ -35,11 +49,12 @@ class FeatureSpec:
     history: int = 20
     trigger_window: int = 4 * HOUR
     attribute: str = "category"
-    item_columns: tuple[str, ...] = ()
+    item_columns: tuple[str, ...] = ()  # these three hold categories
     user_columns: tuple[str, ...] = ()
     context_columns: tuple[str, ...] = ()
     feast_repo: str | None = None
     feast_features: tuple[ExternalFeature, ...] = ()
+    typed_columns: tuple[TypedColumn, ...] = ()
 
     def __post_init__(self) -> None:
         # JSON gives lists, and a spec must be hashable.
@@ -47,6 +62,10 @@ class FeatureSpec:
             if isinstance(value, list):
                 object.__setattr__(self, name, tuple(value))
         object.__setattr__(self, "feast_features", tuple(map(ExternalFeature._make, self.feast_features)))
+        object.__setattr__(self, "typed_columns", tuple(map(TypedColumn._make, self.typed_columns)))
+
+    def typed(self, place: Place) -> list[TypedColumn]:
+        return [column for column in self.typed_columns if column.place == place]
 
     def external_numbers(self, entity: Entity) -> list[str]:
         return [f.name for f in self.feast_features if f.entity == entity and not f.is_category]
@@ -55,8 +74,13 @@ class FeatureSpec:
         return [f.name for f in self.feast_features if f.entity == entity and f.is_category]
 
     @property
-    def context(self) -> tuple[str, ...]:
+    def context_categories(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(("scenario", *self.context_columns)))
+
+    @property
+    def context(self) -> tuple[str, ...]:
+        """All that is read of a request's context: the categories, then the typed columns."""
+        return (*self.context_categories, *(column.name for column in self.typed("context")))
 
     @property
     def aggregates_key(self) -> str:

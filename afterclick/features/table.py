@@ -22,7 +22,8 @@ class Features:
     offsets: Array  # R+1: where each request's candidates begin
     time: Array
     user_keys: Array
-    context: Array  # keys of the scenario, the context columns, then the user's strings from a team's Feast
+    context: Array  # keys of the context's categories, then of the user's strings from a team's Feast
+    context_cells: Array | None = None  # R×T: the text of the context's typed columns, empty if missing
     trigger: Array
     earlier_triggers: Array  # R×(MOST_TRIGGERS − 1): the rest of a cart
     history: Array  # R×L

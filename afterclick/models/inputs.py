@@ -16,6 +16,8 @@ AGE_BUCKETS = 32  # a click's age in seconds, as min(31, 1 + floor(log2(1 + age)
 
 @dataclass(frozen=True, kw_only=True)
 class InputSizes:
+    """A field of size 0 shares the embeddings of the field after it, as the tags of one list do."""
+
     item_fields: tuple[int, ...]  # vocabulary size of each of an item's F ≥ 2 fields
     user_fields: tuple[int, ...]  # the same for the U ≥ 1 user and context fields
     history: int  # L; a batch may leave off leading positions that are padding in all its requests

@@ -116,7 +116,7 @@ def fit_bundle(
         )
     while not (data := RankerData.open(dataset, folder)):
         time.sleep(0.2)  # a barrier would time out on a large log
-    encoder = encoders.judged.scaled_for(data.examples.shards("train"))
+    encoder = encoders.judged.scaled_for(data.examples)
     ranker, curve = train(
         data,
         encoder,

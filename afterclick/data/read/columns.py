@@ -4,7 +4,7 @@ Each column is staged as text. One that the file stores as a time or a number sk
 twin column instead.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -35,6 +35,7 @@ class Column:
     aliases: tuple[str, ...] = ()  # names that mean nothing else, tried after its own
     only_mapped: bool = False  # its name is too common to be read unless the config asks
     verbatim: bool = False  # NULL and the other usual placeholders are text like any other
+    feature_type: str = "category"  # of a text column that the config names: or number, list or vector
     reaches: Stage = "log"
     over_http: bool = False  # clients send it, and the event log has a column for it
     usual_names: str = ""  # what exports call it, likeliest first, for `init` and for hints
@@ -72,7 +73,16 @@ class Parsed:
     faults: dict[str, str] = field(default_factory=dict)
 
 
-def with_extras(columns: Sequence[Column], names: Iterable[str], *, verbatim: bool = False) -> list[Column]:
+def with_extras(
+    columns: Sequence[Column], names: Iterable[str], types: Mapping[str, str] = {}, *, verbatim: bool = False
+) -> list[Column]:
+    """Only a category is ever `verbatim`."""
     known = {column.name for column in columns}
-    extras = (name for name in dict.fromkeys(names) if name not in known)
-    return [*columns, *(Column(name=name, kind="text", verbatim=verbatim) for name in extras)]
+    extras = {name: types.get(name, "category") for name in names if name not in known}
+    return [
+        *columns,
+        *(
+            Column(name=name, kind="text", verbatim=verbatim and kind == "category", feature_type=kind)
+            for name, kind in extras.items()
+        ),
+    ]

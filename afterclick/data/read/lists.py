@@ -49,6 +49,7 @@ def spread(staging: Staging) -> None:
     parts, cells = [], []
     for number, column in enumerate(staging.present.values()):
         own = column.name not in staging.account.other_columns and column.kind != "event"
+        own &= column.feature_type not in ("list", "vector")  # that is one value, whatever its length
         # In a time or an amount, a space or a comma is no separator.
         separator = (
             reading.list_separator

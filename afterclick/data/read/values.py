@@ -95,6 +95,8 @@ def parse(column: Column, reading: ReadingConfig, settled: str) -> Parsed:
     match column.kind:
         case "id":
             return _id(text)
+        case "text" if column.feature_type == "number" and reading.decimal == ",":
+            return Parsed(f"replace({text}, ',', '.')")  # as a rank request spells it
         case "text":
             spaced = text if column.verbatim else f"replace({text}, chr(160), ' ')"
             return Parsed(_without_point_zero(spaced))

@@ -11,6 +11,7 @@ from afterclick.data.validation.result import DataCheck
 from afterclick.data.workspace import Workspace
 
 _FEWEST_OUTCOMES = 30  # of each kind; with fewer, a column can match them by chance
+_RANGES = 20  # into which a number is cut, as its values may all differ
 
 
 def leak_checks(space: Workspace, config: Config) -> Iterator[DataCheck]:
@@ -28,16 +29,21 @@ def leak_checks(space: Workspace, config: Config) -> Iterator[DataCheck]:
             f"cannot know it. {remedy}, or log the value that it had before the list was shown."
         )
         limits = Limits(f"Clicks explained by {name} alone", advice, high=0.3, severity="warning", fatal=0.6)
-        yield limits.compare(explained_by(space, name))
+        is_number = config.features.types("context").get(name) == "number"
+        yield limits.compare(explained_by(space, name, is_number=is_number))
 
 
-def explained_by(space: Workspace, column: str) -> float:
+def explained_by(space: Workspace, column: str, *, is_number: bool = False) -> float:
     """The share of the variance in clicks that the column's value explains, by impression or by request.
 
     The server is told a request's context before it answers, so its own events cannot leak.
     """
+    value = identifier(column)
+    if is_number:
+        rank = f"percent_rank() OVER (ORDER BY try_cast({value} AS DOUBLE))"
+        value = f"CASE WHEN {value} IS NOT NULL THEN floor({_RANGES} * {rank}) END"
     shown = f"""
-        SELECT request_id, {identifier(column)} AS value, clicked FROM assembled
+        SELECT request_id, {value} AS value, clicked FROM assembled
         WHERE split BETWEEN 0 AND {len(ALL_SPLITS) - 1} AND NOT sampled AND _source <> {SERVER}"""
     requests = f"SELECT min(value) AS value, bool_or(clicked) AS clicked FROM ({shown}) GROUP BY request_id"
     return max(_explained(space, rows) for rows in (shown, requests))

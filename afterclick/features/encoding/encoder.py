@@ -11,6 +11,7 @@ import torch
 from afterclick.features.catalogue import PADDING_ROW, Catalogue
 from afterclick.features.columns import FORMAT_1_REQUEST_COLUMNS, Columns
 from afterclick.features.encoding.scaling import Scaler
+from afterclick.features.encoding.typed.columns import BoundColumns, TypedColumns
 from afterclick.features.encoding.vocabulary import RESERVED, UserFields, Vocabulary
 from afterclick.features.keys import column_keys
 from afterclick.features.native.arrays import read_arrays, write_arrays
@@ -34,6 +35,7 @@ class Encoder:
     context: list[Vocabulary]
     profiled_users: Vocabulary
     profiles: Array  # a row of indices for each of those, and for the two reserved ones
+    typed: TypedColumns
     scaler: Scaler
     request_scaler: Scaler
 
@@ -61,14 +63,15 @@ class Encoder:
         items |= _fit_item_categories(spec, shards, min_count)
 
         keys = np.concatenate(user_keys)
-        ones = np.ones(len(keys))
+        ones, typed = np.ones(len(keys)), TypedColumns.fit(dataset, shards, row_counts, keys, min_count)
         return cls(
             spec,
             items,
             Vocabulary.of(keys, ones, min_count),
             [Vocabulary.of(column, ones, min_count) for column in np.concatenate(context).T],
             *_fit_profiles(dataset.users(), spec.user_columns, keys, min_count),
-            *_fit_scalers(shards),
+            typed,
+            *_fit_scalers(shards, BoundColumns(typed, catalogue)),
         )
 
     def with_columns(self, columns: Columns, request_columns: Columns) -> Self:
@@ -79,8 +82,9 @@ class Encoder:
         )
         return replace(self, scaler=scaler, request_scaler=request_scaler)
 
-    def scaled_for(self, shards: Sequence["Shard"]) -> Self:
-        scaler, request_scaler = _fit_scalers(shards)
+    def scaled_for(self, dataset: "Dataset") -> Self:
+        typed = BoundColumns(self.typed, dataset.catalogue())
+        scaler, request_scaler = _fit_scalers(dataset.shards("train"), typed)
         return replace(self, scaler=scaler, request_scaler=request_scaler)
 
     def without_item_ids(self) -> Self:
@@ -103,9 +107,10 @@ class Encoder:
     @property
     def sizes(self) -> InputSizes:
         profile_sizes = (self.profiles.max(axis=0) + 1).tolist()
+        tag_sizes = self.typed.field_sizes("user", "context")
         return InputSizes(
-            item_fields=tuple(map(len, self.items.values())),
-            user_fields=(len(self.users), *map(len, self.context), *profile_sizes),
+            item_fields=(*map(len, self.items.values()), *self.typed.field_sizes("item")),
+            user_fields=(len(self.users), *map(len, self.context), *profile_sizes, *tag_sizes),
             history=self.spec.history,
             request_counts=len(self.request_scaler),
             counts=len(self.scaler),
@@ -122,6 +127,7 @@ class Encoder:
         }
         arrays |= {f"items.{name}": vocabulary.keys for name, vocabulary in self.items.items()}
         arrays |= {f"context.{i}": vocabulary.keys for i, vocabulary in enumerate(self.context)}
+        arrays |= {f"typed.{name}": array for name, array in self.typed.to_arrays().items()}
         for prefix, scaler in {"knots": self.scaler, "request_knots": self.request_scaler}.items():
             arrays |= {f"{prefix}.{name}": values for name, values in scaler.boundaries.items()}
         stream = pa.BufferOutputStream()
@@ -130,7 +136,8 @@ class Encoder:
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        arrays, spec = read_arrays(content)
+        arrays, header = read_arrays(content)
+        spec = FeatureSpec(**header)
 
         def group(prefix: str) -> dict[str, Array]:
             return {
@@ -141,22 +148,23 @@ class Encoder:
         if not request_dense:  # format 1 kept both together
             request_dense = {name: dense.pop(name) for name in FORMAT_1_REQUEST_COLUMNS}
         return cls(
-            FeatureSpec(**spec),
+            spec,
             {name: Vocabulary(keys) for name, keys in group("items.").items()},
             Vocabulary(arrays["users"]),
             [Vocabulary(keys) for keys in group("context.").values()],
             Vocabulary(arrays["profiled_users"]),
             arrays["profiles"],
+            TypedColumns.from_arrays(spec, group("typed.")),
             Scaler(dense),
             Scaler(request_dense),
         )
 
 
-def _fit_scalers(shards: Sequence["Shard"]) -> tuple[Scaler, Scaler]:
+def _fit_scalers(shards: Sequence["Shard"], typed: BoundColumns) -> tuple[Scaler, Scaler]:
     """For the candidates' dense features, and for the requests'."""
     random, samples, request_samples = np.random.default_rng(0), [], []
     for shard in shards:
-        features = shard.features()
+        features = typed.added_to(shard.features())[0]
         samples.append(_sample(features.dense, _SAMPLE // len(shards), random))
         request_samples.append(_sample(features.request_dense, _SAMPLE // len(shards), random))
     return (
@@ -207,7 +215,8 @@ class BoundEncoder:
         fields = [
             vocabulary(catalogue.attribute_keys(column)) for column, vocabulary in encoder.items.items()
         ]
-        self._item_fields = np.column_stack(fields)
+        self._typed = BoundColumns(encoder.typed, catalogue)
+        self._item_fields = np.column_stack([*fields, *self._typed.item_fields])
         self._item_fields[PADDING_ROW] = PADDING
         # These change with time, so each candidate brings its own. For other items they stay unknown.
         self._item_categories = [
@@ -217,6 +226,8 @@ class BoundEncoder:
 
     def inputs(self, features: Features) -> dict[str, Array]:
         """The fields of a `Batch`, less its labels."""
+        features, tags = self._typed.added_to(features)
+        user = self._user_fields(features.user_keys, features.context)
         items, padded = self._item_fields.take, _padding(features)
         # Leading positions that are padding in every request would only cost time.
         clicked = features.history if features.requests == 1 else features.history.any(axis=0)
@@ -228,7 +239,7 @@ class BoundEncoder:
             ):
                 candidates[..., field] = padded(vocabulary(keys))
         return {
-            "user": self._user_fields(features.user_keys, features.context),
+            "user": np.hstack([user, *tags]) if tags else user,
             "trigger": items(features.trigger, 0),
             "history": items(features.history[:, used], 0),
             "history_triggers": items(features.history_triggers[:, used], 0),

@@ -80,7 +80,7 @@ def has_value(features: Features, spec: FeatureSpec) -> set[str]:
     numbers = (*spec.external_numbers("user"), *spec.external_numbers("item"))
     found = {name for name in numbers if np.isfinite(features.column(name)).any()}
     keys: dict[Entity, Array | None] = {
-        "user": features.context[:, len(spec.context) :],
+        "user": features.context[:, len(spec.context_categories) :],
         "item": features.item_categories,
     }
     for entity, matrix in keys.items():

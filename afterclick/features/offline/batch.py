@@ -1,5 +1,6 @@
 """The features of many requests at once, each as of its own instant."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -41,9 +42,11 @@ class OfflineFeatures:
         newest = aggregates.counts_as_of(int(self._time.max(initial=0)), spec)
         self._as_of = frozen(np.minimum(spec.counts_as_of(self._time), newest))
         self._triggers, self._items = column_keys(requests["trigger_id"]), column_keys(candidates["item_id"])
-        self._context = np.column_stack(
-            [column_keys(requests[f"context_{i}"]) for i in range(len(spec.context))]
-        )
+        context = [requests[f"context_{i}"] for i in range(len(spec.context))]
+        categories, typed = context[: len(spec.context_categories)], context[len(spec.context_categories) :]
+        self._context = np.column_stack([column_keys(column) for column in categories])
+        cells = [column.cast(pa.string()).fill_null("").to_numpy() for column in typed]
+        self._context_cells = np.column_stack(cells) if cells else None
         self.offsets = np.concatenate([[0], np.cumsum(requests["size"].to_numpy())])
         self._external = _external_values(spec, requests, candidates) if spec.feast_features else None
 
@@ -73,6 +76,8 @@ class OfflineFeatures:
         features = compute_features(
             spec, self._aggregates, self._activity, requests, user_keys=user_keys, context=context
         )
+        if self._context_cells is not None:
+            features = replace(features, context_cells=self._context_cells[chosen])
         if self._external is None:
             return features
         users, items = self._external

@@ -36,6 +36,12 @@ def test_a_context_column_that_gives_the_click_away_is_refused_by_name(tmp_path,
         prepare(tmp_path, log(page, size=size), features=CONTEXT)
 
 
+def test_so_is_a_number_whose_values_all_differ(tmp_path):
+    rows = log(lambda chance, number, clicked, _: chance.random() + 30 * clicked)
+    with pytest.raises(InputError, match="page gives the click away"):
+        prepare(tmp_path, rows, features={"context_columns": {"page": "number"}})
+
+
 def test_so_is_a_scenario(tmp_path):
     with pytest.raises(InputError, match="scenario gives the click away"):
         prepare(tmp_path, log(lambda chance, number, clicked, _: str(clicked), column="scenario"))

@@ -1,0 +1,1 @@
+"""Columns of numbers, tags and vectors, as dense features and embedded fields that every model reads."""
