@@ -22,7 +22,7 @@ from afterclick.db.bulk import run_with_rows
 from afterclick.db.database import writing
 from afterclick.deployment.state import PASSTHROUGH
 from afterclick.deployment.store import open_deployments
-from afterclick.eventlog.tables import AMOUNTS, COUNTS
+from afterclick.eventlog.tables import AMOUNTS, COUNTS, user_days
 from afterclick.experiments.activity import StudyActivity
 from afterclick.settings import Settings
 from benchmarks.studies import DAYS, Design, simulate
@@ -102,7 +102,8 @@ def store_sums(activity: StudyActivity, settings: Settings) -> None:
                     days, users, arms, scenarios, sums.tolist(), strict=True
                 )
             )
-            run_with_rows(connection, "INSERT INTO user_days VALUES {rows}", rows)
+            columns = ", ".join(user_days.c.keys())
+            run_with_rows(connection, f"INSERT INTO user_days ({columns}) VALUES {{rows}}", rows)
             orders = [(row[2], row[1] * DAY, row[-1]) for row in rows if row[-1]]
             run_with_rows(connection, "INSERT INTO orders (user_id, timestamp, value) VALUES {rows}", orders)
 

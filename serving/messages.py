@@ -13,9 +13,11 @@ from pydantic import (
     GetPydanticSchema,
     StringConstraints,
     ValidationError,
+    ValidationInfo,
+    field_validator,
     with_config,
 )
-from pydantic_core import core_schema
+from pydantic_core import PydanticKnownError, core_schema
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from afterclick.clock import micros
@@ -166,7 +168,12 @@ class RankReply(TypedDict):
 class Event(Message):
     event: HttpKindName
     user_id: Id
-    item_id: Id
+    item_id: Annotated[OptionalId, Field(validate_default=True)] = None
+    """Required, except in a refund of a whole order."""
+    customer_id: OptionalId = None
+    """The account, while the visitor is logged in. Default: that of the request, if there is one."""
+    order_id: OptionalId = None
+    """Purchases that share it are one basket, and a refund names them by it."""
     request_id: RequestId = None
     """From the rank reply that showed the item."""
     event_id: OptionalId = None
@@ -174,7 +181,7 @@ class Event(Message):
     timestamp: Timestamp | None = None
     """ISO 8601 with an offset, or epoch seconds or milliseconds. Default: when the server got it."""
     value: Amount | None = None
-    """The order's value, which sums to GMV."""
+    """A purchase's value, which sums to GMV, or how much a refund takes off. Its default there is all."""
     revenue: Amount | None = None
     """What the platform charged."""
     position: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
@@ -184,6 +191,15 @@ class Event(Message):
     """Ignored, as are `model` and `arm`: the server takes all three from the request id."""
     model: OptionalId = None
     arm: OptionalId = None
+    personalise: bool = True
+    """False stores it under no user, as does the request id of a request that was not personalised."""
+
+    @field_validator("item_id")
+    @classmethod
+    def _required(cls, item_id: str | None, info: ValidationInfo) -> str:
+        if item_id is None and info.data.get("event") != "refund":
+            raise PydanticKnownError("missing")
+        return item_id or ""
 
     @property
     def instant(self) -> int | None:

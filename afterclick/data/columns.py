@@ -96,9 +96,10 @@ EVENT_COLUMNS = _by_name(
     Column(
         name="order_id",
         kind="id",
+        over_http=True,
         usual_names="order_id transaction_id invoice_no invoice_id invoice order_number",
     ),
-    Column(name="customer_id", kind="id"),
+    Column(name="customer_id", kind="id", over_http=True),
     # These only go into the columns above.
     Column(
         name="time_of_day",

@@ -56,9 +56,8 @@ _KINDS = (
     ),
     EventKind(
         name="refund",
-        meaning="Refunds of recommended items.",
+        meaning="Purchases of recommended items that were refunded, in whole or in part.",
         usual_names="refund refunded order_refunded",
-        over_http=False,
     ),
 )
 
@@ -68,7 +67,7 @@ HISTORY_LIMITS = {kind.name: kind.history for kind in _KINDS if kind.history}
 HISTORY_KINDS = tuple(HISTORY_LIMITS)  # in arrays, a kind is its index here
 
 # What may follow a click. One that names no request is credited to its user's last click on the item.
-AFTER_CLICK = tuple(name for name in HTTP_KINDS if name not in ("impression", "click"))
+AFTER_CLICK = tuple(name for name in HTTP_KINDS if name not in ("impression", "click", "refund"))
 
 # For pydantic. A type checker cannot read a Literal that is computed.
 if TYPE_CHECKING:

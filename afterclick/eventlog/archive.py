@@ -15,7 +15,7 @@ from afterclick.db.locks import holding
 from afterclick.db.variables import Variable
 from afterclick.errors import AfterclickError
 from afterclick.eventlog.repeats import digests_of, remember
-from afterclick.eventlog.tables import events, requests
+from afterclick.eventlog.tables import events, requests, waiting_refunds
 from afterclick.eventlog.watermark import ARCHIVED, advance_watermark
 from afterclick.settings import Settings
 from afterclick.storage import Location
@@ -110,6 +110,8 @@ def _archive(engine: Engine, settings: Settings, query: Select[Any], time: Colum
             connection.execute(delete(time.table).where(time < end))
             if time.table is events:
                 remember(connection, digests)
+                is_stored = select(events).where(events.c.id == waiting_refunds.c.event).exists()
+                connection.execute(delete(waiting_refunds).where(~is_stored))
                 ARCHIVED.set(connection, rows[-1].received_at + 1)
         moved += len(rows)
 

@@ -11,6 +11,7 @@ from afterclick.data.event_kinds import AFTER_CLICK, HTTP_KINDS
 from afterclick.data.quoting import one_of
 from afterclick.db.bulk import run_with_rows
 from afterclick.db.variables import Variable
+from afterclick.eventlog.refunds import refund_sums
 from afterclick.eventlog.request_ids import read_request_id
 from afterclick.eventlog.rollups import Rollups, Sums
 from afterclick.eventlog.shown import other_half
@@ -46,10 +47,17 @@ _CREDIT = update(events).where(events.c.id == bindparam("row")).values(credited_
 
 # Reports compare an order's time with those of requests, so it is never before the one that it counts for.
 _ADD_ORDERS = f"""
-    WITH sale (user_id, timestamp, received_at, requested_at, value) AS (VALUES {{rows}})
-    INSERT INTO orders (user_id, timestamp, value)
-    SELECT user_id, CASE WHEN requested_at > {_SOLD_AT} THEN requested_at ELSE {_SOLD_AT} END, value
-    FROM sale"""
+    INSERT INTO orders (user_id, timestamp, value, event, item_id, order_id, customer_id, request_id)
+    SELECT user_id, CASE WHEN requested_at > {_SOLD_AT} THEN requested_at ELSE {_SOLD_AT} END,
+        coalesce(value, 0), id, item_id, order_id, customer_id,
+        CASE WHEN requested_at IS NOT NULL THEN request_id END
+    FROM events AS sale WHERE id IN (VALUES {{rows}}) AND event = 'purchase' ORDER BY id"""
+_CREDIT_ORDER = (
+    update(orders)
+    .where(orders.c.user_id == bindparam("buyer"), orders.c.event == bindparam("row"))
+    .values(request_id=bindparam("request"))
+    .returning(orders.c.refunded)
+)
 _MOVE_ORDER = (
     update(orders)
     .where(orders.c.user_id == bindparam("buyer"), orders.c.timestamp == bindparam("sold_at"))
@@ -68,9 +76,9 @@ def event_sums(event: str, value: float | None, revenue: float | None, similar: 
     return sums
 
 
-def add_orders(connection: Connection, purchases: Collection[tuple[str, int, int, int, float]]) -> None:
-    """Each is a user, a timestamp, a time of receipt, the time of its request or 0, and a value."""
-    run_with_rows(connection, _ADD_ORDERS, list(purchases))
+def add_orders(connection: Connection, event_ids: Collection[int]) -> None:
+    """One for each of these stored events that is a purchase."""
+    run_with_rows(connection, _ADD_ORDERS, [(event_id,) for event_id in sorted(event_ids)])
 
 
 def credit_conversions(
@@ -89,6 +97,9 @@ def credit_conversions(
             continue
         served = read_request_id(sale.request_id, sale.user_id)
         sums = event_sums(sale.event, sale.value, sale.revenue)
+        if sale.event == "purchase":
+            order = {"buyer": sale.user_id, "row": sale.sale, "request": sale.request_id}
+            sums = {**sums, **refund_sums(connection.scalar(_CREDIT_ORDER, order) or 0.0)}
         if sale.credited_to:
             rollups.move(read_request_id(sale.credited_to, sale.user_id), served, sums)
         else:

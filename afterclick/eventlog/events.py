@@ -1,21 +1,24 @@
 """Appending to the event log: each event once, attributed by the server, with its rollups."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, compress, islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Engine
 
+from afterclick.data.customers import customer_history_id
 from afterclick.data.event_kinds import AFTER_CLICK
 from afterclick.db.bulk import run_with_rows
 from afterclick.db.database import writing
 from afterclick.db.locks import hold_users_until_commit
 from afterclick.eventlog.attribution import add_orders, credit_conversions, event_sums
 from afterclick.eventlog.clock import SharedClock
+from afterclick.eventlog.ownership import as_stored
+from afterclick.eventlog.refunds import add_refunds, settle_refunds
 from afterclick.eventlog.repeats import are_repeats
-from afterclick.eventlog.request_ids import RequestSigner, Served, may_have_returned
+from afterclick.eventlog.request_ids import ANONYMOUS, RequestSigner, Served, may_have_returned
 from afterclick.eventlog.requests import calibration_sums, recorded_scores
 from afterclick.eventlog.rollups import Rollups
 from afterclick.eventlog.shown import newly_counted_clicks
@@ -38,6 +41,9 @@ class Incoming(NamedTuple):
     revenue: float | None = None
     position: int | None = None
     scenario: str | None = None
+    order_id: str | None = None
+    customer_id: str | None = None
+    personalise: bool = True
 
 
 class Receipt(NamedTuple):
@@ -64,7 +70,7 @@ class _Arrival(NamedTuple):
         return *_values_as_sent(sent), timestamp, received_at, *origin
 
 
-_AS_SENT = [name for name in Incoming._fields if name not in ("timestamp", "scenario")]
+_AS_SENT = [name for name in Incoming._fields if name not in ("timestamp", "scenario", "personalise")]
 _values_as_sent = attrgetter(*_AS_SENT)
 _COLUMNS = (*_AS_SENT, "timestamp", "received_at", "scenario", "requested_at", "trigger_id", "trigger_given")
 _INSERT = f"INSERT INTO events ({', '.join(_COLUMNS)}) VALUES {{rows}} RETURNING id"
@@ -79,15 +85,13 @@ class EventLog:
 
     def append(self, *batches: Sequence[Incoming]) -> list[Receipt]:
         """Store all of these batches durably in one commit, or none of them."""
-        batch = list(chain.from_iterable(batches))
-        claims = {(event.request_id, event.user_id) for event in batch}
-        served = {claim: self._signer.verify(claim[0], claim[1]) if claim[0] else None for claim in claims}
-        requests = [served[event.request_id, event.user_id] for event in batch]
+        batch, requests = self._attributed(list(chain.from_iterable(batches)))
+        served = {(e.request_id, e.user_id): request for e, request in zip(batch, requests, strict=True)}
         categories = self._categories_of(batch, [request for request in served.values() if request])
         invented = _invented(batch, requests)
         with writing(self._engine) as connection:
             earliest = join_writers(connection)
-            hold_users_until_commit(connection, "log", (event.user_id for event in batch))
+            hold_users_until_commit(connection, "log", _locks(batch))
             repeats = are_repeats(connection, batch, requests)
             is_new = [not (repeat or n in invented) for n, repeat in enumerate(repeats)]
             new = self._stamped(
@@ -95,7 +99,7 @@ class EventLog:
             )
             ids = {row_id for (row_id,) in run_with_rows(connection, _INSERT, [event.row() for event in new])}
             clicks = newly_counted_clicks(connection, ids) if any(requests) else []
-            _roll_up(connection, new, clicks, served, categories)
+            _roll_up(connection, new, ids, clicks, served, categories)
 
         def outcome(number: int) -> str:
             if not is_new[number]:
@@ -105,6 +109,13 @@ class EventLog:
         outcomes = map(outcome, range(len(batch)))
         tallies = [Counter(islice(outcomes, len(events))) for events in batches]
         return [Receipt(n["known"] + n["unknown"], n["repeat"], n["unknown"], n["invented"]) for n in tallies]
+
+    def _attributed(self, sent: list[Incoming]) -> tuple[list[Incoming], list[Served | None]]:
+        """The events as they are to be stored, and the request of each that has one of our ids."""
+        claims = {(event.request_id, event.user_id) for event in sent}
+        served = {claim: self._signer.verify(claim[0], claim[1]) if claim[0] else None for claim in claims}
+        stored = [as_stored(event, served[event.request_id, event.user_id], self._signer) for event in sent]
+        return [event for event, _ in stored], [request for _, request in stored]
 
     def _categories_of(
         self, batch: Sequence[Incoming], requests: list[Served]
@@ -139,6 +150,16 @@ class EventLog:
         return stamped
 
 
+def _locks(batch: Sequence[Incoming]) -> Iterator[str]:
+    """A customer's events get their ids in order, as a user's do. A refund must not cross its purchase."""
+    for event in batch:
+        yield event.user_id
+        if event.customer_id:
+            yield customer_history_id(event.customer_id)
+        if event.order_id:
+            yield event.order_id
+
+
 def _invented(batch: Sequence[Incoming], requests: Sequence[Served | None]) -> set[int]:
     """The places of the impressions of items that their request did not return."""
     shown: dict[str, list[int]] = defaultdict(list)
@@ -155,11 +176,12 @@ def _invented(batch: Sequence[Incoming], requests: Sequence[Served | None]) -> s
 def _roll_up(
     connection: Connection,
     new: list[_Arrival],
+    ids: set[int],
     clicks: list[Any],
     served: Mapping[tuple[str | None, str], Served | None],
     categories: dict[str | None, str | None],
 ) -> None:
-    """`clicks` are the stored ones that now have their impression."""
+    """`ids` are those of the new events. `clicks` are the stored ones that now have their impression."""
     ours = [each.sent for each in new if each.request and each.sent.event != "click"] + clicks
     scores = recorded_scores(connection, {row.request_id or "" for row in ours})
     rollups = Rollups()
@@ -173,17 +195,18 @@ def _roll_up(
         rollups.add(request, {**sums, **calibration_sums(row.event, score)})
 
     actions = [each for each in new if each.sent.event in AFTER_CLICK]
-    purchases = [
-        (sent.user_id, timestamp, received_at, request.requested_at if request else 0, sent.value or 0.0)
-        for sent, request, timestamp, received_at in actions
-        if sent.event == "purchase"
-    ]
-    add_orders(connection, purchases)
+    payments = [each.sent for each in new if each.sent.event in ("purchase", "refund")]
+    if any(sent.event == "purchase" for sent in payments):
+        add_orders(connection, ids)
+    if any(sent.event == "refund" for sent in payments):
+        add_refunds(connection, ids)
     # A recommended click, or a later action without one of our ids, may complete a pair.
     halves = [(click.user_id, click.item_id, click.timestamp) for click in clicks]
     halves += [(each.sent.user_id, each.sent.item_id, each.timestamp) for each in actions if not each.request]
     changed: dict[tuple[str, str], int] = {}
     for user_id, item_id, timestamp in halves:
-        changed[user_id, item_id] = min(timestamp, changed.get((user_id, item_id), timestamp))
+        if user_id != ANONYMOUS:
+            changed[user_id, item_id] = min(timestamp, changed.get((user_id, item_id), timestamp))
     credit_conversions(connection, changed, rollups)
+    settle_refunds(connection, {(s.user_id, s.order_id, s.customer_id) for s in payments}, rollups)
     rollups.write(connection)

@@ -47,7 +47,11 @@ def daily_events(engine: Engine, settings: Settings) -> Iterator[tuple[int, int]
 
 
 def as_log_events(stored: pa.Table) -> pa.Table:
-    return stored.select(EVENTS.names).cast(EVENTS)
+    events = stored.select(EVENTS.names).cast(EVENTS)
+    for name in ("user_id", "item_id"):  # the database has the empty string for none
+        given = pc.if_else(pc.equal(events[name], ""), None, events[name])
+        events = events.set_column(EVENTS.get_field_index(name), name, given)
+    return events
 
 
 def _for_training(stored: pa.Table, context_columns: Sequence[str]) -> pa.Table:

@@ -16,6 +16,8 @@ from afterclick.db.database import writing
 from afterclick.db.variables import Variable
 from afterclick.eventlog.returned import filter_of, passes
 
+ANONYMOUS = ""  # the user of a request or an event with `personalise: false`
+
 _FORMAT = 2
 _USUAL_LENGTH = 255  # the filter makes no id longer, as clients and files keep ids in columns of this size
 _SIGNATURE_LENGTH = 16  # characters: 96 bits
@@ -35,10 +37,14 @@ class Served(NamedTuple):
     trigger_id: str | None = None
     trigger_given: bool = False  # by the client, rather than derived from the history
     scenario: str | None = None
+    customer_id: str | None = None  # whose history it read, in place of the visitor's
 
 
 class RequestSigner:
-    """Ids are signed with the database's secret, and valid only with the user they were made for."""
+    """Ids are signed with the database's secret, and valid only with the user they were made for.
+
+    An anonymous one is valid with any user, so nothing in it can be traced to one.
+    """
 
     def __init__(self, engine: Engine) -> None:
         with writing(engine, lock="secret") as connection:
@@ -60,11 +66,16 @@ class RequestSigner:
         if not request_id.isascii():
             return None
         body = _body(request_id)
-        if not hmac.compare_digest(request_id[len(body) :], self._signature(user_id, body)):
-            return None
-        return read_request_id(request_id, user_id)
+        for signed_for in (user_id, ANONYMOUS):
+            if hmac.compare_digest(request_id[len(body) :], self._signature(signed_for, body)):
+                return read_request_id(request_id, signed_for)
+        return None
 
-    def _signature(self, user_id: str, body: str) -> str:
+    def pseudonym(self, user_id: str, name: str) -> str:
+        """A stand-in for one of a user's ids, which tells nothing of either and is no valid signature."""
+        return self._signature(user_id, [name])
+
+    def _signature(self, user_id: str, body: str | list[str]) -> str:
         signed = orjson.dumps([user_id, body])
         return _encode(hmac.digest(self._secret, signed, "sha256"))[:_SIGNATURE_LENGTH]
 

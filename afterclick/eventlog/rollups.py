@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Table
 
 from afterclick.clock import DAY
 from afterclick.db.bulk import run_with_rows
-from afterclick.eventlog.request_ids import Served
+from afterclick.eventlog.request_ids import ANONYMOUS, Served
 from afterclick.eventlog.scenarios import scenario_labels
 from afterclick.eventlog.tables import AMOUNTS, COUNTS, totals, user_days, version_days
 
@@ -43,9 +43,13 @@ class Rollups:
         run_with_rows(connection, _adding_to(version_days), self._version_days())
         run_with_rows(connection, _adding_to(totals), self._totals(connection))
 
+    def _of_users(self) -> list[tuple[Served, Sums]]:
+        """Reports compare users, so they leave out whoever is anonymous."""
+        return [(served, sums) for served, sums in self._reported.items() if served.user_id != ANONYMOUS]
+
     def _user_days(self) -> list[tuple[object, ...]]:
         groups: dict[tuple[object, ...], list[Served]] = defaultdict(list)
-        for served in self._reported:
+        for served, _ in self._of_users():
             groups[served.period, served.requested_at // DAY, served.user_id, *_labels(served)].append(served)
         rows = []
         for key, group in groups.items():
@@ -55,7 +59,7 @@ class Rollups:
 
     def _version_days(self) -> list[tuple[object, ...]]:
         requests = Counter[tuple[int, int, str, str]]()
-        for served, sums in self._reported.items():
+        for served, sums in self._of_users():
             if count := int(sums.get("requests", 0)):
                 requests[served.period, served.requested_at // DAY, served.holdout or "", served.model] += (
                     count

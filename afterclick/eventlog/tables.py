@@ -50,7 +50,7 @@ COUNTS = (
     "cross_impressions",  # in another; neither, where the trigger or the item has no category
     "cross_clicks",
 )
-AMOUNTS = ("revenue", "gmv")
+AMOUNTS = ("revenue", "refunded", "gmv")  # gmv is before refunds, as Prometheus needs sums that never fall
 
 
 def _sums(counts: tuple[str, ...], amounts: tuple[str, ...]) -> list[Column[Any]]:
@@ -60,6 +60,12 @@ def _sums(counts: tuple[str, ...], amounts: tuple[str, ...]) -> list[Column[Any]
     ]
 
 
+def _where_given(name: str, *columns: str) -> Index:
+    is_given = text(f"{columns[0]} IS NOT NULL")
+    return Index(name, *columns, sqlite_where=is_given, postgresql_where=is_given)
+
+
+# user_id is empty for a visitor who refused consent, and item_id for a login or a whole order's refund.
 events = Table(
     "events",
     metadata,
@@ -79,6 +85,7 @@ events = Table(
         "item_id",
     ),
     Index("events_by_user", "user_id", "id"),
+    _where_given("events_by_customer", "customer_id", "id"),
     Index("events_by_receipt", "received_at"),
     Index(
         "actions_by_item",
@@ -142,7 +149,7 @@ version_days = Table(
     sqlite_with_rowid=False,
 )
 
-# Every purchase, attributed or not, for total GMV. Retention leaves these alone.
+# Every purchase, attributed or not, for total GMV and for refunds. Retention leaves these alone.
 orders = Table(
     "orders",
     metadata,
@@ -150,7 +157,36 @@ orders = Table(
     Column("user_id", Text, nullable=False),
     Column("timestamp", BigInteger, nullable=False),
     Column("value", Double, nullable=False),
+    Column("refunded", Double, nullable=False, server_default="0"),  # at most the value
+    Column("event", BigInteger),  # the purchase's id; null, like the rest, if 0.1.0 had archived it
+    *(Column(name, Text) for name in ("item_id", "order_id", "customer_id")),
+    Column("request_id", Text),  # that it counts for
     Index("orders_by_time", "timestamp"),
+    Index("orders_by_user", "user_id", "event"),
+    _where_given("orders_by_order", "order_id"),
+    _where_given("orders_by_customer", "customer_id"),
+)
+
+# Refunds whose purchase has not arrived. They wait until their event is archived.
+waiting_refunds = Table(
+    "waiting_refunds",
+    metadata,
+    Column("event", BigInteger, primary_key=True, autoincrement=False),
+    Column("user_id", Text, nullable=False),
+    *(Column(name, Text) for name in ("order_id", "customer_id")),
+    Index("waiting_refunds_by_user", "user_id"),
+    _where_given("waiting_refunds_by_order", "order_id"),
+    _where_given("waiting_refunds_by_customer", "customer_id"),
+)
+
+# The visitor's online row that joined a customer at a login, so that each row can be rebuilt by itself.
+joined_histories = Table(
+    "joined_histories",
+    metadata,
+    Column("event", BigInteger, primary_key=True, autoincrement=False),  # the login's id
+    Column("customer_id", Text, nullable=False),
+    Column("received_at", BigInteger, nullable=False),
+    Column("history", LargeBinary, nullable=False),
 )
 
 # What Prometheus reads, so no sum ever falls. The last three cover items that were given a click probability.

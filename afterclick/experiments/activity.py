@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Double, Engine, Select, case, cast, func, select
+from sqlalchemy import ColumnElement, Connection, Double, Engine, Select, case, cast, func, select
 
 from afterclick.clock import DAY
 from afterclick.db.arrow import schema_of
@@ -117,14 +117,19 @@ def read_activity(engine: Engine, study: Experiment | Holdout) -> StudyActivity:
     )
 
 
+def _logged(name: str) -> ColumnElement[Any]:
+    """GMV is after refunds. Sums of floats can leave a trace of what was refunded in whole."""
+    table = user_days.c
+    if name != "gmv":
+        return table[name]
+    return case((table.gmv - table.refunded > 1e-9 * table.refunded, table.gmv - table.refunded), else_=0.0)
+
+
 def _during(study: Experiment | Holdout) -> Select[Any]:
     table = user_days.c
-    query = select(
-        *(
-            table[name]
-            for name in ("user_id", "day", "scenario", "first_request_at", "last_request_at", *_LOGGED)
-        )
-    ).where(table.period >= study.first_period)
+    place = (table[name] for name in ("user_id", "day", "scenario", "first_request_at", "last_request_at"))
+    query = select(*place, *(_logged(name).label(name) for name in _LOGGED))
+    query = query.where(table.period >= study.first_period)
     if study.end_period is not None:
         query = query.where(table.period < study.end_period)
     if isinstance(study, Experiment):
@@ -134,14 +139,15 @@ def _during(study: Experiment | Holdout) -> Select[Any]:
 
 def _before(study: Experiment | Holdout, since_day: int) -> Select[Any]:
     table = user_days.c
-    sums = (cast(func.sum(table[name]), Double).label(name) for name in _LOGGED)
+    sums = (cast(func.sum(_logged(name)), Double).label(name) for name in _LOGGED)
     # Naming each period lets the primary key skip straight to the days wanted.
     recent = table.period.in_(range(study.first_period)) & (table.day >= since_day)
     return select(table.user_id, *sums).where(recent).group_by(table.user_id)
 
 
 def _orders(connection: Connection, study: Experiment | Holdout, since: int) -> Select[Any]:
-    query = select(orders.c.user_id, orders.c.timestamp, orders.c.value).where(orders.c.timestamp >= since)
+    kept = (orders.c.value - orders.c.refunded).label("value")
+    query = select(orders.c.user_id, orders.c.timestamp, kept).where(orders.c.timestamp >= since)
     if study.ended_at is None:
         return query
     # Attributed GMV goes on growing for this long after the end, and the total must contain it.

@@ -30,7 +30,7 @@ class Ingest:
         if time.monotonic() >= self._resting_until:
             try:
                 # Duplicates too: the first attempt may have died between the two steps.
-                self._histories.update({event.user_id for batch in batches for event in batch})
+                self._histories.update({e.user_id for batch in batches for e in batch if e.personalise})
             except Exception as error:
                 # Refusing now would make the client send again what is already stored.
                 self._resting_until = time.monotonic() + _REST_SECONDS

@@ -152,7 +152,7 @@ class Recovery:
         with self._engine.connect() as connection:
             # On the bare column, SQLite would walk the whole index of users.
             users = select(events.c.user_id + "").where(events.c.id.between(first, last)).distinct()
-            behind = connection.scalars(users).all()
+            behind = list(filter(None, connection.scalars(users)))
         for user_ids in in_batches(behind):
             self._histories.update(user_ids)
         if first and self._next_id(snapshot) == first:  # or else the store lost rows meanwhile

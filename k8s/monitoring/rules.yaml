@@ -25,7 +25,7 @@ spec:
         - record: arm:afterclick_revenue:rate1h
           expr: sum by (experiment, holdout, arm) (rate(afterclick_revenue_total[1h]))
         - record: arm:afterclick_gmv:rate1h
-          expr: sum by (experiment, holdout, arm) (rate(afterclick_gmv_total[1h]))
+          expr: sum by (experiment, holdout, arm) (rate(afterclick_gmv_total[1h]) - rate(afterclick_refunded_total[1h]))
         # Where a denominator is zero, the ratio has no series.
         - record: arm:afterclick_ctr:ratio_rate1h
           expr: arm:afterclick_clicks:rate1h / (arm:afterclick_impressions:rate1h > 0)

@@ -8,7 +8,7 @@ from afterclick.clock import DAY
 from afterclick.eventlog.events import Incoming
 from afterclick.eventlog.request_ids import RequestSigner, Served
 from afterclick.eventlog.requests import RequestRecorder
-from afterclick.eventlog.tables import events, requests, version_days
+from afterclick.eventlog.tables import events, orders, requests, version_days
 from tests.support.events import START, LogBench
 
 
@@ -61,3 +61,22 @@ def test_a_click_that_the_release_counted_is_not_counted_again_when_its_impressi
 
     assert (bench.by_arm("impressions"), bench.by_arm("clicks")) == ({"champion": 1}, {})
     assert [row.event for row in bench.rows(events)] == ["click", "click", "impression"]
+
+
+def test_a_purchase_of_the_release_can_be_refunded(released, database_settings):
+    request = RequestSigner(released).sign(Served("u", START, "v1", "treatment"))
+    row = {"event": "purchase", "user_id": "u", "timestamp": START, "received_at": START}
+    with released.begin() as connection:
+        connection.exec_driver_sql("INSERT INTO orders (user_id, timestamp, value) VALUES ('u', 1, 5)")
+        for item_id, value in (("a1", 5), ("a2", 7)):
+            sale = {"item_id": item_id, "value": value, "credited_to": request, "trigger_given": False}
+            connection.execute(insert(events), [row | sale])
+            connection.exec_driver_sql(
+                f"INSERT INTO orders (user_id, timestamp, value) VALUES ('u', {START}, {value})"
+            )
+
+    bench = LogBench(database_settings)
+    bench.log.append([Incoming("refund", "u", "a1")])
+
+    assert bench.by_arm("refunded") == {"treatment": 5}
+    assert [order.refunded for order in bench.rows(orders)] == [0, 5, 0]

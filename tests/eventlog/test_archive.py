@@ -40,7 +40,7 @@ def exported(bench, folder):
 def test_the_export_has_what_training_needs(bench, tmp_path):
     received_before, table = exported(bench, tmp_path / "out")
     assert received_before == bench.now + 1
-    assert table.column_names == [*EVENTS.names, "event_id", "device"]
+    assert table.column_names == [*EVENTS.names, "event_id", "order_id", "customer_id", "device"]
     assert table["trigger_id"].to_pylist() == ["a0"] * 9 + [None] * 21
     first = table.to_pylist()[0]
     assert (micros(first["requested_at"]), micros(first["received_at"])) == (START, START + HOUR)

@@ -17,7 +17,8 @@ tests:
       - {series: 'afterclick_cross_category_impressions_total{arm="a"}', values: 0+2880x70}
       - {series: 'afterclick_cross_category_clicks_total{arm="a"}', values: 0+180x70}
       - {series: 'afterclick_revenue_total{arm="a"}', values: 0+600x70}
-      - {series: 'afterclick_gmv_total{arm="a"}', values: 0+6000x70}
+      - {series: 'afterclick_gmv_total{arm="a"}', values: 0+6600x70}
+      - {series: 'afterclick_refunded_total{arm="a"}', values: 0+600x70}
       - {series: 'afterclick_impressions_total{arm="idle"}', values: 7x70}
       - {series: 'afterclick_clicks_total{arm="idle"}', values: 1x70}
     promql_expr_test:
