@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from afterclick.config.recipe import Recipe
 from afterclick.config.root import Config
+from afterclick.data.list_cells import as_text
 from afterclick.data.prepare import temporary_log
 from afterclick.errors import InputError
 from afterclick.features.history.timeline import Timeline
@@ -76,6 +77,8 @@ def score(bundle: Bundle, dataset: Dataset, frame: pd.DataFrame) -> pd.Series:
 
     aggregates = dataset.aggregate_history()
     columns = {name: _text(frame, name) for name in ("user_id", "trigger_id")}
+    typed = {c.name: frame[c.name].map(_array_as_json) for c in spec.typed("context") if c.name in frame}
+    frame = frame.assign(**typed)
     columns |= {f"context_{i}": _text(frame, name) for i, name in enumerate(spec.context)}
     rows = pa.table({**columns, "time": _instants(frame, aggregates.until), "row": np.arange(len(frame))})
     requests = rows.group_by([*columns, "time"]).aggregate([("row", "list")])
@@ -104,6 +107,11 @@ def _text(frame: pd.DataFrame, name: str) -> pa.Array:
     if column.dtype == object:  # text mixed with numbers, as pandas reads codes such as 85123A and 71053
         column = column.astype("string").str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     return pa.array(column).cast(pa.string())
+
+
+def _array_as_json(cell: object) -> object:
+    """pandas would print a long array rounded, and without its middle."""
+    return as_text(np.asarray(cell, object).tolist()) if isinstance(cell, list | tuple | np.ndarray) else cell
 
 
 def _instants(frame: pd.DataFrame, default: int) -> pa.Array:

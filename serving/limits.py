@@ -7,6 +7,7 @@ ID_LENGTH = 256
 REQUEST_ID_LENGTH = 4096  # ours hold the trigger, the scenario and the name of a study
 SCENARIO_LENGTH = 64
 CONTEXT_KEYS = 64
+CONTEXT_LENGTH = 100_000  # characters in all its values, as they are logged
 AMOUNT = 1e12
 
 # Calls that one replica has accepted and not yet answered. Past these it answers 503 at once.

@@ -21,10 +21,13 @@ from pydantic_core import PydanticKnownError, core_schema
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from afterclick.clock import micros
+from afterclick.data.column_types import LONGEST_VECTOR
 from afterclick.data.event_kinds import HttpKindName
+from afterclick.data.list_cells import as_text
 from afterclick.errors import InputError
 from afterclick.eventlog.events import Incoming
 from afterclick.serving import limits
+from afterclick.serving.context import array_text, within_limit
 
 _NO_NUL = r"^[^\x00]*$"  # PostgreSQL cannot store that character
 
@@ -46,21 +49,39 @@ def _one_of(*forms: Any, wanted: str) -> GetPydanticSchema:
 
 
 # What clients send in place of text. A float is refused, since it may already have lost an id's digits.
-_WHOLE = Annotated[int, Field(ge=-(2**63), lt=2**64), AfterValidator(str)]
+_INTEGER = Annotated[int, Field(ge=-(2**63), lt=2**64)]
+_WHOLE = Annotated[_INTEGER, AfterValidator(str)]
 _FLAG = Annotated[bool, AfterValidator(lambda flag: str(flag).lower())]
 _ABSENT = Annotated[Literal[""] | None, AfterValidator(lambda _: None)]
 _AN_ID = f"a whole number, or text of 1 to {limits.ID_LENGTH} characters without NUL"
 
 
-def _optional(longest: int, *forms: Any) -> GetPydanticSchema:
+def _optional(longest: int) -> GetPydanticSchema:
     wanted = f"a whole number, or text of at most {longest} characters without NUL"
-    return _one_of(_text(longest), _ABSENT, _WHOLE, *forms, wanted=wanted)
+    return _one_of(_text(longest), _ABSENT, _WHOLE, wanted=wanted)
 
 
 Key = Annotated[str, StringConstraints(min_length=1, max_length=limits.ID_LENGTH, pattern=_NO_NUL)]
 Id = Annotated[str, _one_of(Key, _WHOLE, wanted=_AN_ID)]
 OptionalId = Annotated[str | None, _optional(limits.ID_LENGTH)]
-ContextValue = Annotated[str | None, _optional(limits.ID_LENGTH, _FLAG)]
+_NUMBER = Annotated[float, Field(allow_inf_nan=False)]
+_MEMBER = Annotated[str | float, _one_of(Key, Literal[""], _INTEGER, _NUMBER, wanted="text or a number")]
+_ARRAY = Annotated[
+    list[_MEMBER], Field(max_length=LONGEST_VECTOR, fail_fast=True), AfterValidator(array_text)
+]
+ContextValue = Annotated[
+    str | None,
+    _one_of(
+        *(Key, _ABSENT, _WHOLE, _FLAG, Annotated[_NUMBER, AfterValidator(as_text)], _ARRAY),
+        wanted=f"a finite number, text of at most {limits.ID_LENGTH} characters without NUL, "
+        f"or an array of at most {LONGEST_VECTOR:,} of those",
+    ),
+]
+Context = Annotated[
+    dict[Key, ContextValue],
+    Field(max_length=limits.CONTEXT_KEYS, fail_fast=True),
+    AfterValidator(within_limit),
+]
 Ids = Annotated[list[Id], Field(max_length=limits.CANDIDATES, fail_fast=True)]
 RequestId = Annotated[str | None, _optional(limits.REQUEST_ID_LENGTH)]
 Scenario = Annotated[str | None, _optional(limits.SCENARIO_LENGTH)]
@@ -114,10 +135,8 @@ class RankRequest(Message):
     """The most items to return from one category."""
     bids: Annotated[dict[Key, Amount], Field(max_length=limits.CANDIDATES, fail_fast=True)] | None = None
     """Order by score × bid. An item that is not listed bids 1."""
-    context: (
-        Annotated[dict[Key, ContextValue], Field(max_length=limits.CONTEXT_KEYS, fail_fast=True)] | None
-    ) = None
-    """Values for the columns that `features.context_columns` names."""
+    context: Context | None = None
+    """Values for the columns that `features.context_columns` names. A list or a vector is an array."""
     scenario: Scenario = None
     """Where the list will be shown. Reports split by it."""
     explain: bool = False

@@ -17,6 +17,7 @@ from afterclick.inference.lists import ListQuery, MadeList, make_list
 from afterclick.retrieval.graph import intent_kinds
 from afterclick.retrieval.rules.bound import bind_rules
 from afterclick.retrieval.rules.columns import field_values
+from afterclick.serving.context import check_context
 from afterclick.serving.messages import RankedItem, RankRequest
 
 
@@ -58,6 +59,8 @@ def rank(
         raise InputError(
             f"bids: {model.version} learnt from sampled negatives, so it gives no probabilities."
         )
+    if request.context:
+        check_context(request.context, model)
     query = ListQuery(
         user_id=request.user_id,
         now=now,

@@ -48,7 +48,9 @@ def numbers_in(cell: str) -> NDArray[np.float64] | None:
 
 def as_text(value: object) -> str:
     """A JSON value as the reader of files spells it: 13.0 is 13, and True is true."""
-    return value if isinstance(value, str) else orjson.dumps(value).decode().removesuffix(".0")
+    if isinstance(value, str):
+        return value
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode().removesuffix(".0")
 
 
 def _inside(cell: str) -> str:
