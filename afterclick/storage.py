@@ -64,6 +64,13 @@ class Location:
         elif kind == fs.FileType.File:
             filesystem.delete_file(path)
 
+    def move(self, target: "Location") -> None:
+        """A file, within its filesystem. An object store copies it and then deletes it."""
+        (filesystem, path), (_, target_path) = self.resolve(), target.resolve()
+        if self.is_local:
+            Path(target_path).parent.mkdir(parents=True, exist_ok=True)
+        filesystem.move(path, target_path)
+
     @contextmanager
     def writing(self) -> Iterator[pa.NativeFile]:
         """A stream whose content appears whole, or not at all."""

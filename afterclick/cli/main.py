@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from afterclick.cli import analysis, data, demo, deployment, diagnose, feast, online, pipeline, serve
+from afterclick.cli import (
+    analysis,
+    data,
+    demo,
+    deployment,
+    diagnose,
+    feast,
+    integrations,
+    online,
+    pipeline,
+    serve,
+)
 from afterclick.errors import AfterclickError
 from afterclick.startup import collect_garbage_less_often
 
@@ -15,7 +26,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (demo, data, pipeline, analysis, diagnose, serve, deployment, online, feast):
+for commands in (demo, data, pipeline, analysis, diagnose, serve, deployment, online, integrations, feast):
     app.add_typer(commands.app)
 
 

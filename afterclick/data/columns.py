@@ -101,6 +101,7 @@ EVENT_COLUMNS = _by_name(
     ),
     Column(name="customer_id", kind="id", over_http=True),
     # These only go into the columns above.
+    Column(name="personalise", kind="flag", aliases=("personalize",), reaches="reader"),
     Column(
         name="time_of_day",
         kind="text",

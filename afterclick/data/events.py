@@ -20,7 +20,7 @@ ORDER = "coalesce('#' || order_id, concat(user_id, '@', epoch_us(timestamp)))"
 
 _EVENTS = [column for column in EVENT_COLUMNS.values() if column.reaches != "reader"]
 _PARTS = [column for column in EVENT_COLUMNS.values() if column.reaches == "reader"]
-_OF_A_REQUEST = ("timestamp", "user_id", "customer_id", "request_id", "trigger_id", "scenario")
+_OF_A_REQUEST = ("timestamp", "user_id", "customer_id", "personalise", "request_id", "trigger_id", "scenario")
 
 
 def context_columns(config: Config) -> list[str]:
@@ -54,6 +54,8 @@ def read_events(space: Workspace, config: Config, accounts: RowAccounts) -> None
     if "click" in data.event_names:
         reader.account.ignore("second names of one click", _drop_second_names(space))
     add_values(reader)
+    if "personalise" in _given_parts(reader):
+        space.run("UPDATE events SET user_id = NULL, customer_id = NULL WHERE NOT personalise")
     for column in parts:
         space.run(f"ALTER TABLE events DROP {column.text}")
 

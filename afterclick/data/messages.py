@@ -19,6 +19,7 @@ from afterclick.data.workspace import open_workspace
 
 # A byte-order mark, or the five bytes by which a schema registry's serialiser names the schema.
 _PREFIX = re.compile(rb"\xef\xbb\xbf|\0....(?=\{)", re.DOTALL)
+_FIELDS = (*HTTP_COLUMNS, "personalise")
 _ORIGIN = (
     "coalesce(_origin, _row) AS _message",
     "CASE WHEN _origin IS NULL THEN 1 ELSE _place END AS _place",
@@ -26,7 +27,7 @@ _ORIGIN = (
 
 
 class MessageEvent(NamedTuple):
-    fields: dict[str, Any]  # those of HTTP_COLUMNS that are filled; a timestamp is in microseconds
+    fields: dict[str, Any]  # those of /v1/events that are filled; a timestamp is in microseconds
     place: int | None  # among the message's items, from 1; None if it comes of the column `impressions`
     click_name: int | None  # a hash of what the message calls a click, if the config names clicks
 
@@ -47,9 +48,7 @@ def read_messages(messages: Sequence[bytes | None], reading: ReadingConfig) -> l
         rows, rejects = _parse(list(objects.values()), keys, reading)
         faults |= {numbers[index]: reason for index, reason in rejects}
         for index, place, name, *values in rows:
-            fields = {
-                key: value for key, value in zip(HTTP_COLUMNS, values, strict=True) if value is not None
-            }
+            fields = {key: value for key, value in zip(_FIELDS, values, strict=True) if value is not None}
             events[numbers[index]].append(MessageEvent(fields, place, name))
     return [faults.get(number) or events[number] for number in range(len(messages))]
 
@@ -72,7 +71,7 @@ def _parse(
         add_values(reader, order="_message")
         add_flagged_clicks(space)
         name = "_name" if "click" in reading.event_names else "NULL"
-        values = ("epoch_us(timestamp)" if key == "timestamp" else c.text for key, c in HTTP_COLUMNS.items())
+        values = ("epoch_us(timestamp)" if key == "timestamp" else key for key in _FIELDS)
         return (
             space.rows(f"SELECT _message, _place, {name}, {', '.join(values)} FROM events ORDER BY 1, rowid"),
             space.rows('SELECT "row" - 1, first(reason ORDER BY rowid) FROM rejects GROUP BY 1'),

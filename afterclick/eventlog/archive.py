@@ -15,6 +15,7 @@ from afterclick.db.locks import holding
 from afterclick.db.variables import Variable
 from afterclick.errors import AfterclickError
 from afterclick.eventlog.repeats import digests_of, remember
+from afterclick.eventlog.rounds import ARCHIVED_ROUND
 from afterclick.eventlog.tables import events, requests, waiting_refunds
 from afterclick.eventlog.watermark import ARCHIVED, advance_watermark
 from afterclick.settings import Settings
@@ -113,6 +114,9 @@ def _archive(engine: Engine, settings: Settings, query: Select[Any], time: Colum
                 is_stored = select(events).where(events.c.id == waiting_refunds.c.event).exists()
                 connection.execute(delete(waiting_refunds).where(~is_stored))
                 ARCHIVED.set(connection, rows[-1].received_at + 1)
+            else:
+                latest = max(row.stored_round for row in rows)
+                ARCHIVED_ROUND.set(connection, max(latest, ARCHIVED_ROUND.get(connection)))
         moved += len(rows)
 
 

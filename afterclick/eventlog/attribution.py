@@ -14,6 +14,7 @@ from afterclick.db.variables import Variable
 from afterclick.eventlog.refunds import refund_sums
 from afterclick.eventlog.request_ids import read_request_id
 from afterclick.eventlog.rollups import Rollups, Sums
+from afterclick.eventlog.rounds import current_round
 from afterclick.eventlog.shown import other_half
 from afterclick.eventlog.tables import events, orders
 
@@ -110,6 +111,6 @@ def credit_conversions(
                 {"buyer": sale.user_id, "sold_at": sale.instant, "requested_at": served.requested_at}
             )
     if credited:
-        connection.execute(_CREDIT, credited)
+        connection.execute(_CREDIT.values(changed_round=current_round(connection)), credited)
     if early_orders:
         connection.execute(_MOVE_ORDER, early_orders)

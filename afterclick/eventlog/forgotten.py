@@ -1,10 +1,14 @@
 """Who was forgotten, by hashes of their ids, so that older files and data sets cannot bring them back."""
 
 import hashlib
+from collections.abc import Iterable
 
 from sqlalchemy import Engine, func, select
 
+from afterclick.clock import wall_clock
+from afterclick.data.customers import customer_history_id, shared_device_id
 from afterclick.data.forgotten import Forgotten
+from afterclick.db.bulk import run_with_rows
 from afterclick.db.database import upsert, writing
 from afterclick.db.variables import Variable
 from afterclick.eventlog.tables import forgotten
@@ -12,6 +16,8 @@ from afterclick.features.keys import key_of
 
 # Goes up each time a user is noted as forgotten. When it does, replicas drop the histories that they cache.
 FORGETTINGS = Variable("forgettings", 0)
+
+_TIMES = "SELECT digest, forgotten_at FROM forgotten WHERE digest IN (VALUES {rows})"
 
 
 def user_digest(user_id: str) -> str:
@@ -22,7 +28,7 @@ def note_forgotten(engine: Engine, user_id: str) -> None:
     """Give the user the next number of FORGETTINGS. A data set begun at a lower number may hold them."""
     with writing(engine, lock=FORGETTINGS.name) as connection:
         FORGETTINGS.set(connection, number := FORGETTINGS.get(connection) + 1)
-        values = {"number": number, "user_key": key_of(user_id)}
+        values = {"number": number, "user_key": key_of(user_id), "forgotten_at": wall_clock()}
         insert = upsert(connection, forgotten).values(digest=user_digest(user_id), **values)
         connection.execute(insert.on_conflict_do_update(index_elements=["digest"], set_=values))
 
@@ -42,3 +48,21 @@ def forgotten_after(engine: Engine, number: int) -> dict[str, int | None]:
     with engine.connect() as connection:
         later = select(forgotten.c.digest, forgotten.c.user_key).where(forgotten.c.number > number)
         return {row.digest: row.user_key for row in connection.execute(later)}
+
+
+def forgettable_ids(user_id: str, customer_id: str | None) -> tuple[str, str]:
+    """An event or a request goes when either of these is forgotten."""
+    return user_id, customer_history_id(customer_id) if customer_id else shared_device_id(user_id)
+
+
+def forgotten_times(engine: Engine, ids: Iterable[str]) -> dict[str, int]:
+    """When each of these was last forgotten, if ever."""
+    by_digest = {user_digest(name): name for name in ids}
+    with engine.connect() as connection:
+        found = run_with_rows(connection, _TIMES, [(digest,) for digest in by_digest])
+    return {by_digest[digest]: instant for digest, instant in found}
+
+
+def last_forgotten_at(engine: Engine) -> int:
+    with engine.connect() as connection:
+        return connection.scalar(select(func.max(forgotten.c.forgotten_at))) or 0

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, delete, false, func, select, u
 from afterclick.db.bulk import run_with_rows
 from afterclick.eventlog.request_ids import read_request_id
 from afterclick.eventlog.rollups import Rollups, Sums
+from afterclick.eventlog.rounds import current_round
 from afterclick.eventlog.tables import events, orders, waiting_refunds
 
 _WAIT = """
@@ -90,7 +91,8 @@ def _take_off(connection: Connection, line: Any, amount: float, rollups: Rollups
     refunded = min(line.refunded + amount, line.value)
     if refunded == line.refunded:
         return
-    connection.execute(update(orders).where(orders.c.id == line.id).values(refunded=refunded))
+    changes = {"refunded": refunded, "changed_round": current_round(connection)}
+    connection.execute(update(orders).where(orders.c.id == line.id).values(changes))
     if line.request_id:
         before, after = refund_sums(line.refunded), refund_sums(refunded)
         served = read_request_id(line.request_id, line.user_id)

@@ -19,6 +19,7 @@ from afterclick.db.database import OUTAGES, writing
 from afterclick.db.locks import hold_users_until_commit
 from afterclick.eventlog.request_ids import Served
 from afterclick.eventlog.rollups import Rollups, Sums
+from afterclick.eventlog.rounds import current_round
 from afterclick.eventlog.shown import impressions_of
 
 MAX_WAITING = 20_000  # records kept through an outage; older ones are lost
@@ -26,8 +27,8 @@ MAX_ITEMS = 200  # of a longer reply, only the top is recorded
 _GROUP = 500
 
 _INSERT = """
-    INSERT INTO requests (request_id, requested_at, user_id, item_ids, scores, context) VALUES {rows}
-    ON CONFLICT (request_id) DO NOTHING RETURNING request_id"""
+    INSERT INTO requests (request_id, requested_at, user_id, item_ids, scores, context, stored_round)
+    VALUES {rows} ON CONFLICT (request_id) DO NOTHING RETURNING request_id"""
 _SCORES = """
     WITH wanted (request_id) AS (VALUES {rows})
     SELECT request_id, item_ids, scores FROM wanted JOIN requests USING (request_id)
@@ -96,9 +97,10 @@ def calibration_sums(event: str, score: float | None) -> Sums:
 
 
 def _store(connection: Connection, records: list[_Record]) -> None:
+    now = current_round(connection)  # before the users' locks, as every writer of the log takes them
     hold_users_until_commit(connection, "log", (record.served.user_id for record in records))
     rows = [
-        (r.request_id, r.served.requested_at, r.served.user_id, r.item_ids.decode(), r.scores, r.context)
+        (r.request_id, r.served.requested_at, r.served.user_id, r.item_ids.decode(), r.scores, r.context, now)
         for r in records
     ]
     # A commit whose answer was lost is tried again, and must not count again.

@@ -13,6 +13,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    UniqueConstraint,
     text,
 )
 
@@ -77,6 +78,8 @@ events = Table(
     Column("trigger_id", Text),
     Column("trigger_given", Boolean, nullable=False),
     Column("credited_to", Text),  # for a later action without one: the request id of the click before it
+    Column("changed_round", BigInteger),  # in which that was last set: see eventlog.rounds
+    _where_given("events_by_change", "changed_round"),
     Index(
         "events_by_identity",
         "user_id",
@@ -117,7 +120,9 @@ requests = Table(
     Column("item_ids", Text, nullable=False),  # a JSON list
     Column("scores", LargeBinary),  # little-endian float32; null unless they are click probabilities
     Column("context", Text),  # a JSON object
+    Column("stored_round", BigInteger, nullable=False, server_default="0"),  # see eventlog.rounds
     Index("requests_by_time", "requested_at"),
+    Index("requests_by_round", "stored_round"),
 )
 
 # What reports read. An event counts on the day of the request that it is attributed to.
@@ -161,6 +166,8 @@ orders = Table(
     Column("event", BigInteger),  # the purchase's id; null, like the rest, if 0.1.0 had archived it
     *(Column(name, Text) for name in ("item_id", "order_id", "customer_id")),
     Column("request_id", Text),  # that it counts for
+    Column("changed_round", BigInteger),  # in which it was last refunded: see eventlog.rounds
+    _where_given("orders_by_change", "changed_round"),
     Index("orders_by_time", "timestamp"),
     Index("orders_by_user", "user_id", "event"),
     _where_given("orders_by_order", "order_id"),
@@ -209,4 +216,27 @@ forgotten = Table(
     Column("digest", Text, primary_key=True),
     Column("number", Integer, nullable=False, server_default="0"),
     Column("user_key", BigInteger),
+    Column("forgotten_at", BigInteger),  # by the wall clock
+)
+
+# The latest of a stream's messages that could not be used: see eventlog.rejects.
+rejects = Table(
+    "rejects",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    Column("topic", Text, nullable=False),
+    *(Column(name, BigInteger, nullable=False) for name in ("partition", "offset", "rejected_at")),
+    Column("reason", Text, nullable=False),
+    Column("content", Text),
+    UniqueConstraint("topic", "partition", "offset", name="rejects_by_place"),
+)
+
+# Hashes of a stream's latest clicks: see integrations.second_names.
+named_clicks = Table(
+    "named_clicks",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    *(Column(name, BigInteger, nullable=False) for name in ("pair", "click", "name", "timestamp")),
+    *(Column(name, BigInteger) for name in ("request", "repeats")),
+    Index("named_clicks_by_pair", "pair"),
 )

@@ -7,6 +7,7 @@ from afterclick.db.database import open_database, writing
 from afterclick.db.locks import hold_users_until_commit, holding, is_sqlite
 from afterclick.eventlog.archive import ARCHIVE_LOCK, archive_location
 from afterclick.eventlog.forgotten import note_forgotten
+from afterclick.eventlog.rejects import delete_rejects_naming
 from afterclick.eventlog.tables import events, orders, requests, user_days
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.keys import key_of
@@ -29,6 +30,8 @@ REMAINS = (
     "Prometheus totals and the daily counts of requests by version, which name nobody.",
     "Hashes of the id, so that a run on old files does not bring the user back.",
     "Copies that `export-feast` made earlier, and whatever a Feast repository of your own holds.",
+    "What `export-log` wrote earlier. Its next run tells your warehouse which rows to delete.",
+    "Your Kafka topics. `ingest` skips the user's earlier messages, but cannot delete them there.",
     "Any backups of the database and of Redis.",
 )
 
@@ -43,6 +46,7 @@ def forget(settings: Settings, user_id: str) -> dict[str, int]:
         removed = {
             table.name: _delete(engine, table, user_id) for table in (events, requests, orders, user_days)
         }
+        delete_rejects_naming(engine, [user_id])
         for name in (events.name, requests.name):
             removed[name] += _scrub(archive_location(settings, name), user_id)
         for bases in base_snapshots_location(settings).children():

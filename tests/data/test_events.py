@@ -113,3 +113,8 @@ def test_orders_customers_and_refunds_are_stored_and_change_no_other_event(tmp_p
     found = full.validation
     assert (found.events["refund"], found.orders, found.value, found.refunded) == (2, 1, 10182.5, 12)
     assert (plain.validation.orders, full.log.summary.last) == (10, plain.log.summary.last)
+
+
+def test_an_event_without_consent_is_anonymous(tmp_path):
+    rows = [event(0, "click", "u", item) | {"personalize": flag} for item, flag in (("a", "no"), ("b", ""))]
+    assert read(write(tmp_path / "e.csv", as_csv(rows))).column("user_id") == [None, "u"]

@@ -47,7 +47,7 @@ class MessageReader(TableReader):
         """No message borrows cells from another."""
 
     def _open(self, objects: Sequence[str], keys: Collection[str], wanted: Collection[str]) -> Relation:
-        columns, fields = ["true AS present"], {}
+        columns, fields = ["true AS present"], dict[str, Field]()
         for key in sorted(keys):
             if key and "\0" not in key and any(name.startswith(plain_name(key)) for name in wanted):
                 number, place = len(fields), f"(json, {pointer([key])})"

@@ -1,0 +1,1 @@
+"""Events from Kafka, and the event log for a warehouse."""
