@@ -168,7 +168,8 @@ class Service:
 
         def top(model: Model) -> list[tuple[str, float | None, str | None]]:
             history, external, _ = asyncio.run(self._read(user_id, model, now))
-            items = rank(request, model, self._aggregates(model), history, now, Stopwatch(), external).items
+            live = self._aggregates(model), history, now
+            items = rank(request, model, *live, Stopwatch(), external, self.loaded.state.rules).items
             item_ids = [item["item_id"] for item in items]
             scores = [item["score"] if model.scorer else None for item in items]
             categories = model.catalogue.values("category", model.catalogue.rows(item_ids))
@@ -193,7 +194,8 @@ class Service:
         stopwatch: Stopwatch,
     ) -> RankReply:
         history, external, fresh = inputs
-        ranking = rank(request, model, self._aggregates(model), history, now, stopwatch, external)
+        rules = self.loaded.state.rules
+        ranking = rank(request, model, self._aggregates(model), history, now, stopwatch, external, rules)
 
         served = Served(
             user_id=request.user_id,

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 
 from afterclick.config.data import QUESTION, one_or_many
 from afterclick.config.root import Config
+from afterclick.config.rules import Rules
 from afterclick.data.columns import EVENT_COLUMNS, ITEM_COLUMNS
 from afterclick.data.event_kinds import EVENT_KINDS
 from afterclick.errors import InputError
@@ -41,6 +42,18 @@ class _Loader(yaml.SafeLoader):
 def load_config(path: Path | str, overrides: Iterable[str] | None = None) -> Config:
     """The config in a file, after `key=value` overrides, with its paths made absolute."""
     path = Path(path).expanduser()
+    return parse_config(_read(path, overrides), folder=path.absolute().parent, name=str(path))
+
+
+def load_rules(path: Path, overrides: Iterable[str] | None = None) -> dict[str, Rules]:
+    """The `rules` of a config, which need have nothing else."""
+    content = {"data": {"events": str(path)}, "rules": _read(path.expanduser(), overrides).get("rules")}
+    if (rules := parse_config(content, name=str(path)).rules) is None:
+        raise InputError(f"{path} has no `rules`. To remove all the live rules, give it `rules: {{}}`.")
+    return rules
+
+
+def _read(path: Path, overrides: Iterable[str] | None) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = yaml.load(file, _Loader) or {}
@@ -59,7 +72,7 @@ def load_config(path: Path | str, overrides: Iterable[str] | None = None) -> Con
         raise InputError(f"{path} is not a YAML config. `afterclick init FILE` writes one for a log.")
     for setting in overrides or ():
         override(content, setting)
-    return parse_config(content, folder=path.absolute().parent, name=str(path))
+    return content
 
 
 def parse_config(content: Mapping[str, Any], *, folder: Path | None = None, name: str = "config") -> Config:
@@ -158,7 +171,9 @@ def _unknown(section: Sequence[str], key: str, known: Iterable[str]) -> str:
     return f"unknown key {'.'.join([*section, key])}. {hint}"
 
 
-def _keys_under(section: Sequence[str]) -> dict[str, Any]:
+def _keys_under(section: list[str]) -> dict[str, Any]:
+    if section[:1] == ["rules"]:
+        section = ["rules", *section[2:]]  # a scenario may have any name
     keys = _keys_of(Config)
     for name in section:
         keys = _keys_of(keys.get(name))

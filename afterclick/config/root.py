@@ -12,6 +12,7 @@ from afterclick.config.deploy import DeployConfig
 from afterclick.config.expectations import ExpectationsConfig
 from afterclick.config.features import FeaturesConfig
 from afterclick.config.gate import GateConfig
+from afterclick.config.rules import ScenarioRules
 from afterclick.config.split import SplitConfig
 from afterclick.errors import InputError
 from afterclick.features.spec import FeatureSpec
@@ -31,6 +32,7 @@ class Config(Section):
     gate: GateConfig = Field(default_factory=GateConfig)
     deploy: DeployConfig = Field(default_factory=DeployConfig)
     attribution: AttributionConfig = Field(default_factory=AttributionConfig)
+    rules: ScenarioRules | None = None  # without the key, a run leaves the live rules as they are
 
     def feature_spec(self) -> FeatureSpec:
         """Checked against the model here, as only a Feast registry knows which features are numbers."""

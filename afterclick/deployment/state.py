@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from afterclick.config.deploy import DeployConfig
 from afterclick.config.metric import MIN_DAYS, PrimaryMetric
 from afterclick.config.recipe import Recipe
+from afterclick.config.rules import Rules
 from afterclick.errors import InputError
 from afterclick.features.spec import FeatureSpec
 
@@ -120,6 +121,8 @@ class State(BaseModel):
     recipes: dict[str, Recipe] = {}
     tried: list[str] = []  # every recipe that has been live or queued
     outdated: list[str] = []  # recipes whose code has changed, as the latest run found
+    rules: dict[str, Rules] = {}  # by scenario
+    tried_rules: list[str] = []  # a digest of each set of rules that has been live
     last_number: int = 0
     reserved: dict[str, int] = {}  # names that runs have taken and not yet recorded, with the wall time
 

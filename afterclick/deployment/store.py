@@ -11,8 +11,10 @@ from afterclick.clock import HOUR, SECOND, Clock, wall_clock
 from afterclick.config.deploy import DeployConfig
 from afterclick.config.metric import MIN_DAYS, PrimaryMetric
 from afterclick.config.recipe import Recipe
+from afterclick.config.rules import Rules
 from afterclick.db.database import open_database, writing
 from afterclick.deployment import runs
+from afterclick.deployment.rules import offer_rules, set_rules
 from afterclick.deployment.runs import Plan
 from afterclick.deployment.state import FORMAT, Change, Outcome, State, Version
 from afterclick.deployment.tables import deployment, deployment_changes, replicas
@@ -95,9 +97,25 @@ class Deployments:
 
         return self._edit(edit)
 
-    def deploy(self, configs: Mapping[str, DeployConfig]) -> dict[str, Outcome]:
-        """Put a run's recorded versions to work, each with its own strategy. Safe to repeat."""
-        return self._edit(lambda editor: runs.deploy(editor, configs))
+    def deploy(
+        self, configs: Mapping[str, DeployConfig], rules: Mapping[str, Rules] | None = None
+    ) -> dict[str, Outcome]:
+        """Put a run's recorded versions to work, each with its own strategy. Safe to repeat.
+
+        The run's rules, if its config has any, go live only with one of them.
+        """
+
+        def edit(editor: Editor) -> dict[str, Outcome]:
+            outcomes = runs.deploy(editor, configs)
+            live = next((name for name, outcome in outcomes.items() if outcome.status == "live"), None)
+            if live and rules is not None:
+                outcomes[live].reason += offer_rules(editor, rules, live)
+            return outcomes
+
+        return self._edit(edit)
+
+    def set_rules(self, rules: Mapping[str, Rules], reason: str = NO_REASON) -> None:
+        self._edit(lambda editor: set_rules(editor, rules, reason))
 
     def promote(self, version: str, reason: str = NO_REASON) -> None:
         self._edit(lambda editor: editor.promote(version, reason))

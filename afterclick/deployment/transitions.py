@@ -67,7 +67,7 @@ class Editor:
             if state.recipe(previous) == state.recipe(self._champion()) != PASSTHROUGH:
                 for holdout in state.running_holdouts:
                     self._undo_retrain(holdout, previous, reason)
-            self._note(f"Rolled back from {state.champion} to {previous}", reason)
+            self.note(f"Rolled back from {state.champion} to {previous}", reason)
             state.champion = previous
 
     def start_experiment(
@@ -103,7 +103,7 @@ class Editor:
         )
         state.queue = [waiting for waiting in state.queue if waiting.version not in treatments]
         tested = f"{', '.join(treatments)} against {arms[CONTROL]}"
-        self._note(f"Experiment {name!r} started: {tested}, {_percent(share)} per arm", reason)
+        self.note(f"Experiment {name!r} started: {tested}, {_percent(share)} per arm", reason)
 
     def ramp_experiment(self, name: str, share: float, reason: str) -> None:
         experiment = self.state.experiment_named(name)
@@ -111,7 +111,7 @@ class Editor:
         before, experiment.share = experiment.share, _share_per_arm(share, len(experiment.arms))
         earlier = experiment.ramps or [Ramp(at=experiment.started_at, share=before)]
         experiment.ramps = [*earlier, Ramp(at=self.now, share=experiment.share)]
-        self._note(f"Experiment {name!r} ramped from {_percent(before)} to {_percent(share)} per arm", reason)
+        self.note(f"Experiment {name!r} ramped from {_percent(before)} to {_percent(share)} per arm", reason)
 
     def stop_experiment(self, name: str, ship: str | None, reason: str) -> None:
         """`ship` names the arm whose version becomes champion."""
@@ -167,7 +167,7 @@ class Editor:
             first_period=state.period,
         )
         self.mark_outdated(state.outdated)
-        self._note(f"Holdout {name!r} started: {_percent(share)} of users stay on {version}", reason)
+        self.note(f"Holdout {name!r} started: {_percent(share)} of users stay on {version}", reason)
 
     def stop_holdout(self, name: str, reason: str) -> None:
         holdout = self.state.holdout_named(name)
@@ -209,7 +209,7 @@ class Editor:
                 f"{version} is {self._novelty(version)}, and waits for experiment {running.name!r} to end."
             )
             if state.queue != before:
-                self._note(f"{version} joined the queue", reason)
+                self.note(f"{version} joined the queue", reason)
             return Outcome(status="queued", reason=reason)
         stem = f"{version}-vs-{state.champion}"
         names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
@@ -225,12 +225,12 @@ class Editor:
         state, recipe = self.state, self.state.recipe(version)
         for holdout in state.running_holdouts:
             if state.recipe(holdout.version) == recipe:
-                self._note(f"{version} replaced {holdout.version} in holdout {holdout.name!r}", reason)
+                self.note(f"{version} replaced {holdout.version} in holdout {holdout.name!r}", reason)
                 holdout.version = version
         if experiment := state.experiment:
             for arm, old in experiment.arms.items():
                 if state.recipe(old) == recipe:
-                    self._note(f"{version} replaced {old} as {arm} of experiment {experiment.name!r}", reason)
+                    self.note(f"{version} replaced {old} as {arm} of experiment {experiment.name!r}", reason)
                     experiment.arms[arm] = version
         if state.recipe(self._champion()) == recipe:
             self._set_champion(version, reason)
@@ -256,7 +256,7 @@ class Editor:
             )
             del formers[next(retrained, 0)]
         state.former_champions, state.champion = formers, version
-        self._note(f"{version} became champion", reason)
+        self.note(f"{version} became champion", reason)
 
     def _undo_retrain(self, holdout: Holdout, previous: str, reason: str) -> None:
         """Give it a model as old as `previous`, the champion that is coming back."""
@@ -271,11 +271,11 @@ class Editor:
                 restored = state.versions[holdout.version].compared_with
         if restored and restored != holdout.version and state.versions[restored].has_bundle:
             holdout.version = restored
-            self._note(f"{restored} serves holdout {holdout.name!r} again", reason)
+            self.note(f"{restored} serves holdout {holdout.name!r} again", reason)
 
     def _drop_from_queue(self, dropped: list[Waiting], reason: str) -> None:
         for waiting in dropped:
-            self._note(f"{waiting.version} left the queue", reason)
+            self.note(f"{waiting.version} left the queue", reason)
         self.state.queue = [waiting for waiting in self.state.queue if waiting not in dropped]
 
     def _lineage(self, version: str) -> str:
@@ -289,9 +289,9 @@ class Editor:
     def _end(self, study: Study, outcome: str, reason: str) -> None:
         self.state.period += 1
         study.ended_at, study.end_period, study.outcome = self.now, self.state.period, outcome
-        self._note(f"{type(study).__name__} {study.name!r} ended: {outcome}", reason)
+        self.note(f"{type(study).__name__} {study.name!r} ended: {outcome}", reason)
 
-    def _note(self, action: str, reason: str) -> None:
+    def note(self, action: str, reason: str) -> None:
         self.changes.append(Change(at=wall_clock(), action=action, reason=reason))
 
     def _champion(self) -> str:

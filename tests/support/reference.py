@@ -68,7 +68,9 @@ def _features() -> Iterator[str]:
 
 def _sections() -> Iterator[str]:
     schema = Config.model_json_schema()
-    sections = {name: field["$ref"].rpartition("/")[2] for name, field in schema["properties"].items()}
+    keys = schema["properties"].items()
+    sections = {name: field["$ref"].rpartition("/")[2] for name, field in keys if "$ref" in field}
+    sections["rules.SCENARIO"] = "Rules"
     nested = {"data.events, data.items and data.users": "Source", "features.feast": "FeastConfig"}
     for name, definition in (sections | nested).items():
         fields = schema["$defs"][definition]["properties"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import compress, count
 
 import numpy as np
 
@@ -76,6 +76,12 @@ def check_rules(by_scenario: Mapping[str, Rules], catalogue: Catalogue) -> None:
     """Raises if a request in some scenario would be refused."""
     for scenario in by_scenario:
         bind_rules(rules_for(scenario, by_scenario), catalogue)
+
+
+def idle_pins(by_scenario: Mapping[str, Rules], catalogue: Catalogue) -> list[str]:
+    """The pinned items that no list can show at present."""
+    pinned = sorted({item_id for rules in by_scenario.values() for item_id in rules.pin or ()})
+    return list(compress(pinned, ~catalogue.retrievable[catalogue.rows(pinned)]))
 
 
 def _joined_pins(specific: Mapping[str, int], general: Mapping[str, int]) -> dict[str, int]:
