@@ -23,27 +23,22 @@ def tags_in(cell: str, separator: str | None = None) -> list[str] | None:
 
     By default the separator is the first of a bar, a semicolon and a comma that the cell has.
     """
-    members: Any = None
-    if cell.startswith(("[", "{")):
-        with suppress(orjson.JSONDecodeError):
-            members = orjson.loads(cell)
-    if members is None:
-        members = _members(cell, separator)
-    if members and isinstance(members, dict):
+    members = _json_in(cell) or _members(cell, separator)
+    if isinstance(members, dict):
         return None
     return [tag for member in members if member is not None and (tag := as_text(member).strip())]
 
 
 def numbers_in(cell: str) -> NDArray[np.float64] | None:
     """Such an array, or numbers between commas, spaces, bars or semicolons. None unless all are finite."""
-    inner = _inside(cell).strip("[]")  # a model that embeds one text returns a matrix of one row
-    if "." not in inner and _PARTED_BY_NO_COMMA.search(inner):
-        inner = inner.replace(",", ".")
     try:
-        numbers = np.array(inner.translate(_TO_SPACES).split(), np.float64)
-    except ValueError:
+        numbers = np.array(_json_in(cell) or _number_words(cell), np.float64)
+    except (ValueError, TypeError):
         return None
-    return numbers if np.isfinite(numbers).all() else None
+    is_vector = (
+        numbers.ndim == 1 or len(numbers) == 1
+    )  # a model that embeds one text returns a matrix of one row
+    return numbers.ravel() if is_vector and np.isfinite(numbers).all() else None
 
 
 def as_text(value: object) -> str:
@@ -51,6 +46,20 @@ def as_text(value: object) -> str:
     if isinstance(value, str):
         return value
     return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode().removesuffix(".0")
+
+
+def _json_in(cell: str) -> Any:
+    if cell.startswith(("[", "{")):
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(cell)
+    return None
+
+
+def _number_words(cell: str) -> list[str]:
+    inner = _inside(cell).strip("[]")
+    if "." not in inner and _PARTED_BY_NO_COMMA.search(inner):
+        inner = inner.replace(",", ".")
+    return inner.translate(_TO_SPACES).split()
 
 
 def _inside(cell: str) -> str:
