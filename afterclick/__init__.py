@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from afterclick.inference.bundle import Bundle
     from afterclick.models.dpsa import DPSA
     from afterclick.notebook import load_bundle, load_dataset, prepare, save_bundle, score, train
+    from afterclick.serving.bulk import recommend
 
 __all__ = [
     "DPSA",
@@ -23,6 +24,7 @@ __all__ = [
     "load_config",
     "load_dataset",
     "prepare",
+    "recommend",
     "save_bundle",
     "score",
     "train",
@@ -31,6 +33,7 @@ __all__ = [
 # Imported on first use: the command line comes through here too, and PyTorch and Feast take seconds to load.
 _MODULES = {
     "load_config": "config.load",
+    "recommend": "serving.bulk",
     "DPSA": "models.dpsa",
     "AfterclickError": "errors",
     "InputError": "errors",

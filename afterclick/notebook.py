@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from afterclick.config.recipe import Recipe
 from afterclick.config.root import Config
+from afterclick.data.frames import text_column
 from afterclick.data.list_cells import as_text
 from afterclick.data.prepare import temporary_log
 from afterclick.errors import InputError
@@ -76,10 +77,10 @@ def score(bundle: Bundle, dataset: Dataset, frame: pd.DataFrame) -> pd.Series:
         return pd.Series([], frame.index, np.float32, "score")
 
     aggregates = dataset.aggregate_history()
-    columns = {name: _text(frame, name) for name in ("user_id", "trigger_id")}
+    columns = {name: text_column(frame, name) for name in ("user_id", "trigger_id")}
     typed = {c.name: frame[c.name].map(_array_as_json) for c in spec.typed("context") if c.name in frame}
     frame = frame.assign(**typed)
-    columns |= {f"context_{i}": _text(frame, name) for i, name in enumerate(spec.context)}
+    columns |= {f"context_{i}": text_column(frame, name) for i, name in enumerate(spec.context)}
     rows = pa.table({**columns, "time": _instants(frame, aggregates.until), "row": np.arange(len(frame))})
     requests = rows.group_by([*columns, "time"]).aggregate([("row", "list")])
     order = pc.list_flatten(requests["row_list"]).to_numpy()
@@ -89,7 +90,7 @@ def score(bundle: Bundle, dataset: Dataset, frame: pd.DataFrame) -> pd.Series:
     triggers = triggers_of(requests, timeline, spec)
     requests = requests.drop_columns("trigger_id").append_column("trigger_id", triggers)
     requests = requests.append_column("size", pc.list_value_length(requests["row_list"]))
-    candidates = pa.table({"item_id": _text(frame, "item_id").take(order)})
+    candidates = pa.table({"item_id": text_column(frame, "item_id").take(order)})
 
     catalogue = dataset.catalogue()
     features = OfflineFeatures(spec, catalogue, aggregates, Timeline.of(timeline), requests, candidates).span(
@@ -97,16 +98,6 @@ def score(bundle: Bundle, dataset: Dataset, frame: pd.DataFrame) -> pd.Series:
     )
     scores = bundle.ranker.bind(catalogue).score(features).click
     return pd.Series(scores[np.argsort(order)], frame.index, name="score")
-
-
-def _text(frame: pd.DataFrame, name: str) -> pa.Array:
-    if name not in frame:
-        return pa.nulls(len(frame), pa.string())
-    # convert_dtypes turns 17850.0 back into 17850, and Arrow spells the rest as the log's reader does.
-    column = frame[name].convert_dtypes()
-    if column.dtype == object:  # text mixed with numbers, as pandas reads codes such as 85123A and 71053
-        column = column.astype("string").str.replace(r"^(\d+)\.0$", r"\1", regex=True)
-    return pa.array(column).cast(pa.string())
 
 
 def _array_as_json(cell: object) -> object:

@@ -33,6 +33,13 @@ class Settings:
             ray_address=read("RAY_ADDRESS"),
         )
 
+    @property
+    def folder_without_database(self) -> Path | None:
+        """Where opening the database would create an empty one, if it would."""
+        sqlite_file = self.database_url.removeprefix("sqlite:///")
+        is_missing = sqlite_file != self.database_url and not Path(sqlite_file).exists()
+        return Path(sqlite_file).parent if is_missing else None
+
     def environment(self) -> dict[str, str]:
         """The variables from which another process gets these same settings."""
         return {

@@ -21,6 +21,7 @@ from pydantic_core import PydanticKnownError, core_schema
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from afterclick.clock import micros
+from afterclick.config.rules import Rules
 from afterclick.data.column_types import LONGEST_VECTOR
 from afterclick.data.event_kinds import HttpKindName
 from afterclick.data.list_cells import as_text
@@ -106,7 +107,7 @@ class Message(BaseModel):
                 raise InputError(f"body: {error.error_count():,} fields are unknown or wrong.") from None
             faults = error.errors(include_url=False, include_input=False, include_context=False)
             described = [f"{_path(fault['loc'])}: {fault['msg']}" for fault in faults[:_FAULTS_SHOWN]]
-            raise InputError("; ".join(described)) from None
+            raise InputError("; ".join(described).replace("Value error, ", "")) from None
 
 
 def _path(location: tuple[int | str, ...]) -> str:
@@ -114,7 +115,7 @@ def _path(location: tuple[int | str, ...]) -> str:
     return "".join(steps).removeprefix(".") or "body"
 
 
-class RankRequest(Message):
+class RankRequest(Message, Rules):
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"user_id": "u1", "trigger_id": "A13", "candidates": ["B4", "C7"]}]}
     )
@@ -155,8 +156,10 @@ class RankRequest(Message):
         return list(dict.fromkeys(newest_first))[::-1]
 
 
-@with_config(_DOCUMENTED)
+@with_config(ConfigDict(use_attribute_docstrings=True, extra="allow"))
 class RankedItem(TypedDict):
+    """It also has each catalogue column that `fields` names."""
+
     item_id: str
     score: float
     """The probability of a click, if the reply is `calibrated`."""

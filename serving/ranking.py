@@ -14,6 +14,7 @@ from afterclick.features.external.values import LiveValues
 from afterclick.features.history.row import History
 from afterclick.inference.candidates import Model
 from afterclick.inference.lists import ListQuery, MadeList, make_list
+from afterclick.online.snapshots import Snapshots
 from afterclick.retrieval.graph import intent_kinds
 from afterclick.retrieval.rules.bound import bind_rules
 from afterclick.retrieval.rules.columns import field_values
@@ -41,6 +42,12 @@ class Stopwatch:
         now = time.perf_counter()
         self._report(stage, now - self._since)
         self._since = now
+
+
+def aggregates_for(model: Model, snapshots: Snapshots) -> Aggregates | None:
+    if model.scorer is None and not snapshots.has_aggregates(model.spec):
+        return None  # passthrough needs counts only to retrieve and to explain
+    return snapshots.aggregates(model.spec)
 
 
 def rank(
@@ -71,7 +78,7 @@ def rank(
         exclude=request.exclude or (),
         max_per_category=request.max_per_category,
         bids=request.bids,
-        rules=bind_rules(rules_for(request.scenario, scenario_rules), catalogue),
+        rules=bind_rules(rules_for(request.scenario, scenario_rules) | {"": request}, catalogue),
     )
     made = make_list(query, model, aggregates, history, external, stopwatch.lap)
     trigger_id, candidates, rows, _, scores, unknown_share = made.candidates

@@ -19,7 +19,6 @@ from afterclick.eventlog.request_ids import RequestSigner, Served
 from afterclick.eventlog.requests import RequestRecorder
 from afterclick.experiments.assignment import Assignment
 from afterclick.experiments.guardrail import stop_if_harmful
-from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.external.values import LiveValues
 from afterclick.features.history.row import History
 from afterclick.inference.candidates import Model
@@ -36,7 +35,7 @@ from afterclick.serving.loaded_models import LoadedModels, Loader
 from afterclick.serving.messages import EventBatch, EventReply, RankReply, RankRequest
 from afterclick.serving.metrics import ReplicaMetrics
 from afterclick.serving.periodic import PeriodicTasks
-from afterclick.serving.ranking import Stopwatch, rank
+from afterclick.serving.ranking import Stopwatch, aggregates_for, rank
 from afterclick.settings import Settings
 
 SILENCE_SECONDS = 2  # after which the database counts as down
@@ -168,7 +167,7 @@ class Service:
 
         def top(model: Model) -> list[tuple[str, float | None, str | None]]:
             history, external, _ = asyncio.run(self._read(user_id, model, now))
-            live = self._aggregates(model), history, now
+            live = aggregates_for(model, self._snapshots), history, now
             items = rank(request, model, *live, Stopwatch(), external, self.loaded.state.rules).items
             item_ids = [item["item_id"] for item in items]
             scores = [item["score"] if model.scorer else None for item in items]
@@ -195,7 +194,9 @@ class Service:
     ) -> RankReply:
         history, external, fresh = inputs
         rules = self.loaded.state.rules
-        ranking = rank(request, model, self._aggregates(model), history, now, stopwatch, external, rules)
+        ranking = rank(
+            request, model, aggregates_for(model, self._snapshots), history, now, stopwatch, external, rules
+        )
 
         served = Served(
             user_id=request.user_id,
@@ -230,11 +231,6 @@ class Service:
             self.metrics.count_degraded()
         stopwatch.lap("reply")
         return reply
-
-    def _aggregates(self, model: Model) -> Aggregates | None:
-        if model.scorer is None and not self._snapshots.has_aggregates(model.spec):
-            return None  # passthrough needs counts only to retrieve and to explain
-        return self._snapshots.aggregates(model.spec)
 
     @property
     def _in_step(self) -> bool:

@@ -26,10 +26,9 @@ Overrides = Annotated[
 def settings_in_use(home: Path | None) -> Settings:
     """For commands that need earlier state: opening a database in the wrong folder would create one there."""
     settings = Settings.from_environment(home)
-    sqlite_file = settings.database_url.removeprefix("sqlite:///")
-    if sqlite_file != settings.database_url and not Path(sqlite_file).exists():
+    if folder := settings.folder_without_database:
         raise InputError(
-            f"Nothing is kept in {Path(sqlite_file).parent}. "
+            f"Nothing is kept in {folder}. "
             "Name the right folder with --home, or start with `afterclick run CONFIG`."
         )
     return settings

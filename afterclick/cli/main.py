@@ -15,6 +15,8 @@ from afterclick.cli import (
     integrations,
     online,
     pipeline,
+    recommend,
+    rules,
     serve,
 )
 from afterclick.errors import AfterclickError
@@ -26,7 +28,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (demo, data, pipeline, analysis, diagnose, serve, deployment, online, integrations, feast):
+for commands in (
+    demo,
+    data,
+    pipeline,
+    analysis,
+    diagnose,
+    serve,
+    recommend,
+    deployment,
+    rules,
+    online,
+    integrations,
+    feast,
+):
     app.add_typer(commands.app)
 
 

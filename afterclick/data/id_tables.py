@@ -1,0 +1,34 @@
+"""Read a file of the users or items to make lists for."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+
+from afterclick.config.data import DataConfig
+from afterclick.data.columns import EVENT_COLUMNS
+from afterclick.data.read.accounts import RowAccounts
+from afterclick.data.read.columns import MISSING
+from afterclick.data.read.reader import TableReader
+from afterclick.data.workspace import open_workspace
+from afterclick.errors import InputError
+
+# The first of each is required.
+USER_IDS, ITEM_IDS = ("user_id", "customer_id", "trigger_id"), ("item_id",)
+
+
+def read_ids(data: DataConfig, names: tuple[str, ...]) -> pa.Table:
+    """Those of these columns that the file in `data.events` has, in its order. Every row must be usable."""
+    required, *others = (EVENT_COLUMNS[name] for name in names)
+    table, path = required.name.replace("_id", "s"), data.events[0].path
+    with open_workspace() as space:
+        accounts = RowAccounts(space)
+        reader = TableReader(space, table, [replace(required, missing=MISSING), *others], data, accounts)
+        reader.stage(data.events)
+        reader.drop_placeholders()
+        reader.finish()
+        if reader.account.rejected:
+            raise InputError(f"Some rows of {path} cannot be used.{accounts.examples(table)}")
+        if not reader.account.used:
+            raise InputError(f"{path} has no rows.")
+        present = ", ".join(name for name in names if name in reader.present)
+        return space.db.execute(f"SELECT {present} FROM {table}").to_arrow_table()
