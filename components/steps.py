@@ -23,10 +23,12 @@ from afterclick.settings import Settings
 def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = False) -> None:
     """Decide which models to train, and prepare one log for them all."""
     from afterclick.components.live_data import check_against_live, measure_data
+    from afterclick.data.log import Log
     from afterclick.data.prepare import prepare_log
     from afterclick.data.window import window_start
     from afterclick.eventlog.export import daily_events, export_events
     from afterclick.eventlog.forgotten import read_forgotten
+    from afterclick.online.training_catalogue import add_live_catalogue
 
     deployments = open_deployments(run.settings)
     own = Recipe.of(config.feature_spec(), config.model, config.train, config.retrieval)
@@ -51,6 +53,8 @@ def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = Fa
         data_docs=run.folder / "data_docs",
         progress=progress,
     )
+    if config.data.server_log:
+        add_live_catalogue(Log.open(run.log), run.settings)
     size = measure_data(run, validation, is_cut=bool(since or validation.window_from))
     if any(model.deploy.strategy != "none" for model in plan.models):
         check_against_live(run.settings, size, config.gate)

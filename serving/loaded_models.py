@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from afterclick.clock import Clock
+from afterclick.data.columns import ITEM_COLUMNS
 from afterclick.deployment.state import CHAMPION, PASSTHROUGH, State
 from afterclick.errors import AfterclickError
 from afterclick.experiments.assignment import Assignment, assign
@@ -100,7 +101,12 @@ class Loader:
             return self._passthrough(state)
         if model.catalogue is catalogue:
             return model
-        return replace(model, catalogue=catalogue, scorer=model.scorer.ranker.bind(catalogue))
+        is_bound = catalogue.agrees_with(model.catalogue, _bound_columns(model.spec))
+        return replace(
+            model,
+            catalogue=catalogue,
+            scorer=model.scorer if is_bound else model.scorer.ranker.bind(catalogue),
+        )
 
     def _passthrough(self, state: State) -> Model:
         return Model(PASSTHROUGH, _passthrough_spec(state), self._snapshots.catalogue, None)
@@ -135,6 +141,12 @@ class Loader:
             if not all(math.isfinite(item["score"]) for item in ranking.items):
                 raise BundleError.about(location, "its scores are not finite")
         return model
+
+
+def _bound_columns(spec: FeatureSpec) -> list[str]:
+    """What a scorer reads of the catalogue in advance. Each request looks up prices and stock for itself."""
+    usual = (name for name in ITEM_COLUMNS if name not in ("price", "available"))
+    return [*usual, spec.attribute, *spec.item_columns, *(column.name for column in spec.typed("item"))]
 
 
 def _passthrough_spec(state: State) -> FeatureSpec:

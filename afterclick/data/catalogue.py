@@ -1,6 +1,6 @@
 """How the tables of items and users are read."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ from afterclick.config.data import ReadingConfig, Source
 from afterclick.config.root import Config
 from afterclick.data.column_types import STORED_AS, ColumnType, as_type, infer_type
 from afterclick.data.columns import EVENT_COLUMNS, ITEM_COLUMNS, USER_COLUMNS
+from afterclick.data.item_history import HISTORY, dated_columns, read_history
 from afterclick.data.merge import merge_rows
 from afterclick.data.read.accounts import RowAccounts
 from afterclick.data.read.columns import with_extras
@@ -56,9 +57,13 @@ def read_items(space: Workspace, config: Config, accounts: RowAccounts) -> None:
         events.unused_columns = [name for name in events.unused_columns if name in account.unused_columns]
 
 
-def merge_items(space: Workspace, config: Config) -> None:
-    if config.data.items:
-        merge_rows(space, "items", "item_id", _feature_columns(config), any_available=True)
+def merge_items(space: Workspace, config: Config, accounts: RowAccounts) -> pa.Table:
+    """Leave each item its newest values. Returns the history of those that its rows had before."""
+    if not config.data.items:
+        return HISTORY.empty_table()
+    history = read_history(space, dated_columns(config.features.attribute), accounts.tables["items"])
+    merge_rows(space, "items", "item_id", _feature_columns(config), any_available=True)
+    return history
 
 
 def typed_items(items: pa.Table, config: Config, accounts: RowAccounts) -> pa.Table:
@@ -111,15 +116,16 @@ def read_catalogue(
     accounts: RowAccounts,
     wanted: Sequence[str],
     *,
-    optional: Iterable[str] = (),
+    optional: Mapping[str, str] = {},
     elsewhere: Collection[str] = (),
+    fill_groups: bool = True,
 ) -> list[str]:
-    """Fill `items`, and return the columns that the files have."""
+    """Fill `items`, and return the columns that the files have. `optional` gives each its feature type."""
     # The timestamp in data.columns is the events'.
     shared = {ours: theirs for ours, theirs in reading.columns.items() if ours != "timestamp"}
     ours = [column for column in ITEM_COLUMNS.values() if column.kind != "time" or column.name not in wanted]
     columns = with_extras(
-        ours, [*wanted, *(name for name in source.columns if name not in EVENT_COLUMNS), *optional]
+        ours, [*wanted, *(name for name in source.columns if name not in EVENT_COLUMNS), *optional], optional
     )
     reader = TableReader(
         space, "items", columns, reading.model_copy(update={"columns": shared}), accounts, keep_others=True
@@ -128,7 +134,8 @@ def read_catalogue(
     reader.add(ITEM_COLUMNS["item_id"])
     spread(reader)
     reader.drop_placeholders()
-    reader.fill_within("group_id", [*_OF_A_GROUP, *wanted])
+    if fill_groups:
+        reader.fill_within("group_id", [*_OF_A_GROUP, *wanted])
     if "group_id" in reader.present:
         price = reader.present["price"].shown if "price" in reader.present else "NULL"
         reader.ignore(

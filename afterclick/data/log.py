@@ -42,7 +42,7 @@ class Log:
         return (self.location / "events").children()
 
     def items(self) -> pa.Table:
-        """The catalogue, plus a bare row for every other item or trigger that the events name."""
+        """What its files list, plus a bare row for every other item or trigger that the events name."""
         return (self.location / "items.parquet").read_parquet()
 
     def users(self) -> pa.Table:

@@ -61,7 +61,7 @@ def prepare_log(
         left_out = drop_forgotten(space, forgotten)
         validator = Validator(space)
         user_checks = list(run_user_suites(validator, suites, accounts))  # before any row is merged or added
-        merge_items(space, config)
+        history = merge_items(space, config, accounts)
         window_from, notes = keep_window(space, config.split)
         notes += left_out
         repeats = drop_repeats(space)
@@ -136,7 +136,7 @@ def prepare_log(
         if out is not None:
             (out / "summary.json").delete()  # it is written last, and marks a whole Log
             typed = partial(typed_items, config=config, accounts=accounts)
-            fingerprint = write_tables(space, out, context_columns(config), typed, progress)
+            fingerprint = write_tables(space, out, context_columns(config), typed, history, progress)
             summary = _summary(totals, boundaries, fingerprint, received_before)
             Log(out, replace(summary, forgettings=forgotten.through)).save_summary()
         return validation

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
+from afterclick.data.item_history import HISTORY_FILE
 from afterclick.data.quoting import identifier, literal
 from afterclick.data.schema import INSTANT, ITEMS, REFUNDS, STORED_EVENTS, USERS
 from afterclick.data.workspace import Workspace
@@ -22,6 +23,7 @@ def write_tables(
     out: Location,
     context: Sequence[str],
     typed_items: Callable[[pa.Table], pa.Table],
+    item_history: pa.Table,
     progress: Progress,
 ) -> str:
     """Write the view `assembled`, the refunds, items and users. Returns a fingerprint of their content."""
@@ -39,6 +41,11 @@ def write_tables(
         rows = _cast(stored, schema)
         (out / f"{table}.parquet").write_parquet(typed_items(rows) if table == "items" else rows)
         hashes.append(_content_hash(space, table))
+    (out / HISTORY_FILE).delete()
+    if len(item_history):
+        (out / HISTORY_FILE).write_parquet(item_history)
+        space.db.register("item_history", item_history)
+        hashes.append(_content_hash(space, "item_history"))
     return hashlib.sha256(repr(hashes).encode()).hexdigest()[:16]
 
 

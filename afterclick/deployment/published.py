@@ -17,8 +17,22 @@ class AggregatesVersions(TypedDict):
     clock_epoch: int
 
 
+class HistoryFile(TypedDict):
+    name: str
+    values: int
+    until: list[int]  # the Moment of its last change
+
+
+class CatalogueHistory(TypedDict):
+    since: list[int]  # the Moment from which it has every change
+    files: list[HistoryFile]  # oldest first
+
+
 class Published(TypedDict):
-    catalogue: str | None
+    catalogue: (
+        str | None
+    )  # a snapshot's file, then perhaps "+" and a file of the rows that have changed since
+    catalogue_history: NotRequired[CatalogueHistory]
     base_catalogue: str | None  # the data set's own, without updates
     crowds: dict[str, AggregatesVersions]  # the aggregates, by FeatureSpec.aggregates_key
 

@@ -25,13 +25,31 @@ class ClockState(NamedTuple):
     reached: int = 0  # on a replay, the latest arrival
 
 
+class Moment(NamedTuple):
+    epoch: int
+    time: int
+
+
 _STATE = Variable[Sequence[int]]("clock", ClockState())
 _END_OF_DATA = Variable("end_of_data", 0)
+_SETTINGS = Variable[Sequence[Sequence[int]]]("clock_settings", [])
+_SETTINGS_KEPT = 100
 
 
 def clock_state(connection: Connection) -> ClockState:
     epoch, replay, offset, reached = _STATE.get(connection)
     return ClockState(epoch, bool(replay), offset, reached)
+
+
+def moment(connection: Connection, earliest: int = 0) -> Moment:
+    """The time of a change: after every request so far. On a replay it is not before `earliest` either."""
+    state = clock_state(connection)
+    return Moment(state.epoch, max(state.reached + 1, earliest) if state.replay else wall_clock())
+
+
+def clock_settings(connection: Connection) -> list[Moment]:
+    """The times at which the latest epochs began."""
+    return [Moment(*setting) for setting in _SETTINGS.get(connection)]
 
 
 def start_clock(engine: Engine, kind: str) -> None:
@@ -64,6 +82,7 @@ def note_end_of_data(engine: Engine, end: int) -> None:
 def _set(connection: Connection, replay: bool, now: int) -> None:
     epoch = clock_state(connection).epoch + 1
     _STATE.set(connection, ClockState(epoch, True, now - wall_clock(), now) if replay else ClockState(epoch))
+    _SETTINGS.set(connection, [*_SETTINGS.get(connection), Moment(epoch, now)][-_SETTINGS_KEPT:])
     WATERMARK.set(connection, min(WATERMARK.get(connection), now))
 
 

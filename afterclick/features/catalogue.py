@@ -1,13 +1,17 @@
 """Items as rows of arrays."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from afterclick.data.column_types import ColumnType, as_type, type_of
+from afterclick.data.column_types import as_type
+from afterclick.features.item_history import ItemHistory
+from afterclick.features.item_tables import ADDED_AT, changed_places, column_types, has_items_file, is_bare
 from afterclick.features.keys import NO_KEY, column_keys, keys_of
 from afterclick.features.native.compiled import Array, compiled, frozen
 from afterclick.features.native.prefetch import prefetch
@@ -15,8 +19,6 @@ from afterclick.features.native.search import find_all, look_up
 
 PADDING_ROW, UNKNOWN_ROW = 0, 1
 RESERVED_ROWS = 2
-
-ADDED_AT = "_added_at"  # when an item joined the live catalogue; no file can give a name that starts with _
 
 # Side by side, so that describing an item is one read from memory.
 _FACTS = np.dtype([("row", np.int64), ("attribute", np.int64), ("brand", np.int64), ("price", np.float64)])
@@ -36,30 +38,21 @@ class Items(NamedTuple):
         return Items(*[array[:count] for array in self]), Items(*[array[count:] for array in self])
 
 
-def has_items_file(items: pa.Table) -> bool:
-    """Of a data set's own items. An item that a file lists is available unless it says otherwise."""
-    return bool(pc.any(items["available"]).as_py())
-
-
-def is_bare(items: pa.Table) -> Array:
-    """Which rows hold nothing but an id."""
-    empty = [items[name].is_null().to_numpy() for name in column_types(items) if name != "item_id"]
-    return np.asarray(np.logical_and.reduce(empty))
-
-
-def column_types(items: pa.Table) -> dict[str, ColumnType]:
-    """The columns that describe an item, which leaves out the times of its row."""
-    types = {name: type_of(items[name]) for name in items.column_names}
-    return {name: kind for name, kind in types.items() if kind and name != ADDED_AT}
-
-
 class Catalogue:
     """A table of items, each found by its id. Rows 0 and 1 stand for no item and an unknown one."""
 
-    def __init__(self, items: pa.Table, *, only_listed: bool | None = None) -> None:
+    def __init__(
+        self,
+        items: pa.Table,
+        *,
+        only_listed: bool | None = None,
+        history: pa.Table | None = None,
+        earlier: "Catalogue | None" = None,
+    ) -> None:
         """With `only_listed`, retrieval leaves out the bare rows, of ids that only events have named.
 
-        By default that holds if the table came from an items file.
+        By default that holds if the table came from an items file. Whatever an `earlier` version of the
+        catalogue has worked out is taken over, as far as it still holds.
         """
         self.table = items.combine_chunks()
         self.types = column_types(items)
@@ -67,11 +60,6 @@ class Catalogue:
         self.added_at: Array = np.zeros(len(self), np.int64)
         if ADDED_AT in items.column_names:
             self.added_at[RESERVED_ROWS:] = items[ADDED_AT].fill_null(0).to_numpy()
-        self._keys: dict[str, Array] = {}
-        self._facts: dict[str, Array] = {}
-        keys = self.attribute_keys("item_id")[RESERVED_ROWS:]
-        order = np.argsort(keys)
-        self._sorted_keys, self._sorted_rows = frozen(keys[order]), frozen(order + RESERVED_ROWS)
         # An item that the catalogue does not know may still be ranked when a caller offers it.
         self.available: Array = np.concatenate([[False, True], items["available"].fill_null(True).to_numpy()])
         self.retrievable = self.available.copy()
@@ -79,6 +67,81 @@ class Catalogue:
         self._only_listed = has_items_file(items) if only_listed is None else only_listed
         if self._only_listed:
             self.retrievable[RESERVED_ROWS:] &= ~is_bare(items)
+
+        self._keys: dict[str, Array] = {}
+        self._facts: dict[str, Array] = {}
+        self._parts: dict[tuple[str, ...], Catalogue] = {}
+        self._sorted_keys = self._sorted_rows = frozen([])
+        if earlier and self.table["item_id"][: len(earlier.table)].equals(earlier.table["item_id"]):
+            self._take_over(earlier)
+        self._index_new_rows()
+
+        self.history = ItemHistory()
+        self._instant: int | None = None
+        if history is not None:
+            rows = self.rows_of_keys(column_keys(history["item_id"]))
+            history, rows = history.filter(rows >= RESERVED_ROWS), rows[rows >= RESERVED_ROWS]
+            self.history = ItemHistory.of(history, rows, len(self), only_listed=self._only_listed)
+
+    def _index_new_rows(self) -> None:
+        first = RESERVED_ROWS + len(self._sorted_keys)
+        if len(keys := self.attribute_keys("item_id")[first:]):
+            order = np.argsort(keys)
+            places = np.searchsorted(self._sorted_keys, keys[order])
+            self._sorted_keys = frozen(np.insert(self._sorted_keys, places, keys[order]))
+            self._sorted_rows = frozen(np.insert(self._sorted_rows, places, order + first))
+
+    def _take_over(self, earlier: "Catalogue") -> None:
+        """Its rows are the first of ours."""
+        self._sorted_keys, self._sorted_rows = earlier._sorted_keys, earlier._sorted_rows
+        changed = cache(partial(changed_places, earlier.table, self.table))
+        for column, keys in earlier._keys.copy().items():  # a request may be adding to these
+            if column not in self.types:
+                continue
+            if len(places := changed(column)):
+                keys = np.resize(keys, len(self))
+                keys[places + RESERVED_ROWS] = column_keys(as_type(self.table[column].take(places), "text"))
+            self._keys[column] = keys
+        for columns, part in earlier._parts.copy().items() if len(earlier) == len(self) else ():
+            has_same_stock = "available" not in columns or np.array_equal(part.retrievable, self.retrievable)
+            if has_same_stock and not any(len(changed(column)) for column in columns):
+                self._parts[columns] = part
+
+    def only(self, *columns: str) -> "Catalogue":
+        """The ids and these columns, as one object for as long as updates leave them and the rows alone.
+
+        So what is cached by it outlives such updates. It has the masks only with the column `available`.
+        """
+        if columns not in self._parts:
+            part, names = copy(self), [name for name in self.types if name in ("item_id", *columns)]
+            part.table, part.types = self.table.select(names), {name: self.types[name] for name in names}
+            part._keys = {name: keys for name, keys in self._keys.copy().items() if name in names}
+            part._facts, part._parts = {}, {}
+            if "available" not in columns:
+                del part.available, part.retrievable
+            self._parts.setdefault(columns, part)
+        return self._parts[columns]
+
+    def on_sale(self, rows: Array, times: Array | int) -> Array:
+        """Whether each row could be retrieved at its instant. Where no record says, it is as it is today."""
+        return self.history.on_sale(rows, times, self.retrievable[rows], self.retrievable[rows])
+
+    def agrees_with(self, other: "Catalogue", columns: Iterable[str]) -> bool:
+        """Whether it has the same rows, with the same values in these columns."""
+        names = [name for name in {"item_id", *columns} if name in self.types or name in other.types]
+        is_comparable = all(name in self.types and name in other.types for name in names)
+        return is_comparable and self.table.select(names).equals(other.table.select(names))
+
+    def at(self, instant: int) -> "Catalogue":
+        """As a server held it then: what it describes, and what is on sale, are of that time."""
+        then, on_sale = copy(self), self.on_sale(np.arange(len(self)), instant)
+        then._instant = instant
+        if not np.array_equal(on_sale, self.retrievable):
+            then.retrievable, then.available = on_sale, self.available | on_sale
+            then._parts = {
+                columns: part for columns, part in self._parts.items() if "available" not in columns
+            }
+        return then
 
     def __len__(self) -> int:
         return int(self.table.num_rows) + RESERVED_ROWS
@@ -92,7 +155,13 @@ class Catalogue:
     def describe(self, keys: Array, attribute: str) -> Items:
         if attribute not in self._facts:
             self._facts[attribute] = self._facts_by_key(attribute)
-        return Items(keys := frozen(keys), *_described(self._sorted_keys, self._facts[attribute], keys))
+        items = Items(keys := frozen(keys), *_described(self._sorted_keys, self._facts[attribute], keys))
+        return items if self._instant is None else self.as_of(items, attribute, self._instant)
+
+    def as_of(self, items: Items, attribute: str, times: Array | int) -> Items:
+        """Items that `describe` gave, each as it was at its instant."""
+        facts = zip((attribute, "brand", "price"), items[2:], strict=True)
+        return Items(*items[:2], *(self.history.at(name, items.row, times, newest) for name, newest in facts))
 
     def _facts_by_key(self, attribute: str) -> Array:
         """The reserved rows, then the others in the order of their keys."""
@@ -129,9 +198,8 @@ class Catalogue:
         if not len(new):
             return self
         bare = pa.table({"item_id": new.cast(self.table["item_id"].type)})
-        return Catalogue(
-            pa.concat_tables([self.table, bare], promote_options="default"), only_listed=self._only_listed
-        )
+        items = pa.concat_tables([self.table, bare], promote_options="default")
+        return Catalogue(items, only_listed=self._only_listed, earlier=self)
 
 
 @compiled

@@ -1,23 +1,43 @@
 """The live catalogue: the data set's items, with the updates made since."""
 
-from functools import reduce
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from sqlalchemy import Engine
 
+from afterclick.clock import iso, micros, wall_clock
 from afterclick.config.data import DataConfig
 from afterclick.data.catalogue_changes import read_changes
-from afterclick.data.column_types import as_type
+from afterclick.data.column_types import ColumnType
+from afterclick.data.read.accounts import Account
 from afterclick.data.read.names import plain_name
 from afterclick.db.database import open_database
+from afterclick.deployment.published import Published
 from afterclick.errors import InputError
-from afterclick.eventlog.clock import SharedClock
-from afterclick.features.catalogue import ADDED_AT, column_types, is_bare
+from afterclick.eventlog.clock import MAX_SKEW, Moment, moment
+from afterclick.features.item_tables import (
+    ADDED_AT,
+    changed_rows,
+    column_types,
+    differ,
+    has,
+    has_items_file,
+    in_types_of,
+    is_bare,
+    matching,
+    overlaid,
+    patched,
+)
+from afterclick.online.catalogue_history import columns_with_history, keep, replaced
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.settings import Settings
+
+# Reads some changes, given the types of the catalogue's columns.
+ChangeReader = Callable[[Mapping[str, ColumnType]], tuple[pa.Table, Account]]
 
 
 class CatalogueChange(NamedTuple):
@@ -32,33 +52,41 @@ class CatalogueChange(NamedTuple):
 
 
 def update_catalogue(settings: Settings, path: Path | str, data: DataConfig | None = None) -> CatalogueChange:
-    """Add a file's new items, and overwrite the others' values with those that it gives.
+    """Update from a file, which is read as `data` would read its own catalogue."""
+    change = apply_changes(
+        open_database(settings), SnapshotFiles(settings), lambda known: read_changes(path, known, data)
+    )
+    if list(change.columns) == ["item_id"] and not change.added and not change.changed:
+        raise InputError(f"{path} would change nothing: it has only ids, and the catalogue has them all.")
+    return change
 
-    The file is read as `data` would read its own catalogue.
-    """
-    files, engine = SnapshotFiles(settings), open_database(settings)
+
+def apply_changes(engine: Engine, files: SnapshotFiles, read: ChangeReader) -> CatalogueChange:
+    """Add the new items, and overwrite the others' values with those given. Only their rows are written."""
     with publishing(engine, files) as published:
-        live = files.load_items(published["catalogue"])
-        changes, account = read_changes(path, column_types(live), data)
-        # Two models may know one column by two spellings.
-        given = {plain_name(name): changes[name] for name in changes.column_names}
-        twins = {name: given[plain_name(name)] for name in live.column_names if plain_name(name) in given}
-        both = pa.table(twins | dict(zip(changes.column_names, changes.columns, strict=True)))
-        updated = _overlaid(live, _in_types_of(live, both))
-        updated = _listing(updated, changes)
-        before = pa.concat_tables([live, updated.schema.empty_table()], promote_options="permissive")
-        changed = pc.sum(_rows_differ(before, updated.slice(0, len(live))), min_count=0).as_py()
-        if changes.column_names == ["item_id"] and len(updated) == len(live) and not changed:
-            raise InputError(f"{path} would change nothing: it has only ids, and the catalogue has them all.")
-        if changed or len(updated) > len(live):
+        stored = files.load_item_parts(published["catalogue"])
+        changes, account = read(column_types(stored.snapshot) | column_types(stored.rows))
+        before = patched(*(part.filter(has(changes, part)) for part in stored))
+        rows = changed_rows(before, _applied(before, changes))
+        added = len(rows.filter(pc.invert(has(before, rows))))
+        with engine.connect() as connection:
+            now = moment(connection)
+        _refuse_future(changes, now.time)
+        if len(rows):
             if published["base_catalogue"]:
-                updated = dated(updated, live, SharedClock(engine)())
-            published["catalogue"] = files.save_items(updated)
+                columns = columns_with_history(published, *stored)
+                keep(
+                    published, files, replaced(before.filter(has(rows, before)), rows, columns, now.time), now
+                )
+                rows = dated(rows, before, now.time)
+            published["catalogue"] = files.save_item_rows(published["catalogue"], rows)
+        parts = files.load_item_parts(published["catalogue"])
+    available = patched(*(part.select(["item_id", "available"]) for part in parts))["available"]
     return CatalogueChange(
-        added=len(updated) - len(live),
-        changed=changed,
-        items=len(updated),
-        unavailable=pc.sum(pc.invert(updated["available"]), min_count=0).as_py(),
+        added=added,
+        changed=len(rows) - added,
+        items=len(available),
+        unavailable=pc.sum(pc.invert(available), min_count=0).as_py(),
         columns=account.columns,
         other_columns=account.other_columns,
         unused_columns=account.unused_columns,
@@ -66,14 +94,33 @@ def update_catalogue(settings: Settings, path: Path | str, data: DataConfig | No
     )
 
 
+def rebase(published: Published, files: SnapshotFiles, own: pa.Table, now: Moment) -> int:
+    """Publish a data set's own items, with the updates that still hold. Returns how many there are."""
+    live, old = files.load_items(published["catalogue"]), files.load_items(published["base_catalogue"])
+    items = rebased(live, old, own)
+    if published["base_catalogue"]:
+        items = dated(items, live, now.time)
+    # A first items file tells what was true all along, so it starts the history anew.
+    if not published["base_catalogue"] or has_items_file(old) != has_items_file(own):
+        published.pop("catalogue_history", None)
+        columns = []
+    else:
+        columns = columns_with_history(published, live)
+    keep(published, files, replaced(live, items, columns, now.time), now)
+    if not published["catalogue"] or not items.equals(live):  # a new one makes every replica reload
+        published["catalogue"] = files.save_items(items)
+    published["base_catalogue"] = files.save_items(next_base(old, own))
+    return len(items)
+
+
 def dated(items: pa.Table, live: pa.Table, now: int) -> pa.Table:
     """The items, of which those that are not yet live are marked as added now."""
-    new = items["item_id"].filter(pc.invert(_has(live, items)))
+    new = items["item_id"].filter(pc.invert(has(live, items)))
     if not len(new):
         return items
     no_items = pa.table({"item_id": new[:0], ADDED_AT: pa.nulls(0, pa.int64())})
     items = pa.concat_tables([items, no_items], promote_options="default")
-    return _overlaid(items, pa.table({"item_id": new, ADDED_AT: np.full(len(new), now)}))
+    return overlaid(items, pa.table({"item_id": new, ADDED_AT: np.full(len(new), now)}))
 
 
 def rebased(live: pa.Table, old: pa.Table, new: pa.Table) -> pa.Table:
@@ -81,70 +128,50 @@ def rebased(live: pa.Table, old: pa.Table, new: pa.Table) -> pa.Table:
 
     So an update outlives a retrain on the same items file, and gives way once that file changes the value.
     """
-    live, old = _in_types_of(new, live), _in_types_of(new, old)
-    before = old.take(pc.index_in(new["item_id"], old["item_id"].combine_chunks()))
+    live, old = in_types_of(new, live), in_types_of(new, old)
+    before = matching(old, new)
     changes = {
-        name: pc.if_else(_differ(new[name], before[name]), new[name], None)
+        name: pc.if_else(differ(new[name], before[name]), new[name], None)
         if name != "item_id" and name in before.column_names
         else new[name]
         for name in new.column_names
     }
     # An item that is new to the data set is available only by default, which must not undo its withdrawal.
-    stays_withdrawn = pc.and_(_has(_withdrawn(live), new), pc.invert(_has(_withdrawn(old), new)))
+    stays_withdrawn = pc.and_(has(_withdrawn(live), new), pc.invert(has(_withdrawn(old), new)))
     changes["available"] = pc.if_else(stays_withdrawn, None, changes["available"])
     # An unavailable item is never dropped, since a caller may offer one that the catalogue does not know.
-    dropped = pc.and_(_has(old, live), pc.invert(_has(new, live)))
+    dropped = pc.and_(has(old, live), pc.invert(has(new, live)))
     # One that left the items file, but not the log, comes back as a bare row.
     listed, unlisted = old.filter(old["available"].is_valid()), new.filter(new["available"].is_null())
-    dropped = pc.or_(dropped, pc.and_(_has(listed, live), _has(unlisted, live)))
-    withdrawn = pc.or_(_has(_withdrawn(live), live), _has(_withdrawn(old), live))
-    return _overlaid(live.filter(pc.or_(pc.invert(dropped), withdrawn)), pa.table(changes))
+    dropped = pc.or_(dropped, pc.and_(has(listed, live), has(unlisted, live)))
+    withdrawn = pc.or_(has(_withdrawn(live), live), has(_withdrawn(old), live))
+    return overlaid(live.filter(pc.or_(pc.invert(dropped), withdrawn)), pa.table(changes))
 
 
 def next_base(old: pa.Table, new: pa.Table) -> pa.Table:
     """The next rebase's `old`. It remembers what the files withdrew, so that they can bring that back."""
-    return _overlaid(_withdrawn(old), new)
+    return overlaid(_withdrawn(old), new)
 
 
-def _in_types_of(other: pa.Table, items: pa.Table) -> pa.Table:
-    for name, kind in column_types(other).items():
-        if name in items.column_names:
-            items = items.set_column(items.column_names.index(name), name, as_type(items[name], kind))
-    return items
-
-
-def _listing(items: pa.Table, changes: pa.Table) -> pa.Table:
-    """An update lists its items, even one of which it gives only the id."""
-    available = pc.if_else(pc.and_(_has(changes, items), is_bare(items)), True, items["available"])
+def _applied(items: pa.Table, changes: pa.Table) -> pa.Table:
+    """These items and the new ones, after the changes. An item is listed even if only its id is given."""
+    # An empty column has no type yet, and two models may know one column by two spellings.
+    filled = {name: changes[name] for name in changes.column_names if changes[name].null_count < len(changes)}
+    given = {plain_name(name): column for name, column in filled.items()}
+    twins = {name: given[plain_name(name)] for name in column_types(items) if plain_name(name) in given}
+    items = overlaid(items, in_types_of(items, pa.table(twins | filled)))
+    available = pc.if_else(is_bare(items), True, items["available"])
     return items.set_column(items.column_names.index("available"), "available", available)
+
+
+def _refuse_future(changes: pa.Table, now: int) -> None:
+    latest = pc.max(changes["timestamp"]).as_py() if "timestamp" in changes.column_names else None
+    if latest and micros(latest) > max(now, wall_clock()) + MAX_SKEW:
+        raise InputError(
+            f"timestamp: {iso(micros(latest))} is in the future, and an update takes effect at once. "
+            "Send it when it is due, or check its time zone."
+        )
 
 
 def _withdrawn(items: pa.Table) -> pa.Table:
     return items.select(["item_id", "available"]).filter(pc.invert(items["available"]))
-
-
-def _overlaid(items: pa.Table, changes: pa.Table) -> pa.Table:
-    """An empty cell changes nothing."""
-    added = changes.filter(pc.invert(_has(items, changes)))
-    items = pa.concat_tables([items, added], promote_options="permissive")
-    matching = changes.take(pc.index_in(items["item_id"], changes["item_id"].combine_chunks()))
-    return pa.table(
-        {
-            name: pc.coalesce(matching[name], items[name]) if name in changes.column_names else items[name]
-            for name in items.column_names
-        }
-    )
-
-
-def _has(table: pa.Table, items: pa.Table) -> pa.ChunkedArray:
-    return pc.is_in(items["item_id"], table["item_id"].combine_chunks())
-
-
-def _differ(one: pa.ChunkedArray, other: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_list(one.type):  # which Arrow cannot compare
-        one, other = as_type(one, "text"), as_type(other, "text")
-    return pc.coalesce(pc.not_equal(one, other), pc.not_equal(one.is_null(), other.is_null()))
-
-
-def _rows_differ(one: pa.Table, other: pa.Table) -> pa.ChunkedArray:
-    return reduce(pc.or_, (_differ(one[name], other[name]) for name in one.column_names))

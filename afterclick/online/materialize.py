@@ -9,9 +9,9 @@ from afterclick.db.locks import holding
 from afterclick.deployment.published import AggregatesVersions
 from afterclick.eventlog.archive import RETENTION
 from afterclick.eventlog.attribution import WINDOW
-from afterclick.eventlog.clock import SharedClock, note_end_of_data
+from afterclick.eventlog.clock import moment, note_end_of_data
 from afterclick.features.offline.dataset import Dataset
-from afterclick.online.catalogue import dated, next_base, rebased
+from afterclick.online.catalogue import rebase
 from afterclick.online.histories import HistoryWriter
 from afterclick.online.item_stats import OnlineItemStats
 from afterclick.online.ledgers import Ledgers
@@ -35,8 +35,9 @@ def materialize(
     with holding(engine, HISTORIES_LOCK):
         recovery = Recovery(engine, settings, HistoryWriter(engine, settings))
         written = recovery.replace_base_snapshot(dataset.histories(), until, progress, summary)
-        items = _publish(engine, settings, dataset)
-        note_end_of_data(engine, max(until, summary.last + 1))
+        end = max(until, summary.last + 1)
+        items = _publish(engine, settings, dataset, end)
+        note_end_of_data(engine, end)
         if attribution:
             with writing(engine) as connection:
                 WINDOW.set(connection, micros(attribution.window))
@@ -45,18 +46,13 @@ def materialize(
     return {"users": summary.users, "histories_written": written, "items": items}
 
 
-def _publish(engine: Engine, settings: Settings, dataset: Dataset) -> int:
+def _publish(engine: Engine, settings: Settings, dataset: Dataset, end: int) -> int:
     """Returns the size of the catalogue."""
-    spec, own_items = dataset.spec, dataset.catalogue().table
-    files, refresher = SnapshotFiles(settings), Refresher(engine, settings)
+    spec, files, refresher = dataset.spec, SnapshotFiles(settings), Refresher(engine, settings)
     with publishing(engine, files) as published:
-        live, old = files.load_items(published["catalogue"]), files.load_items(published["base_catalogue"])
-        items = rebased(live, old, own_items)
-        if published["base_catalogue"]:
-            items = dated(items, live, SharedClock(engine)())
-        if not published["catalogue"] or not items.equals(live):  # a new one makes every replica reload
-            published["catalogue"] = files.save_items(items)
-        published["base_catalogue"] = files.save_items(next_base(old, own_items))
+        with engine.connect() as connection:
+            now = moment(connection, earliest=end)
+        items = rebase(published, files, dataset.own_items(), now)
 
         base = Ledgers(engine, settings).save_base(dataset)
         before = published["crowds"].get(
@@ -68,4 +64,4 @@ def _publish(engine: Engine, settings: Settings, dataset: Dataset) -> int:
             refresher.advanced(published, base, spec, before["latest"]["until"]) if was_refreshed else base
         )
         published["crowds"][spec.aggregates_key] = {**before, "base": base, "latest": latest}
-    return len(items)
+    return items

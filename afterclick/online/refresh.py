@@ -14,9 +14,9 @@ from afterclick.eventlog.export import as_log_events
 from afterclick.eventlog.shown import earlier_halves
 from afterclick.eventlog.watermark import advance_watermark
 from afterclick.features.catalogue import Catalogue
+from afterclick.features.item_tables import ADDED_AT
 from afterclick.features.keys import column_keys
 from afterclick.features.spec import FeatureSpec
-from afterclick.online.catalogue import dated
 from afterclick.online.ledgers import Ledgers
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.settings import Settings
@@ -73,7 +73,9 @@ class Refresher:
             aggregates, counted = aggregates.advanced(events, earlier, catalogue, spec, end)
             segments = self._ledgers.adding(segments, counted)
         if catalogue is not known:
-            published["catalogue"] = self._files.save_items(dated(catalogue.table, known.table, until))
+            new = catalogue.table["item_id"][len(known.table) :]
+            rows = pa.table({"item_id": new, ADDED_AT: pa.repeat(until, len(new))})
+            published["catalogue"] = self._files.save_item_rows(published["catalogue"], rows)
         return AggregatesFile(
             name=self._files.save_aggregates(aggregates)["name"], until=until, ledger=segments
         )

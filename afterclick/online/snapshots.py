@@ -8,7 +8,8 @@ from sqlalchemy import Engine
 from afterclick.deployment.published import PUBLISHED, AggregatesFile
 from afterclick.errors import AfterclickError
 from afterclick.features.aggregates.tables import Aggregates
-from afterclick.features.catalogue import Catalogue, has_items_file
+from afterclick.features.catalogue import Catalogue
+from afterclick.features.item_tables import has_items_file
 from afterclick.features.spec import FeatureSpec
 from afterclick.inference.warm import prepare
 from afterclick.online.publishing import SnapshotFiles
@@ -40,7 +41,7 @@ class Snapshots:
                 self._base_name = base_name
             if (catalogue_key := (published["catalogue"], self._only_listed)) != self._catalogue_key:
                 items = self._files.load_items(published["catalogue"])
-                catalogue = Catalogue(items, only_listed=self._only_listed)
+                catalogue = Catalogue(items, only_listed=self._only_listed, earlier=self.catalogue)
                 for key in wanted.keys() & self._aggregates.keys():
                     prepare(wanted[key], catalogue, self.aggregates(wanted[key]))
                 self.catalogue, self._catalogue_key = catalogue, catalogue_key

@@ -2,7 +2,7 @@ import pytest
 
 from afterclick.data.catalogue_changes import read_changes
 from afterclick.errors import InputError
-from afterclick.features.catalogue import column_types
+from afterclick.features.item_tables import column_types
 from tests.support.files import START, as_csv, browsing, event, prepare, write
 
 

@@ -16,7 +16,7 @@ from afterclick.storage import Location
 from tests.support.online import Replica, build, latest_totals
 
 
-def shop_with_delays(replica, requests):
+def shop_with_delays(replica, requests, meanwhile=lambda: None):
     """Serve requests whose events come late and shuffled. Returns the features that each was scored on."""
     chance, on_their_way, served = random.Random(0), [], {}
     for _ in range(requests):
@@ -30,6 +30,7 @@ def shop_with_delays(replica, requests):
         given = chance.choice([None, f"i{chance.randrange(60)}"])
         items = sorted(f"i{number}" for number in chance.sample(range(60), 4))
         aggregates, history = replica.refreshed(), replica.history(user)
+        meanwhile()
         trigger = given or history.trigger_at(replica.now, replica.spec)
         request = replica.rank(user, trigger_id=trigger, trigger_given=bool(given))
         served[request] = request_features(

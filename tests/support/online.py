@@ -20,6 +20,7 @@ from afterclick.online.maintenance import Maintenance
 from afterclick.online.materialize import materialize
 from afterclick.online.snapshots import Snapshots
 from afterclick.online.store import OnlineHistories
+from afterclick.online.training_catalogue import add_live_catalogue
 from afterclick.settings import Settings
 from afterclick.simulation.log import write_log
 from afterclick.simulation.shop import Shop
@@ -35,6 +36,8 @@ def build(config_path: Path, folder: Path, *overrides: str, server: LogBench | N
     prepare_log(
         config, root / "log", server_events=events, received_before=received_before, forgotten=forgotten
     )
+    if server:
+        add_live_catalogue(Log.open(root / "log"), server.settings)
     return build_dataset(Log.open(root / "log"), config.features.spec(), root / "dataset")
 
 

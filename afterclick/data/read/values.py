@@ -45,7 +45,9 @@ def staged(column: Column, fields: Sequence[Field], reading: ReadingConfig) -> s
 
 
 def placeholders(column: Column, reading: ReadingConfig) -> tuple[str, ...]:
-    return PLACEHOLDERS if reading.default_null_values and not column.verbatim else ("",)
+    if column.verbatim or not reading.default_null_values:
+        return ("",)
+    return tuple(word for word in PLACEHOLDERS if word != "[]" or column.feature_type != "list")
 
 
 def _text_and_twin(column: Column, field: Field, reading: ReadingConfig) -> tuple[str, str]:

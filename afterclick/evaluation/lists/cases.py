@@ -87,7 +87,7 @@ def _case(
             return None
         lines = [items[place] for place in random.permutation(len(items))]
         triggers, items = lines[:count], lines[count:]
-    on_sale = catalogue.retrievable[catalogue.rows(items)]
+    on_sale = catalogue.on_sale(catalogue.rows(items), target["time"])
     wanted = frozenset(item for item, is_on_sale in zip(items, on_sale, strict=True) if is_on_sale)
     if not wanted:
         return None

@@ -57,7 +57,8 @@ def measure_lists(
     replay, asked = Replay(dataset, [*cases, *pages, *served]), [*cases, *pages]
     own = replay.lists(model, asked, progress)
 
-    counted = baseline_lists(dataset, catalogue, [replay.requests[case].triggers for case in asked])
+    triggers = [replay.requests[case].triggers for case in asked]
+    counted = baseline_lists(dataset, catalogue, triggers, [case.time for case in asked])
     baselines = {
         name: _beside(own, dict(zip(asked, lists, strict=True)), cases, pages)
         for name, lists in counted.items()

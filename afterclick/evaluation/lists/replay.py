@@ -1,6 +1,7 @@
 """Ask for the cases' lists by the server's own code, each with what was known at its instant."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -48,13 +49,22 @@ class Replay:
         self, model: Model, cases: Sequence[Case], progress: Progress = silent
     ) -> dict[Case, list[str]]:
         lists = {}
-        for done, case in enumerate(cases, start=1):
+        for done, (case, then) in enumerate(at_their_times(model, cases), start=1):
             user_id, now, triggers, history, context = self.requests[case]
             query = ListQuery(user_id=user_id, now=now, triggers=triggers, context=context)
-            lists[case] = make_list(query, model, self.aggregates, history).item_ids
+            lists[case] = make_list(query, then, self.aggregates, history).item_ids
             if done % 100 == 0 or done == len(cases):
                 progress(f"Asking {model.version} for lists", done, len(cases))
         return lists
+
+
+def at_their_times(model: Model, cases: Iterable[Case]) -> Iterator[tuple[Case, Model]]:
+    """Each case, with the model on the catalogue of its instant."""
+    history, then, version = model.catalogue.history, model, None
+    for case in cases:
+        if version != (own := (history.changes_after(case.time), case.time < history.live_from)):
+            then, version = replace(model, catalogue=model.catalogue.at(case.time)), own
+        yield case, then
 
 
 def model_of(scorer: Scorer, dataset: Dataset, name: str) -> Model:

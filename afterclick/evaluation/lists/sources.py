@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from afterclick.evaluation.lists.cases import Case
-from afterclick.evaluation.lists.replay import Replay
+from afterclick.evaluation.lists.replay import Replay, at_their_times
 from afterclick.evaluation.results import SourceShare
 from afterclick.inference.candidates import Model
 from afterclick.retrieval.live import retrieve_for
@@ -22,9 +22,9 @@ def source_shares(model: Model, replay: Replay, lists: Mapping[Case, list[str]])
         return []
     alone = {name: replace(retriever, sources={name: source}) for name, source in retriever.sources.items()}
     retrievers, shares = alone | {ALL_SOURCES: retriever}, []
-    for case in list(lists)[:: -(-len(lists) // _MOST_CASES)]:
+    for case, then in at_their_times(model, list(lists)[:: -(-len(lists) // _MOST_CASES)]):
         request, shown = replay.requests[case], set(lists[case])
-        live = model.spec, model.catalogue, replay.aggregates, request.history
+        live = model.spec, then.catalogue, replay.aggregates, request.history
         count = retriever.config.candidates
         proposed = {
             name: set(retrieve_for(each, *live, now=case.time, trigger_ids=request.triggers, count=count))

@@ -23,7 +23,11 @@ def aggregate_deltas(
 ) -> Iterator[tuple[str, pa.Table]]:
     """Each view's additions per refresh interval, from the new events. The others only start links."""
     kind, interval_end = events.kind, (events.counted_at // spec.refresh + 1) * spec.refresh
-    items, triggers = (catalogue.describe(keys, spec.attribute) for keys in (events.item, events.trigger))
+    newest, triggers = (catalogue.describe(keys, spec.attribute) for keys in (events.item, events.trigger))
+    delay = spec.grace // 2  # from the end of an interval to when a server counts it
+    items, triggers = (
+        catalogue.as_of(each, spec.attribute, interval_end + delay) for each in (newest, triggers)
+    )
 
     counted = [kind == IMPRESSION, events.is_attributed, kind == CLICK, (kind == CART) | (kind == PURCHASE)]
     rated = is_new & (counted[0] | counted[1])
@@ -41,7 +45,12 @@ def aggregate_deltas(
     completing = np.maximum(earlier, later)  # the click that was counted last
     is_new, interval_end = is_new[completing], interval_end[completing]
     start, end = items.key[earlier], items.key[later]
-    start_attribute, end_attribute = items.attribute[earlier], items.attribute[later]
+    start_attribute, end_attribute = (
+        catalogue.history.at(
+            spec.attribute, newest.row[clicks], interval_end + delay, newest.attribute[clicks]
+        )
+        for clicks in (earlier, later)
+    )
     every, none = np.ones(len(start), bool), np.zeros(len(start), bool)
     name, forward = _view(
         "transition", is_new, interval_end, [every, distance == 1, none], (start, end), (start, ANY)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -52,12 +53,12 @@ class Encoder:
             context.append(np.array(features.context))
 
         items = {
-            "item_id": Vocabulary.of(catalogue.attribute_keys("item_id"), row_counts, min_count),
+            "item_id": _fit_item_column(catalogue, "item_id", row_counts, min_count),
             # Models compare attributes by index, so even a rare one needs its own.
-            spec.attribute: Vocabulary.of(catalogue.attribute_keys(spec.attribute), row_counts, 1),
+            spec.attribute: _fit_item_column(catalogue, spec.attribute, row_counts, 1),
         }
         for column in ("category", "brand", *spec.item_columns):
-            vocabulary = Vocabulary.of(catalogue.attribute_keys(column), row_counts, min_count)
+            vocabulary = _fit_item_column(catalogue, column, row_counts, min_count)
             if column not in items and len(vocabulary.keys):
                 items[column] = vocabulary
         items |= _fit_item_categories(spec, shards, min_count)
@@ -177,6 +178,14 @@ def _sample(rows: Array, size: int, random: np.random.Generator) -> Array:
     return rows[np.sort(random.choice(len(rows), min(max(size, 1), len(rows)), replace=False))]
 
 
+def _fit_item_column(catalogue: Catalogue, column: str, row_counts: Array, min_count: int) -> Vocabulary:
+    """An item counts for each value that it has had."""
+    keys = catalogue.attribute_keys(column)
+    if earlier := catalogue.history.columns.get(column):
+        keys, row_counts = np.append(keys, earlier.values), np.append(row_counts, row_counts[earlier.rows])
+    return Vocabulary.of(keys, row_counts, min_count)
+
+
 def _fit_item_categories(
     spec: FeatureSpec, shards: Sequence["Shard"], min_count: int
 ) -> dict[str, Vocabulary]:
@@ -218,6 +227,11 @@ class BoundEncoder:
         self._typed = BoundColumns(encoder.typed, catalogue)
         self._item_fields = np.column_stack([*fields, *self._typed.item_fields])
         self._item_fields[PADDING_ROW] = PADDING
+        self._dated_fields = [
+            (field, vocabulary, catalogue.history.columns[column])
+            for field, (column, vocabulary) in enumerate(encoder.items.items())
+            if column in catalogue.history.columns
+        ]
         # These change with time, so each candidate brings its own. For other items they stay unknown.
         self._item_categories = [
             (list(encoder.items).index(name), encoder.items[name])
@@ -228,11 +242,11 @@ class BoundEncoder:
         """The fields of a `Batch`, less its labels."""
         features, tags = self._typed.added_to(features)
         user = self._user_fields(features.user_keys, features.context)
-        items, padded = self._item_fields.take, _padding(features)
+        items, padded = partial(self._items, features.time), _padding(features)
         # Leading positions that are padding in every request would only cost time.
         clicked = features.history if features.requests == 1 else features.history.any(axis=0)
         used = slice(-max(1, int(np.count_nonzero(clicked))), None)
-        candidates = items(padded(features.items), 0)
+        candidates = items(padded(features.items))
         if features.item_categories is not None:
             for (field, vocabulary), keys in zip(
                 self._item_categories, features.item_categories.T, strict=True
@@ -240,18 +254,26 @@ class BoundEncoder:
                 candidates[..., field] = padded(vocabulary(keys))
         return {
             "user": np.hstack([user, *tags]) if tags else user,
-            "trigger": items(features.trigger, 0),
-            "history": items(features.history[:, used], 0),
-            "history_triggers": items(features.history_triggers[:, used], 0),
+            "trigger": items(features.trigger),
+            "history": items(features.history[:, used]),
+            "history_triggers": items(features.history_triggers[:, used]),
             "history_ages": features.history_ages[:, used].astype(np.int64),
-            "carts": items(features.carts, 0),
-            "purchases": items(features.purchases, 0),
+            "carts": items(features.carts),
+            "purchases": items(features.purchases),
             "candidates": candidates,
             "trigger_relations": features.trigger_relations[:, used].copy(),
             "relations": padded(features.relations[:, used].copy()),
             "request_counts": self._request_scaler(features.request_dense, features.request_columns),
             "counts": padded(self._scaler(features.dense, features.columns)),
         }
+
+    def _items(self, time: Array, rows: Array) -> Array:
+        """The fields of each request's rows, as they were at its instant."""
+        fields = self._item_fields.take(rows, 0)
+        for field, vocabulary, history in self._dated_fields:
+            is_earlier, keys = history.find(rows, time if rows.ndim == 1 else time[:, None])
+            fields[is_earlier, field] = vocabulary(keys)
+        return fields
 
     def batch(self, features: Features) -> Batch:
         padded = _padding(features)

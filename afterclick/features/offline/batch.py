@@ -15,6 +15,7 @@ from afterclick.features.history.activity import Requests
 from afterclick.features.history.timeline import Timeline
 from afterclick.features.keys import column_keys
 from afterclick.features.native.compiled import frozen
+from afterclick.features.offline.as_of import as_of_requests
 from afterclick.features.offline.parallel import at_once
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
@@ -73,8 +74,9 @@ class OfflineFeatures:
             candidates=self._catalogue.describe(self._items[offsets[0] : offsets[-1]], spec.attribute),
         )
         user_keys, context = self._user_keys[chosen], self._context[chosen]
+        activity, requests = as_of_requests(self._catalogue, spec.attribute, self._activity, requests)
         features = compute_features(
-            spec, self._aggregates, self._activity, requests, user_keys=user_keys, context=context
+            spec, self._aggregates, activity, requests, user_keys=user_keys, context=context
         )
         if self._context_cells is not None:
             features = replace(features, context_cells=self._context_cells[chosen])

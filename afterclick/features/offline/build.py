@@ -12,8 +12,8 @@ from afterclick.features.aggregates.count_table import CountTable
 from afterclick.features.aggregates.merge import added
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.aggregates.views import AGGREGATE_VIEWS, AggregateView
-from afterclick.features.catalogue import Catalogue
 from afterclick.features.external.values import has_value
+from afterclick.features.item_files import copy_catalogue, open_catalogue
 from afterclick.features.offline.dataset import Dataset, Layout
 from afterclick.features.offline.parallel import Mapper, at_once
 from afterclick.features.offline.partition import PartitionJob, load_counts
@@ -54,7 +54,7 @@ def build_dataset(
     shards = sorted(chain(*each_partition("Computing features", job.compute)), key=lambda s: s.location.url)
 
     layout.scratch.delete()
-    layout.items.write_parquet(log.items())
+    copy_catalogue(log.location, out)
     layout.users.write_parquet(log.users())
     dataset = Dataset(out, spec, log.summary, tuple(shards))
     _check_external_features(dataset)
@@ -63,7 +63,7 @@ def build_dataset(
 
 
 def _merge_counts(log: Log, spec: FeatureSpec, layout: Layout, until: int, progress: Progress) -> Aggregates:
-    ids = KeyIds(Catalogue(log.items()), spec)
+    ids = KeyIds(open_catalogue(log.location), spec)
 
     def merge(view: AggregateView) -> tuple[str, CountTable]:
         table = added([load_counts(file) for file in (layout.scratch / view.name).children()])

@@ -16,6 +16,7 @@ from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.history.row import History
 from afterclick.features.history.timeline import histories_of
+from afterclick.features.item_files import ITEM_FILES, OWN_FILE, open_catalogue
 from afterclick.features.native.compiled import Array
 from afterclick.features.offline.sales import SALES
 from afterclick.features.offline.sources import USER_EVENTS, read_user_events
@@ -38,7 +39,7 @@ class Layout:
         self.ledger = root / "ledger"
         self.targets = root / "targets"
         self.sales = root / "sales"
-        self.items = root / "items.parquet"
+        self.items = root / OWN_FILE
         self.users = root / "users.parquet"
         self.scratch = root / "scratch"
 
@@ -52,7 +53,7 @@ class Layout:
             self.ledger,
             self.targets,
             self.sales,
-            self.items,
+            *(self.root / name for name in ITEM_FILES),
             self.users,
             self.scratch,
         )
@@ -120,7 +121,12 @@ class Dataset:
         return [shard for shard in self.all_shards if shard.split == split]
 
     def catalogue(self) -> Catalogue:
-        return Catalogue(Layout(self.location).items.read_parquet())
+        """The newest values, with their history."""
+        return open_catalogue(self.location)
+
+    def own_items(self) -> pa.Table:
+        """What the log's files say, without the live catalogue's updates."""
+        return Layout(self.location).items.read_parquet()
 
     def users(self) -> pa.Table:
         return Layout(self.location).users.read_parquet()

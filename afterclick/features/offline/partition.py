@@ -18,6 +18,7 @@ from afterclick.features.aggregates.running_totals import running_totals
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.history.timeline import Timeline
+from afterclick.features.item_files import open_catalogue
 from afterclick.features.native.arrays import read_arrays, write_arrays
 from afterclick.features.offline.batch import OfflineFeatures
 from afterclick.features.offline.dataset import Layout, Shard
@@ -123,7 +124,7 @@ class PartitionJob:
     @cached_property
     def _catalogue(self) -> Catalogue:
         """Indexed once in each process, not for each partition."""
-        return Catalogue(self.log.items())
+        return open_catalogue(self.log.location)
 
     def _scratch(self, table: str, name: str) -> Location:
         return self.layout.scratch / table / name

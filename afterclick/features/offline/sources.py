@@ -7,12 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from afterclick.data.column_types import as_type
 from afterclick.data.schema import INSTANT
 from afterclick.features.aggregates.count_table import CountTable
 from afterclick.features.aggregates.views import TIME, AggregateView
 from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
 from afterclick.features.history.activity import CLICK
 from afterclick.features.history.timeline import packed_ids
+from afterclick.features.keys import column_keys
 from afterclick.features.native.compiled import Array, frozen
 from afterclick.features.native.search import look_up
 from afterclick.features.spec import FeatureSpec
@@ -72,10 +74,13 @@ class KeyIds:
     def __init__(self, catalogue: Catalogue, spec: FeatureSpec) -> None:
         self._columns = {}
         for name, column in {"item_id": "item_id", "attribute": spec.attribute, "brand": "brand"}.items():
-            keys, rows = np.unique(catalogue.attribute_keys(column)[RESERVED_ROWS:], return_index=True)
-            has_column = column in catalogue.table.column_names
-            ids = catalogue.table[column].take(rows).combine_chunks() if has_column else pa.nulls(len(rows))
-            self._columns[name] = frozen(keys), ids.cast(pa.string())
+            table = catalogue.table
+            newest = table[column] if column in table.column_names else pa.nulls(len(table))
+            earlier = catalogue.history.earlier_text(column)
+            every = np.concatenate([catalogue.attribute_keys(column)[RESERVED_ROWS:], column_keys(earlier)])
+            keys, places = np.unique(every, return_index=True)
+            ids = pa.concat_arrays([*as_type(newest, "text").chunks, earlier]).take(places)
+            self._columns[name] = frozen(keys), ids
 
     def find(self, join_key: str, keys: Array) -> tuple[pa.Array, Array]:
         """The ids that this join key can have, and each key's place among them: -1 for ANY."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from difflib import get_close_matches
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,16 +33,16 @@ class ColumnIndex(NamedTuple):
 
 def index_of(catalogue: Catalogue, column: str) -> ColumnIndex:
     _indexed.add(column)
-    return _index(catalogue, column)
+    return _index(catalogue.only(column), column)
 
 
 def prepare_indexes(catalogue: Catalogue) -> None:
     """Index a new catalogue as the last one was, so that no request has to."""
     for column in _indexed & catalogue.types.keys():
-        _index(catalogue, column)
+        index_of(catalogue, column)
 
 
-@partial(while_alive, size=64)
+@while_alive
 def _index(catalogue: Catalogue, column: str) -> ColumnIndex:
     cells, rows = catalogue.table[column].combine_chunks(), np.arange(catalogue.table.num_rows)
     if column == "available":

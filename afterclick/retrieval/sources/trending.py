@@ -29,7 +29,7 @@ class Trending(Source):
         hot, hottest, by_attribute, attribute_heat = trends(
             queries.aggregates, self.catalogue, self.spec.attribute, int(queries.counts_as_of.min())
         )
-        keys, numbers, starts = _attributes(self.catalogue, self.spec.attribute)
+        keys, numbers, starts = _attributes(self.catalogue.only(self.spec.attribute), self.spec.attribute)
         count += queries.seeds.triggers.shape[1]  # which may be among them
         rows = np.zeros((len(queries.time), 2, count), np.int32)
         shares = np.zeros(rows.shape, np.float32)
@@ -46,8 +46,12 @@ class Trending(Source):
         return Proposals.of_matrices(rows.reshape(len(rows), -1), shares.reshape(len(rows), -1) * _WEIGHT)
 
 
-@while_alive
 def trends(aggregates: Aggregates, catalogue: Catalogue, attribute: str, as_of: int) -> Trends:
+    return _trends(aggregates, catalogue.only(attribute), attribute, as_of)
+
+
+@while_alive
+def _trends(aggregates: Aggregates, catalogue: Catalogue, attribute: str, as_of: int) -> Trends:
     hot, (_, numbers, _) = heat(aggregates, catalogue, as_of), _attributes(catalogue, attribute)
     hot /= hot.sum()
     hottest = np.argsort(-hot, kind="stable").astype(np.int32)

@@ -34,8 +34,6 @@ class ListSampler:
         self._spec, self._targets, self._random = dataset.spec, targets, np.random.default_rng(seed)
         self._catalogue: Catalogue = dataset.catalogue()
         self._aggregates: Aggregates = dataset.aggregate_history()
-        # What is sold out today was on sale when it was clicked.
-        self._allowed = np.arange(len(self._catalogue)) >= RESERVED_ROWS
         # Where a log has clicks too, a customer's past gives their order away, and a lone trigger is
         # asked about as a click. So orders then teach only what goes with a cart.
         self._only_carts = bool(np.count_nonzero(~targets.examples.is_order) > len(targets.examples) / 10)
@@ -47,7 +45,7 @@ class ListSampler:
         return examples.repeated(np.flatnonzero(~is_shown & ~(is_small_order & self._only_carts)))
 
     def lists(self, chosen: Array, retriever: BoundRetriever) -> Features:
-        """A list for each of these examples, which are in order and of one partition."""
+        """A list for each example that wants an item then on sale. They are in order, of one partition."""
         targets, catalogue = self._targets, self._catalogue
         timeline = targets.timelines[targets.partition[chosen[0]]]
         draw, requests = self._requests(chosen)
@@ -63,11 +61,10 @@ class ListSampler:
         pieces = (
             slice(first, first + _REQUESTS_AT_ONCE) for first in range(0, len(chosen), _REQUESTS_AT_ONCE)
         )
-        count = retriever.config.candidates
-        retrieved = np.concatenate(
-            [retriever.retrieve(queries.take(p), self._allowed, count) for p in pieces]
-        )
-        request, rows, weights, is_target = self._sample(draw, retrieved)
+        retrieved = np.concatenate([self._retrieve(retriever, queries.take(piece)) for piece in pieces])
+        sample = self._sample(draw, retrieved)
+        on_sale = self._on_sale(sample[1], time[sample[0]])
+        request, rows, weights, is_target = (each[on_sale] for each in sample)
 
         requests = requests.append_column("size", [np.bincount(request, minlength=len(chosen))])
         candidates = pa.table({"item_id": self._ids(rows)})
@@ -79,7 +76,23 @@ class ListSampler:
             purchased=is_target & requests["purchased"].to_numpy()[request],
             list_weights=weights,
         )
+        if len(wanting := np.unique(request[is_target])) < len(chosen):
+            features = features.take(wanting)
         return with_scores(features, retriever.scores(features), retriever.columns)
+
+    def _retrieve(self, retriever: BoundRetriever, queries: Queries) -> Array:
+        """Among all that was on sale during these requests, less what each one's own instant lacked."""
+        start, stop = int(queries.time.min()), int(queries.time.max())
+        allowed = self._on_sale(np.arange(len(self._catalogue)), start)
+        allowed[self._catalogue.history.stock_changes(start, stop)] = True
+        rows = retriever.retrieve(queries, allowed, retriever.config.candidates)
+        on_sale = self._on_sale(rows, queries.time[:, None])
+        return np.take_along_axis(rows * on_sale, np.argsort(~on_sale, axis=1, kind="stable"), 1)
+
+    def _on_sale(self, rows: Array, times: Array | int) -> Array:
+        """Where no record says otherwise, what is sold out today was on sale when it was clicked."""
+        catalogue = self._catalogue
+        return catalogue.history.on_sale(rows, times, catalogue.retrievable[rows], rows >= RESERVED_ROWS)
 
     def _requests(self, chosen: Array) -> tuple[Draw, pa.Table]:
         examples, requests = self._targets.examples, self._targets.table.take(chosen)
