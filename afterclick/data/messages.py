@@ -15,6 +15,7 @@ from afterclick.data.events import add_values, parse_events
 from afterclick.data.read.accounts import RowAccounts
 from afterclick.data.read.columns import Column
 from afterclick.data.read.messages import MessageReader
+from afterclick.data.read.relation import blaming
 from afterclick.data.workspace import open_workspace
 
 # A byte-order mark, or the five bytes by which a schema registry's serialiser names the schema.
@@ -64,7 +65,7 @@ def _object(content: bytes) -> dict[str, Any] | None:
 def _parse(
     objects: list[str], keys: set[str], reading: ReadingConfig
 ) -> tuple[list[tuple[Any, ...]], list[tuple[Any, ...]]]:
-    with open_workspace(reading.time_zone) as space:
+    with open_workspace(reading.time_zone) as space, blaming("the message"):
         reader = MessageReader(space, "events", _columns(reading), reading, RowAccounts(space))
         reader.stage_messages(objects, keys)
         parse_events(reader, carry=_ORIGIN)

@@ -10,10 +10,10 @@ from pydantic import ValidationError
 from sqlalchemy import Engine
 from sqlalchemy.exc import DataError
 
-from afterclick.clock import to_datetime
+from afterclick.clock import to_datetime, wall_clock
 from afterclick.config.data import ReadingConfig
 from afterclick.data.messages import MessageEvent, read_messages
-from afterclick.errors import InputError
+from afterclick.errors import AfterclickError, InputError
 from afterclick.eventlog.clock import SharedClock
 from afterclick.eventlog.events import Incoming
 from afterclick.eventlog.forgotten import forgettable_ids, forgotten_times, last_forgotten_at
@@ -58,7 +58,7 @@ class MessageStore:
         """The rare fault that stops a whole batch is found by halving it."""
         try:
             return self._add(messages)
-        except (InputError, DataError, RecursionError) as error:
+        except (AfterclickError, DataError, RecursionError) as error:
             if half := len(messages) // 2:
                 return self._add_apart(messages[:half]) + self._add_apart(messages[half:])
             self._reject({messages[0]: str(error).partition("\n")[0]})
@@ -106,7 +106,7 @@ class MessageStore:
                 return ": ".join([*map(str, fault["loc"]), fault["msg"]])
             except InputError:
                 return "timestamp is in the future"
-            read.append(_Read(event, click_name, sent_at or self._clock()))
+            read.append(_Read(event, click_name, sent_at or wall_clock()))
         return read
 
     def _usual_time(self, sent_at: int | None) -> int | None:

@@ -14,7 +14,7 @@ from afterclick.data.read.mapping import Mapping
 from afterclick.data.read.names import plain_name, spellings
 from afterclick.data.read.nested import pointer
 from afterclick.data.read.reader import TableReader
-from afterclick.data.read.relation import Field, Relation, blaming
+from afterclick.data.read.relation import Field, Relation
 from afterclick.data.read.staging import File
 from afterclick.data.read.values import ambiguity, staged
 
@@ -27,21 +27,20 @@ class MessageReader(TableReader):
     def stage_messages(self, objects: Sequence[str], keys: Collection[str]) -> None:
         """Each is the text of a JSON object, and `keys` are those at the top of any."""
         mapping = _EveryName(self.table, self.reading.columns)
-        with blaming(_NAME):
-            fields = _EverySpelling(self.space, self._open(objects, keys, mapping.wanted_names(self.columns)))
-            headers, cells = mapping.match(self.columns, fields), ["0 AS _file", "0 AS _source"]
-            for column in self.columns:
-                given = [fields[header] for header in headers[column.name]]
-                if column.kind == "event" and self.reading.event:
-                    given.append(Field(f"'{self.reading.event}'"))
-                elif column.kind == "event":
-                    flags = (fields[header].sql for header in headers["clicked"])
-                    given += [Field(f"if({flag} IS NULL, NULL, 'impression')") for flag in flags]
-                if given:
-                    self.add(column)
-                    cells.append(staged(column, given, self.reading))
-            self.files.append(File(_NAME, 0, {ours: found[0] for ours, found in headers.items() if found}))
-            self._scan(fields.relation, cells)
+        fields = _EverySpelling(self.space, self._open(objects, keys, mapping.wanted_names(self.columns)))
+        headers, cells = mapping.match(self.columns, fields), ["0 AS _file", "0 AS _source"]
+        for column in self.columns:
+            given = [fields[header] for header in headers[column.name]]
+            if column.kind == "event" and self.reading.event:
+                given.append(Field(f"'{self.reading.event}'"))
+            elif column.kind == "event":
+                flags = (fields[header].sql for header in headers["clicked"])
+                given += [Field(f"if({flag} IS NULL, NULL, 'impression')") for flag in flags]
+            if given:
+                self.add(column)
+                cells.append(staged(column, given, self.reading))
+        self.files.append(File(_NAME, 0, {ours: found[0] for ours, found in headers.items() if found}))
+        self._scan(fields.relation, cells)
 
     def fill_within(self, key: str, names: Collection[str]) -> None:
         """No message borrows cells from another."""
