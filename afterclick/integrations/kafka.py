@@ -23,9 +23,10 @@ _DEFAULTS = {
     "client.id": "afterclick",
     "auto.offset.reset": "earliest",
     "enable.metrics.push": "false",  # librdkafka would send its statistics to the broker
-    "session.timeout.ms": "10000",  # how long the partitions of a killed process wait for its successor
     "log_level": "2",  # its errors reach `_on_error` as well
 }
+# How long a killed process keeps its partitions. Under Kafka 4's group protocol, only the broker may say.
+_SESSION = {"session.timeout.ms": "10000"}
 _FIXED = {"enable.auto.commit": "false", "enable.partition.eof": "true"}
 _REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 
@@ -86,7 +87,8 @@ class Topic:
         self._connected = False
         self._cause = ""
         self._warned_at: dict[int, float] = {}
-        settings = {**_DEFAULTS, **properties, **_FIXED, "bootstrap.servers": address.brokers}
+        session = {} if properties.get("group.protocol") == "consumer" else _SESSION
+        settings = {**_DEFAULTS, **session, **properties, **_FIXED, "bootstrap.servers": address.brokers}
         try:
             self._consumer = Consumer({**settings, "error_cb": self._on_error})
         except KafkaException as error:

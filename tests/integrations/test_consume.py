@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import replace
 
+import pytest
 from sqlalchemy import create_engine, func, make_url, select
 
 from afterclick.config.data import ReadingConfig
@@ -55,6 +56,7 @@ def wait_until(condition, process):
         time.sleep(0.1)
 
 
+@pytest.mark.system
 def test_each_event_counts_once_across_a_kill_and_sigterm_stops_cleanly(kafka, local_settings, tmp_path):
     bench = LogBench(local_settings)
     kafka.send([b"{broken", *orders(400)])
@@ -106,9 +108,10 @@ def test_messages_wait_in_kafka_through_a_database_outage(
         return True
 
     monkeypatch.setattr(consuming.logger, "filters", [on_record])
+    properties = {"group.id": "g", "group.protocol": "consumer"}  # with which the group forms at once
     with caplog.at_level("INFO", consuming.logger.name):
         counts = consuming.consume(
-            settings, parse_address(kafka.url), ReadingConfig(), {"group.id": "g"}, until_end=True
+            settings, parse_address(kafka.url), ReadingConfig(), properties, until_end=True
         )
     server.dispose()
     assert committed_meanwhile == [0]
