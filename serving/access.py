@@ -14,6 +14,7 @@ from afterclick.settings import Settings
 
 OPEN_PATHS = ("/healthz", "/readyz")
 CLIENT_PREFIXES = ("/v1/", "/docs", "/openapi.json")
+ADMIN_PREFIX = "/v1/items"  # though it lies under one of those
 
 
 def check_exposure(host: str, settings: Settings) -> None:
@@ -52,7 +53,7 @@ class AccessControl:
             return None
         if not _matches(given, self._client_token):
             return _refuse(401, "Send a valid token, as 'Authorization: Bearer TOKEN'.")
-        if path.startswith(CLIENT_PREFIXES):
+        if path.startswith(CLIENT_PREFIXES) and not path.startswith(ADMIN_PREFIX):
             return None
         return _refuse(403, "This route needs AFTERCLICK_ADMIN_TOKEN.")
 

@@ -20,6 +20,7 @@ from afterclick.experiments.recent import RecentReports
 from afterclick.serving import limits
 from afterclick.serving.access import AccessControl
 from afterclick.serving.console import console_router
+from afterclick.serving.items import ItemBatch, ItemReply
 from afterclick.serving.loaded_models import NotReadyError
 from afterclick.serving.messages import EventBatch, EventReply, Message, RankReply, RankRequest, Refusal
 from afterclick.serving.metrics import MeasureRequests
@@ -52,6 +53,7 @@ def create_app(service: Service, replicas: ReplicaScrape | None = None) -> FastA
         lifespan=lifespan,
     )
     ranks, batches = _Admission(limits.OPEN_RANK_REQUESTS), _Admission(limits.OPEN_EVENT_BATCHES)
+    updates = _Admission(limits.OPEN_ITEM_BATCHES)
 
     async def rank(request: RankRequest) -> RankReply:
         """Order candidates for a user who has just clicked the trigger."""
@@ -63,7 +65,12 @@ def create_app(service: Service, replicas: ReplicaScrape | None = None) -> FastA
         with batches.admit():
             return await service.add_events(batch)
 
-    for path, endpoint in (("/v1/rank", rank), ("/v1/events", events)):
+    async def items(batch: ItemBatch) -> ItemReply:
+        """Add items and change others, with the admin token. A refusal changes nothing."""
+        with updates.admit():
+            return await service.update_items(batch)
+
+    for path, endpoint in (("/v1/rank", rank), ("/v1/events", events), ("/v1/items", items)):
         app.router.add_api_route(
             path, endpoint, methods=["POST"], responses=_REFUSALS, route_class_override=_JsonRoute
         )

@@ -31,6 +31,7 @@ from afterclick.serving.deadline import Deadline
 from afterclick.serving.event_queue import EventQueue
 from afterclick.serving.external_features import ExternalFeatures
 from afterclick.serving.histories import Histories
+from afterclick.serving.items import ItemBatch, ItemReply, update_items
 from afterclick.serving.loaded_models import LoadedModels, Loader
 from afterclick.serving.messages import EventBatch, EventReply, RankReply, RankRequest
 from afterclick.serving.metrics import ReplicaMetrics
@@ -40,6 +41,8 @@ from afterclick.settings import Settings
 
 SILENCE_SECONDS = 2  # after which the database counts as down
 _PREVIEWED_ITEMS = 10
+# After a new catalogue, a replica waits this many times as long as it took before it takes the next.
+_CATALOGUE_REST, _SHORTEST_REST = 2, 0.5
 
 
 class _Inputs(NamedTuple):
@@ -73,9 +76,10 @@ class Service:
         self._following = True  # the database and the snapshots that it names
         self._asked_at: float | None = None  # of a question that the database has yet to answer
         self._forgettings = 0
+        self._catalogue_due = 0.0
 
         self._database_deadline = Deadline("clock", remote=not is_sqlite(engine))
-        self._turn = asyncio.Lock()
+        self._turn, self._update_turn = asyncio.Lock(), asyncio.Lock()
         self._tasks = PeriodicTasks()
 
     def start(self) -> None:
@@ -108,14 +112,16 @@ class Service:
 
     def follow(self) -> None:
         """Switch to what the stores now say is live."""
-        before = self.loaded
+        before, catalogue, started = self.loaded, self._snapshots.catalogue, time.monotonic()
         state = before.state
         try:
             self.clock.sync()
             if self.deployments.revision() != state.revision:
                 state = self.deployments.state()
             specs = LoadedModels(state, before.models).specs
-            self._snapshots.poll(specs)
+            self._snapshots.poll(
+                specs, with_catalogue=started >= self._catalogue_due or state is not before.state
+            )
             self._external.follow(specs)
             self._following = True
         except Exception:
@@ -125,6 +131,9 @@ class Service:
             self.loaded = self._loader.load(state, before)
         if state is not before.state or self.loaded.errors != before.errors:
             self._report()
+        elif catalogue is not self._snapshots.catalogue:
+            rest = _CATALOGUE_REST * (time.monotonic() - started)
+            self._catalogue_due = time.monotonic() + rest if rest > _SHORTEST_REST else 0
 
     async def rank(self, request: RankRequest) -> RankReply:
         # The time is taken before the row is read: training will count whatever was received before it.
@@ -151,6 +160,16 @@ class Service:
         if receipt.not_returned:
             reply["not_returned"] = receipt.not_returned
         return reply
+
+    async def update_items(self, batch: ItemBatch) -> ItemReply:
+        """Returns once the change is durable. Replicas then follow it, this one too."""
+
+        def update() -> ItemReply:
+            self.clock.sync()  # so that on a replay it is dated after this replica's requests
+            return update_items(self.engine, self._snapshots.files, batch)
+
+        async with self._update_turn:  # they would only wait for each other, each in a thread
+            return await asyncio.to_thread(update)
 
     def preview(
         self, user_id: str, trigger_id: str | None, candidates: list[str] | None

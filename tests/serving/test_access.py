@@ -8,7 +8,7 @@ from afterclick.errors import InputError
 from afterclick.serving.access import AccessControl, check_exposure
 
 CLIENT_ROUTES = ["/v1/rank", "/v1/events", "/docs", "/openapi.json"]
-ADMIN_ROUTES = ["/", "/study", "/metrics"]
+ADMIN_ROUTES = ["/", "/study", "/metrics", "/v1/items"]
 
 
 def guarded(settings, **tokens) -> TestClient:
