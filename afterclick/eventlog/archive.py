@@ -44,7 +44,7 @@ def read_events(engine: Engine, settings: Settings, since: int, until: int) -> I
     with reading(engine) as connection:
         yield from read_archived(settings, since, min(until, ARCHIVED.get(connection)))
         received_at = events.c.received_at
-        query = _EVENTS.where(received_at >= since, received_at < until).order_by(received_at)
+        query = _EVENTS.where(received_at >= since, received_at < until).order_by(received_at, events.c.id)
         for rows in connection.execute(query.execution_options(yield_per=CHUNK)).partitions():
             yield to_arrow(query, rows)
 
@@ -102,7 +102,7 @@ def _archive(engine: Engine, settings: Settings, query: Select[Any], time: Colum
             if first is None or first >= cutoff:
                 return moved
             end = _end_of_chunk(connection, time, first, cutoff)
-            rows = connection.execute(query.where(time < end).order_by(time)).all()
+            rows = connection.execute(query.where(time < end).order_by(time, *time.table.primary_key)).all()
         file = archive_location(settings, time.table.name) / f"{first:020d}.parquet"
         table = to_arrow(query, rows)
         file.write_parquet(table.replace_schema_metadata(_FORMAT))
