@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from afterclick.clock import HOUR, to_datetime
+from afterclick.clock import HOUR, to_datetime, wall_clock
 from afterclick.evaluation.lists.baselines import baseline_lists
 from afterclick.evaluation.lists.cases import held_out_targets, sample_cases
 from afterclick.evaluation.lists.replay import Replay
@@ -37,8 +37,8 @@ def row_at(item_id, instant):
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory):
     folder = tmp_path_factory.mktemp("history")
-    far_ahead = {**ROWS[0], "timestamp": START + 10**6 * HOUR, "price": 100}
-    rows = [row | {"timestamp": to_datetime(row["timestamp"])} for row in [far_ahead, *ROWS[::-1]]]
+    not_yet = {**ROWS[0], "timestamp": wall_clock() + 3 * HOUR, "price": 100}
+    rows = [row | {"timestamp": to_datetime(row["timestamp"])} for row in [not_yet, *ROWS[::-1]]]
     items = f"data.items={write(folder / 'dated.parquet', rows)}"
     return dataset_of(folder, visit_events(planted_groups(300), users=20), overrides=[items])
 

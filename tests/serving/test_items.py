@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from afterclick.clock import HOUR, iso, wall_clock
 from afterclick.serving import limits
 from tests.support.server import eventually, in_process, item_ids, rank
 
@@ -58,7 +59,7 @@ def test_a_new_price_changes_the_score(client):
         ({"item_id": "a", "title": ["a"]}, "items[1].title"),
         ({"item_id": "a", "weight": float("nan")}, "items[1].weight"),
         ({"item_id": "a", "size": {"eu": 38}}, "items[1].size"),
-        ({"item_id": "a", "timestamp": "2999-01-01T00:00:00Z"}, "items[1].timestamp"),
+        ({"item_id": "a", "timestamp": iso(wall_clock() + 12 * HOUR)}, "timestamp"),
         ({"item_id": "a", "": 1}, "items: the field ''"),
         ({"item_id": "i2", "price": 5}, "items has differing rows for one item: 'i2'"),
         (
