@@ -66,6 +66,14 @@ def merge_items(space: Workspace, config: Config, accounts: RowAccounts) -> pa.T
     return history
 
 
+def vector_columns(config: Config) -> dict[str, list[str]]:
+    """Of the items and of the users. Our own columns and the attribute keep their types."""
+    features = config.features
+    ours = (*ITEM_COLUMNS, *USER_COLUMNS, features.attribute)
+    vectors = [c for c in features.typed_columns if c.type == "vector" and c.name not in ours]
+    return {f"{place}s": [c.name for c in vectors if c.place == place] for place in ("item", "user")}
+
+
 def typed_items(items: pa.Table, config: Config, accounts: RowAccounts) -> pa.Table:
     features = config.features
     types = features.types("item") | {features.attribute: "category"}
@@ -75,10 +83,10 @@ def typed_items(items: pa.Table, config: Config, accounts: RowAccounts) -> pa.Ta
 def with_types(
     items: pa.Table, known: Mapping[str, ColumnType], reading: ReadingConfig, accounts: RowAccounts
 ) -> pa.Table:
-    """The shop's own columns, which were read as text, in their `known` type or the one that they show."""
+    """The shop's own columns that are still text, in their `known` type or the one that they show."""
     decimal = reading.decimal
     for place, name in enumerate(items.column_names):
-        if name in ITEM_COLUMNS:
+        if name in ITEM_COLUMNS or pa.types.is_list(items[name].type):
             continue
         text, separator = items[name].cast(pa.string()), reading.list_separator
         kind = known.get(name) or infer_type(name, text, decimal=decimal, separator=separator)

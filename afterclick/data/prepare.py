@@ -12,7 +12,7 @@ from afterclick.data.assemble.origins import add_server_events, survey
 from afterclick.data.assemble.requests import add_flagged_clicks, drop_exported, drop_repeats, name_requests
 from afterclick.data.assemble.split import SplitBoundaries, split_requests
 from afterclick.data.assemble.steps import assemble, define_assembled
-from afterclick.data.catalogue import merge_items, read_items, read_users, typed_items
+from afterclick.data.catalogue import merge_items, read_items, read_users, typed_items, vector_columns
 from afterclick.data.events import context_columns, read_events, set_refunds_apart
 from afterclick.data.forgotten import NOBODY, Forgotten, drop_forgotten
 from afterclick.data.log import Log, LogSummary
@@ -136,7 +136,9 @@ def prepare_log(
         if out is not None:
             (out / "summary.json").delete()  # it is written last, and marks a whole Log
             typed = partial(typed_items, config=config, accounts=accounts)
-            fingerprint = write_tables(space, out, context_columns(config), typed, history, progress)
+            fingerprint = write_tables(
+                space, out, context_columns(config), vector_columns(config), typed, history, progress
+            )
             summary = _summary(totals, boundaries, fingerprint, received_before)
             Log(out, replace(summary, forgettings=forgotten.through)).save_summary()
         return validation

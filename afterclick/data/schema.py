@@ -62,5 +62,5 @@ REFUNDS = pa.schema(
 # the types of column_types.py.
 ITEMS = pa.schema(_reaching("features", ITEM_COLUMNS))
 
-# The columns that the config names follow, as text.
+# The columns that the config names follow: vectors as lists of numbers, the rest as text.
 USERS = pa.schema(_reaching("features", USER_COLUMNS))

@@ -2,10 +2,11 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import pyarrow as pa
 
+from afterclick.data.column_types import as_type
 from afterclick.data.item_history import HISTORY_FILE
 from afterclick.data.quoting import identifier, literal
 from afterclick.data.schema import INSTANT, ITEMS, REFUNDS, STORED_EVENTS, USERS
@@ -14,19 +15,23 @@ from afterclick.progress import Progress
 from afterclick.storage import Location
 
 EVENTS_PER_PARTITION = 1_000_000
-# A column of vectors can pass the 2 GiB of text that one Arrow array holds.
-_CONTEXT_BYTES_PER_PARTITION, _ROWS_PER_CHUNK = 2**28, 2**14
+_CONTEXT_BYTES_PER_PARTITION = 2**28  # vectors can pass the 2 GiB of text that one Arrow array holds
+_ROWS_PER_CHUNK = 2**14
 
 
 def write_tables(
     space: Workspace,
     out: Location,
     context: Sequence[str],
+    vectors: Mapping[str, Sequence[str]],
     typed_items: Callable[[pa.Table], pa.Table],
     item_history: pa.Table,
     progress: Progress,
 ) -> str:
-    """Write the view `assembled`, the refunds, items and users. Returns a fingerprint of their content."""
+    """Write the view `assembled`, the refunds, items and users. Returns a fingerprint of their content.
+
+    `vectors` names the columns of each table that hold them.
+    """
     # An item known only from the log keeps a null `available`, so that it overrides nothing online.
     space.run("""
         UPDATE items SET available = true WHERE available IS NULL;
@@ -37,8 +42,7 @@ def write_tables(
     hashes = [content]
     for table, schema in (("items", ITEMS), ("users", USERS), ("refunds", REFUNDS)):
         order = "ALL" if table == "refunds" else "1"
-        stored = space.db.execute(f"FROM {table} ORDER BY {order}").to_arrow_table(_ROWS_PER_CHUNK)
-        rows = _cast(stored, schema)
+        rows = _fetch(space, f"FROM {table} ORDER BY {order}", schema, vectors.get(table, ()))
         (out / f"{table}.parquet").write_parquet(typed_items(rows) if table == "items" else rows)
         hashes.append(_content_hash(space, table))
     (out / HISTORY_FILE).delete()
@@ -47,6 +51,22 @@ def write_tables(
         space.db.register("item_history", item_history)
         hashes.append(_content_hash(space, "item_history"))
     return hashlib.sha256(repr(hashes).encode()).hexdigest()[:16]
+
+
+def _fetch(space: Workspace, query: str, schema: pa.Schema, vectors: Sequence[str]) -> pa.Table:
+    """Vectors are read a chunk at a time, since their text is far larger than they are."""
+
+    def converted(chunk: pa.Table) -> pa.Table:
+        chunk = _cast(chunk, schema)
+        for name in vectors:
+            chunk = chunk.set_column(
+                chunk.column_names.index(name), name, as_type(chunk[name], "list of numbers")
+            )
+        return chunk
+
+    batches = space.db.execute(query).to_arrow_reader(_ROWS_PER_CHUNK)
+    chunks = [converted(pa.table(batch)) for batch in batches]
+    return pa.concat_tables(chunks) if chunks else converted(batches.schema.empty_table())
 
 
 def _write_events(space: Workspace, out: Location, context: Sequence[str], progress: Progress) -> int:

@@ -17,7 +17,7 @@ from afterclick.data.workspace import Workspace
 _CELLS_AT_ONCE = 2048
 _TABLES = {"item": "items", "user": "users", "context": "events"}
 _ADVICE = {
-    "number": 'Leave out units and marks between thousands, and set data.decimal to "," for decimal commas.',
+    "number": "Write a number as -1234.5. data.decimal allows 4,5 and data.null_values a word such as NA.",
     "list": 'Write a list as ["a", "b"] or as a|b.',
     "vector": "Write a vector as [0.1, 0.2], whole and without NaN.",
 }

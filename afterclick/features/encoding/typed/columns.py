@@ -60,7 +60,9 @@ class TypedColumns:
             seen |= {c: Seen(_cells(table, c.name, RESERVED), counts) for c in columns}
         if columns := spec.typed("context"):
             step = len(user_keys) // _CONTEXT_SAMPLE + 1
-            sample = np.concatenate([np.array(shard.features().context_cells)[::step] for shard in shards])
+            sample = np.concatenate(
+                [np.asarray(shard.features().context_cells)[::step].copy() for shard in shards]
+            )
             counts = np.full(len(sample), step)
             seen |= {c: Seen(_as_column(cells), counts) for c, cells in zip(columns, sample.T, strict=True)}
 

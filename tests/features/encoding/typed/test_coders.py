@@ -1,11 +1,13 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 
 from afterclick.features.encoding.typed.coder import Seen
 from afterclick.features.encoding.typed.numbers import NumberCoder
 from afterclick.features.encoding.typed.tags import MOST_EMBEDDED, TagCoder
 from afterclick.features.encoding.typed.vectors import COMPARED, DENSE, VectorCoder
+from afterclick.models.layers.embeddings import FieldEmbedding
 
 
 def column(cells):
@@ -81,7 +83,8 @@ def test_a_tag_has_one_embedding_wherever_it_stands_and_a_new_tag_still_makes_li
     encoded = coder.encode("item", column([["b", "a"], ["a", "b"], ["new", "b"], ["new"], ["rare"]]))
     (a, b), *others = encoded.fields.tolist()
     assert others == [[a, b], [b, 0], [0, 0], [0, 0]]
-    assert coder.field_sizes("item") == (0, 4)
+    embedded = FieldEmbedding(coder.field_sizes("item"), 4, id_dropout=0)(torch.from_numpy(encoded.fields))
+    assert torch.equal(embedded[0, 1], embedded[2, 0]) and not torch.equal(embedded[0, 0], embedded[2, 0])
     likeness = encoded.likeness(np.array([2, 4]), np.zeros(2, int), encoded, np.array([[3]]), np.ones(1))
     assert likeness[0] > 0.5 and likeness[1] == 0
 
