@@ -37,6 +37,7 @@ LOGS = {
     "orders": ["purchase"],
 }
 _STRANGERS = 200
+_CONTEXT = {"scenario": "product"}
 
 
 def write_as(kind: str, shop: Shop, folder: Path, requests: int) -> tuple[Path, pa.Table]:
@@ -100,7 +101,9 @@ def served_lists(ranker: Ranker, dataset: Dataset, pages: Pages) -> Rows:
         Case(f"u{user}", time, time, (f"i{trigger}",), frozenset(), False)
         for user, trigger, time in zip(*(column.tolist() for column in pages), strict=True)
     ]
-    lists = Replay(dataset, cases).lists(model_of(ranker.bind(dataset.catalogue()), dataset, ""), cases)
+    replay = Replay(dataset, cases)
+    replay.requests = {case: each._replace(context=_CONTEXT) for case, each in replay.requests.items()}
+    lists = replay.lists(model_of(ranker.bind(dataset.catalogue()), dataset, ""), cases)
     return as_rows([lists[case] for case in cases])
 
 
