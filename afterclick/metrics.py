@@ -28,9 +28,14 @@ def _counts_by_score(clicked: Labels, scores: Floats) -> tuple[Keys, Keys, Keys]
     return level, positives, negatives
 
 
-def placements(clicked: Labels, scores: Floats) -> Floats:
-    """For each row, the share of the other class against which it is ordered rightly; ties count half."""
+def placements(clicked: Labels, scores: Floats, weights: Floats | None = None) -> Floats:
+    """For each row, the share of the other class against which it is ordered rightly; ties count half.
+
+    `weights` say how much each clicked row counts.
+    """
     level, positives, negatives = _counts_by_score(clicked, scores)
+    if weights is not None:
+        positives = np.bincount(level, weights * clicked)
     negatives_below = (np.cumsum(negatives) - negatives / 2) / negatives.sum()
     positives_above = 1 - (np.cumsum(positives) - positives / 2) / positives.sum()
     return np.asarray(np.where(clicked, negatives_below[level], positives_above[level]))

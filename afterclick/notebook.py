@@ -45,8 +45,15 @@ def load_dataset(folder: str | Path) -> Dataset:
 
 def train(config: Config, dataset: Dataset) -> Bundle:
     """Train the config's model. `bundle.info` has its validation AUC and learning curve."""
-    recipe = Recipe.of(dataset.spec, config.model, config.train, config.retrieval)
-    return fit(dataset, config.model, config.train, retrieval=config.retrieval, recipe=recipe.name)
+    recipe = Recipe.of(dataset.spec, config.model, config.train, config.retrieval, config.objective)
+    return fit(
+        dataset,
+        config.model,
+        config.train,
+        retrieval=config.retrieval,
+        objective=config.objective,
+        recipe=recipe.name,
+    )
 
 
 def save_bundle(bundle: Bundle, folder: str | Path) -> None:

@@ -31,7 +31,7 @@ def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = Fa
     from afterclick.online.training_catalogue import add_live_catalogue
 
     deployments = open_deployments(run.settings)
-    own = Recipe.of(config.feature_spec(), config.model, config.train, config.retrieval)
+    own = Recipe.of(config.feature_spec(), config.model, config.train, config.retrieval, config.objective)
     unusable = unusable_features(deployments.state())
     plan = deployments.dry_run().plan(own, config.deploy, run.settings, retrain=retrain, unusable=unusable)
     columns = config.features.with_columns_of([recipe.features for recipe in plan.recipes.values()])
@@ -110,6 +110,7 @@ def train(run: Run, progress: Progress) -> None:
                 run.settings,
                 progress,
                 retrieval=each.recipe.retrieval_settings(),
+                objective=each.recipe.objective,
                 recipe=each.recipe_name,
             )
             each.write("train", info.metrics)

@@ -18,8 +18,9 @@ from afterclick.clock import wall_clock
 from afterclick.components.run import KEPT_RUNS, Challenger, Run, timestamp
 from afterclick.config.root import Config
 from afterclick.errors import AfterclickError, InputError
-from afterclick.evaluation.results import Lists, Metrics
+from afterclick.evaluation.results import Lists, Metrics, Sales
 from afterclick.internals.kfp_local import quoted_interpreter
+from afterclick.objective.config import Objective
 from afterclick.pipelines.dag import build_pipeline
 from afterclick.pipelines.watcher import Watcher, progress_bar
 from afterclick.settings import Settings
@@ -36,6 +37,8 @@ class ModelResult(BaseModel):
     reason: str
     test: Metrics
     lists: Lists | None
+    objective: Objective
+    sales: Sales | None
     predictions: str
     report: str
 
@@ -135,6 +138,8 @@ def _model_result(challenger: Challenger, outcome: dict[str, str]) -> ModelResul
         promoted=outcome["status"] == "live",
         test=evaluation["test"],
         lists=evaluation.get("lists"),
+        objective=challenger.recipe.objective,
+        sales=evaluation.get("sales"),
         predictions=evaluation["predictions"],
         report=challenger.report.url,
         **outcome,

@@ -122,9 +122,15 @@ def _run_here(
         typer.echo(
             f"{model.version} ({model.model}): test AUC {auc} on {model.test.impressions:,} impressions"
         )
-        if lists := model.lists:
-            others = ", ".join(f"{n.replace('_', '-')} {b.hit:.3f}" for n, b in lists.baselines.items())
-            typer.echo(f"Lists of 20: hit {lists.hit:.3f} ({others}), MRR {lists.mrr:.3f}")
+        sales = model.sales
+        if sales and sales.auc:
+            typer.echo(
+                f"Its order for {model.objective}: AUC {sales.auc.value:.4f} on {sales.purchases:,} purchases"
+            )
+        for which, lists in {"": model.lists, f" for {model.objective}": sales and sales.lists}.items():
+            if lists:
+                others = ", ".join(f"{n.replace('_', '-')} {b.hit:.3f}" for n, b in lists.baselines.items())
+                typer.echo(f"Lists of 20{which}: hit {lists.hit:.3f} ({others}), MRR {lists.mrr:.3f}")
         typer.echo(f"{model.status.capitalize()}: {model.reason}")
         typer.echo(f"Report:      {model.report}\nPredictions: {model.predictions}")
     if not result.models:

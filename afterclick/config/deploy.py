@@ -14,7 +14,7 @@ class DeployConfig(Section):
     share: float = Field(default=0.1, ge=0.0001, le=0.5)
     """The share of users in each arm of that experiment."""
     metric: PrimaryMetric = "ctr"
-    """The metric that decides that experiment."""
+    """The metric that decides that experiment. With another `objective`, the default is `ctcvr` or `gmv`."""
     min_days: float = Field(default=MIN_DAYS, ge=0)
     """How many days that experiment runs before it may say to ship. Harm is called at once."""
     auto_stop: bool = False

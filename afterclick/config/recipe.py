@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from afterclick.errors import InputError
 from afterclick.features.spec import FeatureSpec
 from afterclick.models.config import MODELS, ModelConfig
+from afterclick.objective.config import Objective
 from afterclick.retrieval.config import RetrievalConfig
 from afterclick.training.config import TrainConfig
 
@@ -25,6 +26,7 @@ CODE_VERSIONS = {
     "training": 2,
     "layers": 1,
     "dpsa": 1,
+    "sales": 1,
     **{name: model.version for name, model in MODELS.items()},
 }
 
@@ -40,6 +42,7 @@ class Recipe(BaseModel):
     model: dict[str, Any]
     train: dict[str, Any]
     retrieval: dict[str, Any] = {}
+    objective: Objective = "clicks"
     code: dict[str, int]
     source: str | None = None  # a hash of the modules that define a model class of the user's own
 
@@ -50,11 +53,14 @@ class Recipe(BaseModel):
         model: ModelConfig,
         train: TrainConfig,
         retrieval: RetrievalConfig | None = None,
+        objective: Objective = "clicks",
     ) -> Self:
         own, source = ([model.name], None) if model.name in MODELS else _custom_class(model.name)
         parts = ["features", "retrieval", "training", "layers", *own, *(["dpsa"] if model.dpsa else [])]
         code = {part: CODE_VERSIONS[part] for part in parts}
-        if model.counts:
+        if objective != "clicks":
+            code["sales"] = CODE_VERSIONS["sales"]
+        if model.counts or objective != "clicks":
             from afterclick.features.definitions import CANDIDATE_FEATURES, REQUEST_FEATURES  # late: Numba
 
             # No declaration is ever removed, so their number is a version.
@@ -64,6 +70,7 @@ class Recipe(BaseModel):
             model=_as_json(model.pinned()),
             train={key: value for key, value in _as_json(train).items() if key not in _PER_RUN},
             retrieval=_as_json(retrieval or RetrievalConfig()),
+            objective=objective,
             code=code,
             source=source,
         )
@@ -85,7 +92,8 @@ class Recipe(BaseModel):
         features = asdict(self.features)
         if not self.features.typed_columns:
             del features["typed_columns"]  # so that the recipes from before that key keep their names
-        return json.dumps([features, model, train, retrieval], sort_keys=True)
+        objective = [] if self.objective == "clicks" else [self.objective]
+        return json.dumps([features, model, train, retrieval, *objective], sort_keys=True)
 
     def is_same(self, other: "Recipe") -> bool:
         return self.name == other.name
@@ -94,7 +102,11 @@ class Recipe(BaseModel):
         """These settings with today's code: the same recipe, its successor, or None if they no longer fit."""
         try:
             return Recipe.of(
-                self.features, self.model_settings(), self.train_settings(), self.retrieval_settings()
+                self.features,
+                self.model_settings(),
+                self.train_settings(),
+                self.retrieval_settings(),
+                self.objective,
             )
         except InputError:
             if ":" in self.model["name"]:

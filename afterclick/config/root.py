@@ -1,9 +1,9 @@
 """The whole config."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from afterclick.config.attribution import AttributionConfig
 from afterclick.config.base import Section
@@ -17,12 +17,17 @@ from afterclick.config.split import SplitConfig
 from afterclick.errors import InputError
 from afterclick.features.spec import FeatureSpec
 from afterclick.models.config import ModelConfig
+from afterclick.objective.config import Objective
 from afterclick.retrieval.config import RetrievalConfig
 from afterclick.training.config import TrainConfig
+
+_DECIDED_BY = {"purchases": "ctcvr", "gmv": "gmv"}
 
 
 class Config(Section):
     data: DataConfig
+    objective: Objective = "clicks"
+    """What the order of a list maximises: `clicks`, `purchases` or `gmv`. It does not change `score`."""
     expectations: ExpectationsConfig = Field(default_factory=ExpectationsConfig)
     split: SplitConfig = Field(default_factory=SplitConfig)
     features: FeaturesConfig = Field(default_factory=FeaturesConfig)
@@ -33,6 +38,15 @@ class Config(Section):
     deploy: DeployConfig = Field(default_factory=DeployConfig)
     attribution: AttributionConfig = Field(default_factory=AttributionConfig)
     rules: ScenarioRules | None = None  # without the key, a run leaves the live rules as they are
+
+    @model_validator(mode="before")
+    @classmethod
+    def _experiments_follow_the_objective(cls, content: Any) -> Any:
+        if isinstance(content, dict) and (metric := _DECIDED_BY.get(str(content.get("objective")))):
+            deploy = content.get("deploy") or {}
+            if isinstance(deploy, dict):
+                return content | {"deploy": {"metric": metric} | deploy}
+        return content
 
     def feature_spec(self) -> FeatureSpec:
         """Checked against the model here, as only a Feast registry knows which features are numbers."""

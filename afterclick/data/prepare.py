@@ -23,6 +23,7 @@ from afterclick.data.validation.data_docs import write_data_docs
 from afterclick.data.validation.events import event_checks
 from afterclick.data.validation.labels import label_checks
 from afterclick.data.validation.leakage import leak_checks
+from afterclick.data.validation.objective import objective_checks
 from afterclick.data.validation.reading import reading_checks
 from afterclick.data.validation.requests import request_checks
 from afterclick.data.validation.result import InvalidLogError, Validation
@@ -88,6 +89,7 @@ def prepare_log(
             define_assembled(space)
             checks += validator.run(request_checks(config, origins))
             checks += validator.run(label_checks(space, config.data, boundaries))
+            checks += validator.run(objective_checks(config))
             checks += validator.run(leak_checks(space, config))
             notes += boundaries.notes
             if boundaries.sampled:

@@ -14,6 +14,7 @@ from afterclick.data.schema import SET_ASIDE
 from afterclick.errors import InputError
 from afterclick.evaluation.lists.measure import Measured, Rival, measure_lists
 from afterclick.evaluation.results import CalibrationBin, Champion, Drift, Estimate, Evaluation, Refit, Slice
+from afterclick.evaluation.sales import measure_sales
 from afterclick.evaluation.scoring import OUTCOMES, SCORES, SLICES, ScoredModel, ShardScoring, summarise
 from afterclick.evaluation.smoke import smoke_test
 from afterclick.evaluation.uncertainty import auc_difference, auc_estimate
@@ -68,15 +69,20 @@ def evaluate(
     files = _score(scoring, mapper, progress)
     table = _gather(files, _set_aside(judged.scorer, dataset), out / "predictions.parquet")
     bundle_fault, measured = smoke_test(deployed.scorer, info, dataset), Measured(None, [], [])
+    sales_lists = None
     if not bundle_fault:
         live = None
         if rival and rival_info:
             live = Rival(rival.scorer, Dataset.open(rival.dataset), rival_info.trained_until)
         measured = measure_lists(judged.scorer, dataset, live, progress=progress)
+        if sales := judged.scorer.sales:
+            sales_lists = measure_lists(
+                judged.scorer, dataset, live, worth=sales.worth, with_sources=False, progress=progress
+            ).lists
     scratch.delete()
 
     clicked, scores, users = _columns(table, "clicked", "score", "user")
-    if not np.isfinite(scores).all():
+    if not (np.isfinite(scores).all() and np.isfinite(table["expected"].to_numpy()).all()):
         raise InputError(f"The model {info.label} gives some test impressions a score that is not a number.")
     # A champion is not judged on requests whose labels it has seen.
     unseen = table.filter(pc.field("time") >= rival_info.trained_until) if rival_info else table.slice(0, 0)
@@ -96,6 +102,8 @@ def evaluate(
         calibration_error=metrics.calibration_error(clicked, scores),
         slices=[_slice(name, table, unseen) for name in SLICES if pc.any(table[name]).as_py()],
         lists=measured.lists,
+        objective=judged.scorer.ranker.objective,
+        sales=measure_sales(table, unseen, sales_lists) if judged.scorer.sales else None,
         example_lists=measured.examples,
         sources=measured.sources,
         champion=_champion(champion.name, rival_info, unseen) if champion and rival_info else None,
@@ -131,7 +139,7 @@ def _set_aside(scorer: Scorer, dataset: Dataset) -> Iterator[pa.Table]:
 
 
 def _gather(files: list[Location], others: Iterator[pa.Table], predictions: Location) -> pa.Table:
-    """Stream the ids into the predictions file, and return the rest, some 40 bytes an impression."""
+    """Stream the ids into the predictions file, and return the rest, some 50 bytes an impression."""
     kept = pa.unify_schemas([OUTCOMES, SCORES])
     tables = [kept.empty_table()]
     with predictions.writing() as stream, pq.ParquetWriter(stream, _PREDICTIONS) as writer:

@@ -8,10 +8,20 @@ import math
 
 from afterclick.config.gate import GateConfig
 from afterclick.evaluation.lists.evidence import FEWEST_CASES
-from afterclick.evaluation.results import CHAMPION, Decision, Estimate, Evaluation, GateCheck, ListBaseline
+from afterclick.evaluation.results import (
+    CHAMPION,
+    Decision,
+    Estimate,
+    Evaluation,
+    GateCheck,
+    ListBaseline,
+    Lists,
+)
 
 # Whether a check passed (None if it does not apply), and a sentence that says why.
 _Outcome = tuple[bool | None, str]
+
+_FEWEST_PURCHASES = 30
 
 
 def decide(evaluation: Evaluation, config: GateConfig, *, is_retrain: bool = False) -> Decision:
@@ -23,6 +33,8 @@ def decide(evaluation: Evaluation, config: GateConfig, *, is_retrain: bool = Fal
             "calibration": _calibration_of_retrain,
             "slices": _slices_of_retrain,
         }
+    if evaluation.sales:
+        quality["purchases"] = _purchases_of_retrain if is_retrain else _purchases
     quality["lists"] = _lists_of_retrain if is_retrain else _lists
     if evaluation.sampled and _has_better_lists(evaluation, config):
         quality |= {"champion": _champion_with_better_lists, "slices": _slices_with_better_lists}
@@ -157,14 +169,43 @@ def _is_worse(difference: Estimate, margin: float) -> bool:
     return difference.value < -margin and difference.high < 0
 
 
+def _purchases(evaluation: Evaluation, config: GateConfig, noise: float = 0) -> _Outcome:
+    """Purchases are too few for a model to prove that it is no worse, so only a sure loss refuses it."""
+    sales, champion = evaluation.sales, evaluation.champion
+    assert sales
+    if sales.auc is None or sales.purchases < _FEWEST_PURCHASES:
+        return None, f"{sales.purchases} test purchases are too few to judge; it takes {_FEWEST_PURCHASES}."
+    figures = f"Its AUC for {evaluation.objective} is {sales.auc.value:.4f} on {sales.purchases:,} purchases"
+    leads = {"its click scores": sales.over_clicks, champion.version if champion else "": sales.over_champion}
+    margin = max(config.margin, config.sampled_margin * evaluation.sampled, noise)
+    losses = [
+        f"{name} ({lead.value:+.4f})" for name, lead in leads.items() if lead and _is_worse(lead, margin)
+    ]
+    if losses:
+        return False, f"{figures}, which is a sure loss beyond {margin:.3g} against {' and '.join(losses)}."
+    against = " and ".join(f"{lead.value:+.4f} against {name}" for name, lead in leads.items() if lead)
+    return True, f"{figures}: {against}."
+
+
+def _purchases_of_retrain(evaluation: Evaluation, config: GateConfig) -> _Outcome:
+    auc = evaluation.sales and evaluation.sales.auc
+    return _purchases(evaluation, config, auc.high - auc.value if auc else 0)
+
+
+def _judged_lists(evaluation: Evaluation) -> Lists | None:
+    """A model that was asked for sales may give up clicks for them."""
+    return evaluation.sales.lists if evaluation.sales else evaluation.lists
+
+
 def _lists(evaluation: Evaluation, config: GateConfig, only: str | None = None) -> _Outcome:
     """With `only`, no other baseline can refuse the model."""
-    lists = evaluation.lists
+    lists, weighted = _judged_lists(evaluation), f" for {evaluation.objective}" if evaluation.sales else ""
     if lists is None:
         if evaluation.bundle_fault:
             return None, "The bundle gives no lists to measure."
-        return None, "The test window has no click or order that our lists did not cause."
-    figures = f"Its lists have hit {lists.hit:.3f} and MRR {lists.mrr:.3f} on {lists.cases:,} cases"
+        wanted = "purchase" if evaluation.sales else "click or order"
+        return None, f"The test window has no {wanted} that our lists did not cause."
+    figures = f"Its lists have hit {lists.hit:.3f} and MRR {lists.mrr:.3f}{weighted} on {lists.cases:,} cases"
     if reason := lists.inconclusive if config.lists else "gate.lists is false":
         return None, f"{figures}. That only informs: {reason}."
     losses = {
@@ -201,7 +242,7 @@ def _name_of(baseline: str, evaluation: Evaluation) -> str:
 
 def _champions_lists(evaluation: Evaluation, config: GateConfig) -> ListBaseline | None:
     """None unless the comparison counts."""
-    lists = evaluation.lists
+    lists = _judged_lists(evaluation)
     champion = lists.baselines.get(CHAMPION) if lists and config.lists and not lists.inconclusive else None
     return champion if champion and champion.cases >= FEWEST_CASES else None
 

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
+from afterclick.objective.config import Objective
+
 CHAMPION = "champion"  # its key among the baselines of lists
 
 
@@ -92,6 +94,17 @@ class Lists(ListFigures):
     baselines: dict[str, ListBaseline]  # bestsellers, co_counts and any champion
 
 
+class Sales(_Result):
+    """How the model's order serves its objective. Under `gmv`, each purchase counts at its item's worth."""
+
+    purchases: int  # among the test impressions
+    predicted_purchases: float
+    auc: Estimate | None  # the chance that a bought impression is ordered above one that was not
+    over_clicks: Estimate | None  # that AUC, less the one of its own click scores
+    over_champion: Estimate | None  # and less that of the champion's order
+    lists: Lists | None  # on the clicks and orders that were bought
+
+
 class ExampleList(_Result):
     """The top of a new visitor's list. Items go by their titles, or else their ids."""
 
@@ -118,6 +131,8 @@ class Evaluation(_Result):
     calibration_error: float | None
     slices: list[Slice]
     lists: Lists | None = None  # None without a case, or if the bundle does not answer
+    objective: Objective = "clicks"
+    sales: Sales | None = None  # unless the objective is clicks
     example_lists: list[ExampleList] = []
     sources: list[SourceShare] = []
     champion: Champion | None

@@ -27,7 +27,8 @@ OUTCOMES = pa.schema(
         *((name, pa.bool_()) for name in ("clicked", "purchased", *SLICES)),
     ]
 )
-SCORES = pa.schema([(name, pa.float32()) for name in ("score", "purchase_score", "champion_score")])
+_SCORES = ("score", "purchase_score", "expected", "worth", "champion_score", "champion_expected")
+SCORES = pa.schema([(name, pa.float32()) for name in _SCORES])
 
 
 def outcomes(features: Features, shard_index: int) -> pa.Table:
@@ -95,9 +96,9 @@ class ShardScoring:
     def __call__(self, index: int) -> int:
         shard = self.challenger.shards[index]
         features, ids = shard.features(), shard.ids()
-        scores = self.challenger.scorer.score(features)
-        table = outcomes(features, index)
-        columns = [scores.click, scores.purchase, self._champion_scores(index, ids)]
+        scorer, table = self.challenger.scorer, outcomes(features, index)
+        scores, worth = scorer.score(features), scorer.sales.worth_of(features) if scorer.sales else None
+        columns = [scores.click, scores.purchase, scores.expected, worth, *self._champion_scores(index, ids)]
         for field, values in zip(SCORES, columns, strict=True):
             column = pa.nulls(len(table), field.type) if values is None else pa.array(values)
             table = table.append_column(field, column)
@@ -106,17 +107,18 @@ class ShardScoring:
         self.file(index).write_parquet(table)
         return index
 
-    def _champion_scores(self, index: int, ids: pa.Table) -> metrics.Floats | None:
+    def _champion_scores(self, index: int, ids: pa.Table) -> list[metrics.Floats | None]:
+        """Its click scores, and what it orders by."""
         if self.champion is None:
-            return None
+            return [None, None]
         shard = self.champion.shards[index]
-        scores = self.champion.scorer.score(shard.features()).click
+        scores = self.champion.scorer.score(shard.features())
         if self.champion.dataset == self.challenger.dataset:
-            return scores
+            return [scores.click, scores.expected]
         # Both shards come from one partition of the log, but nothing promises that they share an order.
-        aligned = np.empty_like(scores)
-        aligned[_sorted_order(ids)] = scores[_sorted_order(shard.ids())]
-        return aligned
+        aligned = np.empty(len(ids), np.intp)
+        aligned[_sorted_order(ids)] = _sorted_order(shard.ids())
+        return [scores.click[aligned], scores.expected[aligned]]
 
 
 def _sorted_order(ids: pa.Table) -> metrics.Keys:

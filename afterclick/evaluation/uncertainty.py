@@ -14,15 +14,23 @@ _FEWEST_USERS = 20  # resampling fewer understates the spread, to nothing for on
 _MOST_GROUPS = 2000  # more users than this are resampled in whole groups, which estimates the same spread
 
 
-def auc_estimate(clicked: Labels, scores: Floats, users: Keys) -> Estimate | None:
-    return _resampled(clicked, placements(clicked, scores), users) if has_both_classes(clicked) else None
+def auc_estimate(
+    clicked: Labels, scores: Floats, users: Keys, weights: Floats | None = None
+) -> Estimate | None:
+    """`weights` say how much each clicked row counts."""
+    if not has_both_classes(clicked):
+        return None
+    return _resampled(clicked, placements(clicked, scores, weights), users, weights)
 
 
-def auc_difference(clicked: Labels, scores: Floats, base_scores: Floats, users: Keys) -> Estimate | None:
+def auc_difference(
+    clicked: Labels, scores: Floats, base_scores: Floats, users: Keys, weights: Floats | None = None
+) -> Estimate | None:
     """The AUC of `scores` less that of `base_scores`, paired on the same impressions."""
     if not has_both_classes(clicked):
         return None
-    return _resampled(clicked, placements(clicked, scores) - placements(clicked, base_scores), users)
+    lead = placements(clicked, scores, weights) - placements(clicked, base_scores, weights)
+    return _resampled(clicked, lead, users, weights)
 
 
 def mean_difference(values: Floats, base_values: Floats, users: Keys) -> Estimate:
@@ -32,9 +40,10 @@ def mean_difference(values: Floats, base_values: Floats, users: Keys) -> Estimat
     return _with_bounds(value, (differences - value) / len(differences), users, tail=0.01)
 
 
-def _resampled(clicked: Labels, placement: Floats, users: Keys) -> Estimate:
-    value = float(placement[clicked].mean())
-    influence = (placement - value) / np.where(clicked, clicked.sum(), (~clicked).sum())
+def _resampled(clicked: Labels, placement: Floats, users: Keys, weights: Floats | None) -> Estimate:
+    counted = clicked * (1.0 if weights is None else weights.astype(np.float64))
+    value = float(np.average(placement, weights=counted))
+    influence = (placement - value) * np.where(clicked, counted / counted.sum(), 1 / (~clicked).sum())
     return _with_bounds(value, influence, users, tail=0.05)
 
 

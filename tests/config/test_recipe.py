@@ -13,7 +13,7 @@ from afterclick.training.config import TrainConfig
 
 def recipe(**sections):
     config = parse_config({"data": {"events": "e.csv"}, **sections})
-    return Recipe.of(config.features.spec(), config.model, config.train)
+    return Recipe.of(config.features.spec(), config.model, config.train, objective=config.objective)
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,28 @@ def test_the_same_model_is_the_same_recipe_however_it_is_spelled(change):
 )
 def test_another_model_is_another_recipe(change):
     assert not recipe(**change).is_same(recipe())
+
+
+def test_each_objective_is_a_recipe_and_clicks_keeps_its_name():
+    clicks, purchases, gmv = (recipe(objective=name) for name in ("clicks", "purchases", "gmv"))
+
+    assert len({clicks.name, purchases.name, gmv.name}) == 3
+    assert gmv.today().is_same(gmv)
+    assert "clicks" not in clicks.canonical_settings and "sales" not in clicks.code
+    assert Recipe.model_validate(clicks.model_dump(exclude={"objective"})).name == clicks.name
+
+
+@pytest.mark.parametrize(
+    ("keys", "metric"),
+    [
+        ({}, "ctr"),
+        ({"objective": "purchases"}, "ctcvr"),
+        ({"objective": "gmv", "deploy": {"share": 0.2}}, "gmv"),
+        ({"objective": "gmv", "deploy": {"metric": "ctr"}}, "ctr"),
+    ],
+)
+def test_an_experiment_is_decided_by_the_objective_unless_the_config_names_a_metric(keys, metric):
+    assert parse_config({"data": {"events": "e.csv"}, **keys}).deploy.metric == metric
 
 
 def test_a_recipe_from_before_a_setting_was_added_is_still_the_same():

@@ -10,6 +10,7 @@ from afterclick.evaluation.results import (
     Lists,
     Metrics,
     Refit,
+    Sales,
     Slice,
 )
 
@@ -186,6 +187,32 @@ def test_better_lists_outweigh_a_slightly_lower_auc_against_sampled_negatives(is
     assert not passes(better, sampled=False)
     assert not passes(with_lists())
     assert not passes(with_lists(champion=(0.02, 0), inconclusive="its own candidates"))
+
+
+def for_gmv(evaluation=GOOD, **changes):
+    """Its AUC for GMV is known to within 0.03."""
+    leads = {"over_clicks": around(0.01), "over_champion": around(0.01)}
+    sales = Sales(purchases=300, predicted_purchases=290, auc=around(0.7, 0.03), lists=None, **leads)
+    return evaluation.model_copy(update={"objective": "gmv", "sales": sales.model_copy(update=changes)})
+
+
+@pytest.mark.parametrize(("lead", "words"), [("over_champion", "v1"), ("over_clicks", "its click scores")])
+def test_an_order_that_is_surely_worse_for_its_objective_is_refused(lead, words):
+    worse = {lead: around(-0.02)}
+    (reason,) = decide(for_gmv(**worse), GateConfig()).reasons
+    assert f"against {words} (-0.0200)" in reason
+    assert decide(for_gmv(**worse, purchases=20), GateConfig()).passed
+    assert decide(for_gmv(**{lead: around(-0.02, 0.03)}), GateConfig()).passed
+    assert decide(for_gmv(**worse), GateConfig(), is_retrain=True).passed
+    assert not decide(for_gmv(**{lead: around(-0.05)}), GateConfig(), is_retrain=True).passed
+
+
+def test_lists_may_give_up_clicks_for_their_objective_but_not_sales():
+    good, bad = with_lists(champion=(0.05, 0.02)), with_lists(champion=(-0.05, -0.02))
+    assert decide(for_gmv(bad, lists=good.lists), GateConfig()).passed
+    assert decide(for_gmv(bad), GateConfig()).passed
+    assert "for gmv on 2,000 cases" in decide(for_gmv(good, lists=bad.lists), GateConfig()).reason
+    assert not decide(for_gmv(good, lists=bad.lists), GateConfig()).passed
 
 
 def test_an_evaluation_that_was_stored_without_lists_is_still_decided():

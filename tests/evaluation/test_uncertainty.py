@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from afterclick.evaluation.uncertainty import auc_difference, auc_estimate, mean_difference
 from afterclick.metrics import auc
@@ -13,6 +14,20 @@ def shoppers(users, each):
     clicked = random.logistic(size=len(user)) < truth
     first, second = (truth + noise * random.normal(size=users)[user] for noise in (0.8, 1.2))
     return clicked, first, second, user
+
+
+def test_weighted_bounds_match_a_literal_bootstrap_of_users():
+    clicked, scores, _, user = shoppers(200, 20)
+    rows_of, random = np.arange(len(user)).reshape(200, 20), np.random.default_rng(1)
+    worth = np.exp(0.5 * scores + random.normal(size=len(user)))
+
+    def literal(rows):
+        return roc_auc_score(clicked[rows], scores[rows], sample_weight=np.where(clicked, worth, 1)[rows])
+
+    aucs = [literal(rows_of[random.integers(200, size=200)].ravel()) for _ in range(200)]
+    found = auc_estimate(clicked, scores, user, worth)
+    assert found.value == pytest.approx(literal(rows_of.ravel()))
+    assert [found.low, found.high] == pytest.approx(np.quantile(aucs, [0.05, 0.95]), abs=0.6 * np.std(aucs))
 
 
 def test_bounds_match_a_literal_bootstrap_of_users():

@@ -70,12 +70,16 @@ def _sections() -> Iterator[str]:
     schema = Config.model_json_schema()
     keys = schema["properties"].items()
     sections = {name: field["$ref"].rpartition("/")[2] for name, field in keys if "$ref" in field}
+    yield f"## objective\n\n{_keys({'objective': schema['properties']['objective']})}"
     sections["rules.SCENARIO"] = "Rules"
     nested = {"data.events, data.items and data.users": "Source", "features.feast": "FeastConfig"}
     for name, definition in (sections | nested).items():
-        fields = schema["$defs"][definition]["properties"]
-        rows = [(f"`{key}`", _default(field), field["description"]) for key, field in fields.items()]
-        yield f"## {name}\n\n{_table(('Key', 'Default', 'Meaning'), rows)}"
+        yield f"## {name}\n\n{_keys(schema['$defs'][definition]['properties'])}"
+
+
+def _keys(fields: dict[str, Any]) -> str:
+    rows = [(f"`{key}`", _default(field), field["description"]) for key, field in fields.items()]
+    return _table(("Key", "Default", "Meaning"), rows)
 
 
 def _default(field: dict[str, Any]) -> str:

@@ -54,6 +54,7 @@ def run_until_gate(config: Config, settings: Settings, *, retrain: bool = False)
             model,
             train,
             retrieval=each.recipe.retrieval_settings(),
+            objective=each.recipe.objective,
             refit=dataset.summary.refit,
             recipe=each.recipe_name,
         )

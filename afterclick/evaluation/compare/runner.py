@@ -98,6 +98,7 @@ class _Trial:
             config.model.pinned(),
             replace(config.train, seed=0),
             config.retrieval,
+            config.objective,
         )
         return self.dataset / "runs" / f"{_digest(trained, self.seed)}.json"
 
@@ -133,6 +134,7 @@ class _Trial:
             config.model,
             replace(config.train, seed=self.seed),
             retrieval=config.retrieval,
+            objective=config.objective,
             progress=lambda _, done, total: progress(name, done, total),
         )
         scorer = bundle.ranker.bind(dataset.catalogue())

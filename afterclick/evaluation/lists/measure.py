@@ -18,12 +18,14 @@ from afterclick.features.catalogue import Catalogue
 from afterclick.features.keys import keys_of
 from afterclick.features.offline.dataset import Dataset
 from afterclick.inference.ranker import Scorer
+from afterclick.objective.worth import WorthOf
 from afterclick.progress import Progress, silent
 
 _PRODUCT_PAGES, _SERVED_CLICKS = 100, 100
 _EXAMPLES, _EXAMPLE_ITEMS = 4, 5
 
 Answers = Mapping[Case, list[str]]
+Weights = Mapping[str, float] | None  # by item
 
 
 class Rival(NamedTuple):
@@ -43,16 +45,22 @@ def measure_lists(
     dataset: Dataset,
     champion: Rival | None = None,
     *,
+    worth: WorthOf | None = None,
     with_sources: bool = True,
     progress: Progress = silent,
 ) -> Measured:
-    """Clicks on our own lists favour the model that made them, so the cases are drawn from the others."""
+    """Clicks on our own lists favour the model that made them, so the cases are drawn from the others.
+
+    With `worth`, the cases are those that were bought, and each item counts at its worth.
+    """
     model, targets = model_of(scorer, dataset, "the model"), held_out_targets(dataset)
     is_served, catalogue = pc.field("is_served"), model.catalogue
-    cases = sample_cases(targets.filter(~is_served), dataset, catalogue)
+    is_case = ~is_served & pc.field("purchased") if worth else ~is_served
+    cases = sample_cases(targets.filter(is_case), dataset, catalogue)
     if not cases:
         return Measured(None, [], [])
     pages = product_pages(cases, _PRODUCT_PAGES)
+    weights = _weights(worth, cases, catalogue, dataset.spec.attribute) if worth else None
     served = sample_cases(targets.filter(is_served), dataset, catalogue, _SERVED_CLICKS) if champion else []
     replay, asked = Replay(dataset, [*cases, *pages, *served]), [*cases, *pages]
     own = replay.lists(model, asked, progress)
@@ -60,7 +68,7 @@ def measure_lists(
     triggers = [replay.requests[case].triggers for case in asked]
     counted = baseline_lists(dataset, catalogue, triggers, [case.time for case in asked])
     baselines = {
-        name: _beside(own, dict(zip(asked, lists, strict=True)), cases, pages)
+        name: _beside(own, dict(zip(asked, lists, strict=True)), cases, pages, weights)
         for name, lists in counted.items()
     }
     replayed_hit = None
@@ -70,14 +78,16 @@ def measure_lists(
         its_replay = replay if champion.dataset.spec == dataset.spec else Replay(champion.dataset, asked)
         its = its_replay.lists(model_of(champion.scorer, champion.dataset, "the champion"), asked, progress)
         if unseen:
-            baselines[CHAMPION] = _beside(own, its, unseen, pages)
+            baselines[CHAMPION] = _beside(own, its, unseen, pages, weights)
         if served:
             replayed_hit = float(figures.hits(*_pairs(its, served)).mean())
 
     doubt = why_inconclusive(targets, len(cases), sampled=dataset.summary.sampled, replayed_hit=replayed_hit)
     if dataset.spec.feast_features or (champion and champion.dataset.spec.feast_features):
         doubt = "the lists were made without the features of your own Feast repository"
-    lists = Lists(**_figures(own, cases, pages).model_dump(), inconclusive=doubt, baselines=baselines)
+    lists = Lists(
+        **_figures(own, cases, pages, weights).model_dump(), inconclusive=doubt, baselines=baselines
+    )
     return Measured(
         lists,
         [_example(page, own[page], catalogue) for page in pages[:_EXAMPLES]],
@@ -85,12 +95,20 @@ def measure_lists(
     )
 
 
-def _pairs(answers: Answers, cases: Sequence[Case]) -> tuple[list[list[str]], list[frozenset[str]]]:
-    return [answers[case] for case in cases], [case.targets for case in cases]
+def _weights(worth: WorthOf, cases: Sequence[Case], catalogue: Catalogue, attribute: str) -> Weights:
+    item_ids = list({item for case in cases for item in case.targets})
+    items = catalogue.describe(keys_of(item_ids), attribute)
+    return dict(zip(item_ids, worth(items.row, items.price).tolist(), strict=True))
 
 
-def _figures(answers: Answers, cases: Sequence[Case], pages: Sequence[Case]) -> ListFigures:
-    lists, targets = _pairs(answers, cases)
+def _pairs(
+    answers: Answers, cases: Sequence[Case], weights: Weights = None
+) -> tuple[list[list[str]], figures.Targets]:
+    return [answers[case] for case in cases], figures.weighted([case.targets for case in cases], weights)
+
+
+def _figures(answers: Answers, cases: Sequence[Case], pages: Sequence[Case], weights: Weights) -> ListFigures:
+    lists, targets = _pairs(answers, cases, weights)
     return ListFigures(
         cases=len(cases),
         hit=float(figures.hits(lists, targets).mean()),
@@ -100,13 +118,15 @@ def _figures(answers: Answers, cases: Sequence[Case], pages: Sequence[Case]) -> 
     )
 
 
-def _beside(own: Answers, other: Answers, cases: Sequence[Case], pages: Sequence[Case]) -> ListBaseline:
-    ours, theirs = _pairs(own, cases), _pairs(other, cases)
+def _beside(
+    own: Answers, other: Answers, cases: Sequence[Case], pages: Sequence[Case], weights: Weights
+) -> ListBaseline:
+    ours, theirs = _pairs(own, cases, weights), _pairs(other, cases, weights)
     # Nothing links an anonymous visitor's cases, so each stands for a user.
     keys = keys_of([case.user_id or "" for case in cases])
     users = np.where(keys, keys, np.arange(len(cases)))
     return ListBaseline(
-        **_figures(other, cases, pages).model_dump(),
+        **_figures(other, cases, pages, weights).model_dump(),
         hit_difference=mean_difference(figures.hits(*ours), figures.hits(*theirs), users),
         mrr_difference=mean_difference(
             figures.reciprocal_ranks(*ours), figures.reciprocal_ranks(*theirs), users
