@@ -9,8 +9,9 @@ from afterclick.config.rules import Rules
 from afterclick.data.schema import EVENTS
 from afterclick.features.aggregates.ledger import CountedEvents
 from afterclick.features.aggregates.tables import Aggregates
-from afterclick.features.catalogue import ADDED_AT, Catalogue
+from afterclick.features.catalogue import Catalogue
 from afterclick.features.history.row import History, HistoryEvent
+from afterclick.features.item_tables import ADDED_AT
 from afterclick.inference.bundle import load_bundle
 from afterclick.inference.candidates import Model
 from afterclick.inference.lists import ListQuery, make_list
@@ -224,3 +225,10 @@ def test_an_item_stops_being_new_with_age_or_counts(shop, with_new):
     assert new_items(counted, with_new.catalogue, until).sum() == len(NEW) - 2
     assert new_items(empty, with_new.catalogue, shop.now + NEW_FOR) is None
     assert new_items(empty, shop.model.catalogue, 0) is None
+
+
+def test_an_id_that_only_events_have_named_is_not_new():
+    items = {"item_id": ["bare", "listed"], "available": [None, True], ADDED_AT: [DAY, DAY]}
+    catalogue = Catalogue(pa.table(items), only_listed=False)
+
+    assert catalogue.ids(np.flatnonzero(new_items(Aggregates.empty(0), catalogue, DAY))) == ["listed"]

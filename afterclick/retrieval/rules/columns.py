@@ -23,7 +23,7 @@ class ColumnIndex(NamedTuple):
 
     values: Array  # keys of text, else floats
     rows: Array
-    is_digits: bool  # whether all its text is, as with numeric category ids
+    has_digits: bool  # false for text of which none is a whole number
 
     def between(self, lowest: Array, highest: Array) -> list[Array]:
         """The rows in each of some ranges, ends included."""
@@ -56,8 +56,8 @@ def _index(catalogue: Catalogue, column: str) -> ColumnIndex:
         values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
         filled = np.flatnonzero(~np.isnan(values))
     order = filled[np.argsort(values[filled], kind="stable")]
-    is_digits = is_text and pc.all(pc.ascii_is_decimal(cells), min_count=0).as_py()
-    return ColumnIndex(values[order], (rows[order] + RESERVED_ROWS).astype(np.int32), is_digits)
+    has_digits = not (is_text and len(filled)) or pc.any(pc.ascii_is_decimal(cells)).as_py()
+    return ColumnIndex(values[order], (rows[order] + RESERVED_ROWS).astype(np.int32), has_digits)
 
 
 def check_column(catalogue: Catalogue, column: str, path: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from afterclick.errors import InputError
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.keys import keys_of
-from afterclick.features.native.compiled import Array
+from afterclick.features.native.compiled import Array, compiled, frozen
 from afterclick.retrieval.rules.columns import GROUP, check_column, index_of
 
 _LONGEST_LIST = 32  # numbers, on average. Longer lists are vectors, whose index would not fit in memory.
@@ -34,8 +34,15 @@ def _meeting(name: str, wanted: Any, catalogue: Catalogue, path: str) -> Array:
         _ranges(name, wanted, catalogue, f"{path}.{name}"),
     )
     for rows in index_of(catalogue, name).between(lowest, highest):
-        mask[rows] = True
+        _mark(mask, frozen(rows, np.int32))
     return mask
+
+
+@compiled
+def _mark(mask: Array, rows: Array) -> None:
+    """NumPy takes several times as long, which shows when a condition holds for half of the catalogue."""
+    for row in rows:
+        mask[np.uint32(row)] = True
 
 
 def _ranges(column: str, wanted: Any, catalogue: Catalogue, path: str) -> tuple[Array, Array]:
@@ -53,7 +60,7 @@ def _ranges(column: str, wanted: Any, catalogue: Catalogue, path: str) -> tuple[
     values, is_text = wanted if isinstance(wanted, list) else [wanted], kind.endswith("text")
     fitting: tuple[type, ...] = (bool,) if kind == "boolean" else (int, float)
     if is_text:  # clients send numeric ids as numbers
-        holds_ids = column in ("item_id", GROUP) or index_of(catalogue, column).is_digits
+        holds_ids = column in ("item_id", GROUP) or index_of(catalogue, column).has_digits
         fitting = (str, int) if holds_ids else (str,)
     for value in values:
         if type(value) not in fitting:

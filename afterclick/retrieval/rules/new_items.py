@@ -7,7 +7,8 @@ import numpy as np
 from afterclick.clock import DAY
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.aggregates.views import CLICKS, CONVERSIONS, IMPRESSIONS
-from afterclick.features.catalogue import Catalogue
+from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
+from afterclick.features.item_tables import is_bare
 from afterclick.features.keys import ANY, key_of
 from afterclick.features.native.compiled import Array
 from afterclick.retrieval.cache import while_alive
@@ -22,7 +23,9 @@ ENOUGH_IMPRESSIONS, ENOUGH_ACTIONS = 200, 10
 def new_items(aggregates: Aggregates, catalogue: Catalogue, as_of: int) -> Array | None:
     """A mask of the catalogue's rows, or None if no item is new."""
     is_new = catalogue.retrievable & (catalogue.added_at > max(as_of - NEW_FOR, 0))
-    if is_new.any():
+    if len(rows := np.flatnonzero(is_new)):
+        # Or any visitor could put an id in everyone's lists by sending one event about it.
+        is_new[rows[is_bare(catalogue.table.take(rows - RESERVED_ROWS))]] = False
         (keys, impressions), (_, clicks), (_, conversions) = (
             totals_from(aggregates.views.item_stats, ANY, as_of, column)
             for column in (IMPRESSIONS, CLICKS, CONVERSIONS)

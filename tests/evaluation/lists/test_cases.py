@@ -7,6 +7,7 @@ from afterclick.clock import DAY, HOUR, MINUTE
 from afterclick.evaluation.lists import cases as module
 from afterclick.evaluation.lists.baselines import baseline_lists
 from afterclick.evaluation.lists.cases import held_out_targets, sample_cases
+from afterclick.features.catalogue import Catalogue
 from tests.support.logs import START, build, event
 
 ITEMS = [{"item_id": f"i{n}", "available": n != 9} for n in range(40)]
@@ -76,3 +77,13 @@ def test_baselines_count_only_what_came_before_the_test_and_from_no_list_of_ours
     assert (after_five[0], cart[0]) == ("i4", "i22")
     assert no_trigger == unknown == lists["bestsellers"][2]
     assert all(len(set(items) - {"i9"}) == 20 for each in lists.values() for items in each)
+
+
+def test_baselines_are_grouped_as_a_models_lists_are(clicks):
+    items = clicks.catalogue().table
+    groups = [f"g{int(item_id[1:]) // 2}" for item_id in items["item_id"].to_pylist()]
+
+    lists = baseline_lists(clicks, Catalogue(items.append_column("group_id", [groups])), [["i2"]])
+
+    for (listed,) in lists.values():
+        assert sorted(int(item_id[1:]) // 2 for item_id in listed) == [0, *range(2, 20)]
