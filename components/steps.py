@@ -22,7 +22,7 @@ from afterclick.settings import Settings
 
 def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = False) -> None:
     """Decide which models to train, and prepare one log for them all."""
-    from afterclick.components.live_data import check_against_live, measure_data
+    from afterclick.components.live_data import check_against_live, check_new_rules, measure_data
     from afterclick.data.log import Log
     from afterclick.data.prepare import prepare_log
     from afterclick.data.window import window_start
@@ -58,6 +58,7 @@ def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = Fa
     size = measure_data(run, validation, is_cut=bool(since or validation.window_from))
     if any(model.deploy.strategy != "none" for model in plan.models):
         check_against_live(run.settings, size, config.gate)
+        check_new_rules(run, config.rules)
     deployments.plan(own, config.deploy, run.settings, retrain=retrain, unusable=unusable)  # records recipes
     run.write("config", config.model_dump(mode="json"))
     run.write("plan", plan.model_dump(mode="json"))
@@ -244,7 +245,7 @@ def _judge(run: Run, challenger: Challenger, deployments: Deployments) -> bool:
 
 
 def _deploy(run: Run, deployments: Deployments) -> dict[str, Outcome]:
-    return deployments.deploy({each.version: each.deploy for each in run.challengers})
+    return deployments.deploy({each.version: each.deploy for each in run.challengers}, run.config.rules)
 
 
 def _finish(run: Run, deployments: Deployments, outcomes: dict[str, Outcome]) -> None:

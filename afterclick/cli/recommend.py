@@ -47,7 +47,7 @@ def recommend(
 
     from afterclick.cli.progress import progress_bars
     from afterclick.config.load import override, parse_config
-    from afterclick.data.id_tables import ITEM_IDS, USER_IDS, read_ids
+    from afterclick.data.id_tables import read_ids
     from afterclick.data.table_files import check_suffix, write_table
     from afterclick.storage import Location
 
@@ -55,10 +55,11 @@ def recommend(
     check_suffix(file)
     if file.is_local and Path(output).resolve() == Path(source).resolve():
         raise InputError(f"The output would replace {source}. Give it another name.")
-    content = {"data": {"events": source}}
+    table = "users" if users else "items"
+    content = {"data": {"events": source, table: source}}
     for setting in overrides or ():
         override(content, setting)
-    asked = read_ids(parse_config(content, name="--set").data, USER_IDS if users else ITEM_IDS)
+    asked = read_ids(parse_config(content, name="--set").data, table)
 
     from afterclick.serving.bulk import BulkRanker, bulk_request  # late: it takes seconds to load
 

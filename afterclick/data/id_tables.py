@@ -16,19 +16,19 @@ from afterclick.errors import InputError
 USER_IDS, ITEM_IDS = ("user_id", "customer_id", "trigger_id"), ("item_id",)
 
 
-def read_ids(data: DataConfig, names: tuple[str, ...]) -> pa.Table:
-    """Those of these columns that the file in `data.events` has, in its order. Every row must be usable."""
+def read_ids(data: DataConfig, table: str) -> pa.Table:
+    """The ids in the file of `data.users` or `data.items`, in its order. Every row must be usable."""
+    names, source = USER_IDS if table == "users" else ITEM_IDS, getattr(data, table)
     required, *others = (EVENT_COLUMNS[name] for name in names)
-    table, path = required.name.replace("_id", "s"), data.events[0].path
     with open_workspace() as space:
         accounts = RowAccounts(space)
         reader = TableReader(space, table, [replace(required, missing=MISSING), *others], data, accounts)
-        reader.stage(data.events)
+        reader.stage([source])
         reader.drop_placeholders()
         reader.finish()
         if reader.account.rejected:
-            raise InputError(f"Some rows of {path} cannot be used.{accounts.examples(table)}")
+            raise InputError(f"Some rows of {source.path} cannot be used.{accounts.examples(table)}")
         if not reader.account.used:
-            raise InputError(f"{path} has no rows.")
+            raise InputError(f"{source.path} has no rows.")
         present = ", ".join(name for name in names if name in reader.present)
         return space.db.execute(f"SELECT {present} FROM {table}").to_arrow_table()

@@ -96,7 +96,7 @@ def test_a_spreadsheet_runs_nothing_in_the_csv(served, tmp_path):
     files = [
         "--users",
         tmp_path / "users.csv",
-        "--set=data.columns.user_id=Shopper",
+        "--set=data.users.columns.user_id=Shopper",
         "-o",
         tmp_path / "out.csv",
     ]

@@ -110,6 +110,17 @@ def test_serving_gives_the_scores_of_the_point_in_time_join(shop, home):
     assert frame["score"].std() > 0.1
 
 
+def test_lists_in_bulk_read_the_same_values(home):
+    with in_process(home) as client:
+        eventually(lambda: not rank(client)["degraded"])
+        at = client.get("/readyz").json()["now"]
+        served = rank(client, candidates=None, timestamp=at)["items"]
+
+    found = afterclick.recommend(users=["u1"], home=home.home, timestamp=at)
+
+    assert list(found["score"]) == pytest.approx([item["score"] for item in served], abs=1e-5)
+
+
 def test_items_come_from_memory_and_are_renewed(shop, home, computed, monkeypatch, tmp_path):
     reads, online = [], Repository.online
     monkeypatch.setattr(Repository, "online", lambda self, *a: reads.append(a[:2]) or online(self, *a))

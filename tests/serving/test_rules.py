@@ -4,8 +4,14 @@ import pytest
 from typer.testing import CliRunner
 
 from afterclick.cli.main import app
+from afterclick.components import steps
+from afterclick.components.run import Run
+from afterclick.config.load import load_config
+from afterclick.deployment.store import open_deployments
 from afterclick.errors import InputError
+from afterclick.progress import silent
 from tests.support.server import eventually, in_process, item_ids, rank, send
+from tests.support.trained import QUICK
 
 UPDATE = """\
 item_id,title,ships_to,stock,group_id
@@ -116,3 +122,20 @@ def test_a_merchandiser_changes_a_scenarios_rules_while_serving(shop, tmp_path):
     file.write_text("rules: {}")
     command(home, "rules", "set", file)
     eventually(lambda: len(listed("cart")) == 20)
+
+
+def test_a_run_checks_its_rules_before_it_trains(shop, trained_shop):
+    rules = ["rules.cart.filter={ships_to: PL}", "rules.home.filter={price: cheap}"]
+
+    with pytest.raises(InputError, match=r"rules\.home\.filter\.price: "):
+        steps.validate(Run.new(shop[0]), load_config(trained_shop.config_path, [*QUICK, *rules]), silent)
+
+
+def test_a_run_puts_its_rules_live_with_its_model(trained_shop, trained_home):
+    run = Run(trained_home, trained_shop.run.name)
+    config = load_config(trained_shop.config_path, [*QUICK, "rules.cart.pin={i9: 1}"])
+    run.write("config", config.model_dump(mode="json"))
+
+    steps.deploy(run, wait_seconds=1, needs_server=False)
+
+    assert open_deployments(trained_home).state().rules == config.rules
