@@ -91,7 +91,8 @@ def parse_config(content: Mapping[str, Any], *, folder: Path | None = None, name
     if problems:
         raise InputError(f"{name}: " + "\n  ".join(dict.fromkeys(problems)))
     base = folder or Path.cwd()
-    config = config.model_copy(update={"features": config.features.relative_to(base.absolute())})
+    placed = {name: getattr(config, name).relative_to(base.absolute()) for name in ("features", "retrieval")}
+    config = config.model_copy(update=placed)
     return config.map_paths(lambda path: path if "://" in path else str(base / Path(path).expanduser()))
 
 

@@ -46,7 +46,7 @@ def compile_kernels() -> None:
     UserFields(nobody, [nobody], nobody, np.zeros((RESERVED, 0)))(features.user_keys, features.context)
 
     item, zero = features.items, np.zeros(1, np.int64)
-    examples = Examples(len(catalogue), zero, zero, zero > 0, Seeds.of(features), np.arange(2), item)
+    examples = Examples(catalogue, zero, zero, zero > 0, Seeds.of(features), np.arange(2), item)
     retriever = Retriever.untrained(RetrievalConfig(), catalogue).learning(examples, 0, torch.device("cpu"))
     bound = retriever.bind(catalogue, spec)
     retrieve_for(bound, spec, catalogue, aggregates, History(), now=0, trigger_ids=candidates, count=1)

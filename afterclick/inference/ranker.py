@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -112,8 +112,7 @@ class Scorer:
 
     @cached_property
     def _knows(self) -> Array:
-        sources = self.retriever.sources.values() if self.retriever else ()
-        return reduce(np.logical_or, (source.knows for source in sources), self.encoder.knows)
+        return self.encoder.knows | (self.retriever.knows if self.retriever else False)
 
     def _with_retrieval(self, features: Features) -> Features:
         if self.retriever is None:

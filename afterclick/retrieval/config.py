@@ -1,6 +1,9 @@
 """The `retrieval` section of the config. It is a plain dataclass, so that training needs no pydantic."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
 
 from afterclick.errors import InputError
 
@@ -30,6 +33,8 @@ class RetrievalConfig:
     """Width of the sequence model's item vectors."""
     epochs: int = 4
     """The sequence model's passes over each click."""
+    text_model: str | None = None
+    """A sentence-embedding model for titles and descriptions: its name on Hugging Face, or a folder."""
     lists: int = 120_000
     """The most retrieved lists that the ranker learns from, the latest first. With 0 it learns from none."""
 
@@ -43,7 +48,14 @@ class RetrievalConfig:
         self._require("half_life_days", self.half_life_days >= 1, "at least 1")
         self._require("width", self.width >= 2, "at least 2")
         self._require("epochs", self.epochs >= 1, "at least 1")
+        self._require("text_model", not self.text_model or "titles" in self.sources, "unset without titles")
         self._require("lists", self.lists >= 0, "at least 0")
+
+    def relative_to(self, folder: Path) -> Self:
+        """A `text_model` that names a folder becomes its whole path."""
+        if self.text_model and (path := folder / Path(self.text_model).expanduser()).is_dir():
+            return replace(self, text_model=os.path.normpath(path))
+        return self
 
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from afterclick.clock import DAY
+from afterclick.features.catalogue import Catalogue
 from afterclick.features.native.compiled import Array
 from afterclick.retrieval.seeds import Seeds
 
@@ -13,7 +15,7 @@ from afterclick.retrieval.seeds import Seeds
 class Examples:
     """R clicks and orders, in the order they became known. Items are catalogue rows."""
 
-    items: int  # rows in the catalogue
+    catalogue: Catalogue
     known_at: Array
     users: Array  # keys
     is_order: Array
@@ -25,11 +27,20 @@ class Examples:
     def __len__(self) -> int:
         return len(self.known_at)
 
+    @property
+    def items(self) -> int:
+        return len(self.catalogue)
+
+    def target_matrix(self) -> sparse.csr_array:
+        """Examples × items, with 1 for each target."""
+        ones = np.ones(len(self.targets), np.float32)
+        return sparse.csr_array((ones, self.targets, self.offsets), (len(self), self.items), copy=True)
+
     def between(self, learnt_until: int, until: int) -> "Examples":
         """Those known before `until`, of which those known from `learnt_until` on are new."""
         new_from, stop = np.searchsorted(self.known_at, [learnt_until, until]).tolist()
         return Examples(
-            self.items,
+            self.catalogue,
             self.known_at[:stop],
             self.users[:stop],
             self.is_order[:stop],
@@ -49,13 +60,19 @@ class Examples:
         sizes = np.diff(self.offsets)[chosen]
         return np.repeat(chosen, np.minimum(sizes, 3 * np.sqrt(sizes)).astype(int))
 
-    def drawn(self, chosen: Array, fewest_triggers: int, random: np.random.Generator) -> "Draw":
-        """The chosen ones as requests. Each order's lines are dealt at random into triggers and targets."""
+    def drawn(
+        self, chosen: Array, fewest_triggers: int, random: np.random.Generator, odds: Array | None = None
+    ) -> "Draw":
+        """The chosen ones as requests. Each order's lines are dealt at random into triggers and targets.
+
+        `odds` makes some catalogue rows likelier than others to be a trigger.
+        """
         seeds, sizes = self.seeds.take(chosen), np.diff(self.offsets)[chosen]
         request = np.repeat(np.arange(len(chosen)), sizes)
         place = np.arange(len(request)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         lines = self.targets[self.offsets[chosen][request] + place]
-        lines = lines[np.argsort(request + random.random(len(request)))]
+        waits = random.exponential(size=len(lines)) / (1 if odds is None else odds[lines])
+        lines = lines[np.lexsort((waits, request))]
 
         # One trigger is a product page, several are a cart, and none is a home page.
         most = seeds.triggers.shape[1]
@@ -71,4 +88,4 @@ class Examples:
 class Draw:
     seeds: Seeds
     offsets: Array
-    targets: Array  # in random order within each request
+    targets: Array

@@ -1,12 +1,11 @@
 """Sparse matrices from an item to its neighbours: building them, storing them and reading their rows."""
 
-from typing import TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from afterclick.features.native.compiled import Array, compiled, frozen
-from afterclick.features.table import Features
 from afterclick.retrieval.proposals import Proposals, largest, row_slot, row_table
 from afterclick.retrieval.source import Rows, Weights
 
@@ -40,78 +39,67 @@ def stored(**matrices: Matrix) -> Weights:
     return weights
 
 
-class Neighbours:
-    """A stored matrix, in the rows of today's catalogue."""
+class Neighbours(NamedTuple):
+    """A matrix as the kernels read it."""
 
-    def __init__(self, weights: Weights, name: str, rows: Rows) -> None:
+    starts: Array  # of each row
+    stops: Array
+    columns: Array  # of each entry
+    values: Array
+
+    @classmethod
+    def of_matrix(cls, matrix: Matrix) -> Self:
+        starts = frozen(matrix.indptr)
+        return cls(starts[:-1], starts[1:], frozen(matrix.indices, np.int32), frozen(matrix.data, np.float32))
+
+    @classmethod
+    def of_stored(cls, weights: Weights, name: str, rows: Rows) -> Self:
+        """In the rows of today's catalogue."""
         starts, neighbours, values = (weights[f"{name}.{part}"] for part in ("starts", "rows", "shares"))
-        self._matrix = (
-            frozen(starts[rows.learnt]),
-            frozen(starts[rows.learnt + 1]),
-            frozen(rows.today[neighbours], np.int32),
-            frozen(values, np.float32),
-        )
+        own = frozen(starts[rows.learnt]), frozen(starts[rows.learnt + 1])
+        return cls(*own, frozen(rows.today[neighbours], np.int32), frozen(values, np.float32))
 
-    def of(self, seeds: Array, weights: Array) -> Proposals:
-        return rows_of(self._matrix, seeds, weights)
+    def of(self, seeds: Proposals) -> Proposals:
+        """For each request, the weighted rows of its seeds."""
+        return Proposals.of(*_rows_of(self, seeds))
 
-    def shares(self, seeds: Array, weights: Array, features: Features) -> Array:
+    def shares(self, seeds: Proposals, offsets: Array, items: Array) -> Array:
         """Each candidate's total share in the proposals of its request's seeds."""
-        if not len(self._matrix[-1]):  # as for orders in a log of clicks
-            return np.zeros(len(features.items), np.float32)
-        seeds, weights = frozen(seeds, np.int32), frozen(weights, np.float32)
-        return _shares(
-            *self._matrix, seeds, weights, frozen(features.offsets), frozen(features.items, np.int32)
-        )
-
-
-def rows_of(matrix: tuple[Array, Array, Array, Array], seeds: Array, weights: Array) -> Proposals:
-    """For each request, the weighted rows of its seeds. The matrix is its rows' starts and stops, then its
-    entries' columns and values."""
-    return Proposals.of(*_rows_of(*matrix, frozen(seeds, np.int32), frozen(weights, np.float32)))
+        if not len(self.values):  # as for orders in a log of clicks
+            return np.zeros(len(items), np.float32)
+        return _shares(self, seeds, frozen(offsets), frozen(items, np.int32))
 
 
 @compiled
-def _rows_of(
-    starts: Array, stops: Array, columns: Array, values: Array, seeds: Array, weights: Array
-) -> tuple[Array, Array, Array]:
-    offsets = np.zeros(len(seeds) + 1, np.int64)
-    for request in range(len(seeds)):
-        offsets[request + 1] = offsets[request]
-        for seed in seeds[request]:
-            offsets[request + 1] += stops[seed] - starts[seed]
-    found, found_shares, size = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32), 0
-    for request in range(len(seeds)):
-        for place, seed in enumerate(seeds[request]):
-            for entry in range(starts[seed], stops[seed]):
-                found[size], found_shares[size] = columns[entry], values[entry] * weights[request, place]
-                size += 1
-    return offsets, found, found_shares
+def _rows_of(matrix: Neighbours, seeds: Proposals) -> tuple[Array, Array, Array]:
+    starts, stops, columns, values = matrix
+    firsts = np.zeros(len(seeds.rows) + 1, np.int64)
+    for place, seed in enumerate(seeds.rows):
+        firsts[place + 1] = firsts[place] + stops[seed] - starts[seed]
+    found, found_shares, size = np.empty(firsts[-1], np.int32), np.empty(firsts[-1], np.float32), 0
+    for place, seed in enumerate(seeds.rows):
+        for entry in range(starts[seed], stops[seed]):
+            found[size], found_shares[size] = columns[entry], values[entry] * seeds.shares[place]
+            size += 1
+    return firsts[seeds.offsets], found, found_shares
 
 
 @compiled
-def _shares(
-    starts: Array,
-    stops: Array,
-    columns: Array,
-    values: Array,
-    seeds: Array,
-    weights: Array,
-    offsets: Array,
-    items: Array,
-) -> Array:
+def _shares(matrix: Neighbours, seeds: Proposals, offsets: Array, items: Array) -> Array:
+    starts, stops, columns, values = matrix
     found = np.empty(len(items), np.float32)
-    for request in range(len(seeds)):
+    for request in range(len(offsets) - 1):
         candidates = items[offsets[request] : offsets[request + 1]]
         table, sums = row_table(2 * len(candidates))  # sparse, since nearly every neighbour is a miss
         slots = np.empty(len(candidates), np.int32)
         for i, row in enumerate(candidates):
             slots[i] = row_slot(table, row)
             table[slots[i]] = row
-        for place, seed in enumerate(seeds[request]):
+        for place in range(seeds.offsets[request], seeds.offsets[request + 1]):
+            seed, weight = seeds.rows[place], seeds.shares[place]
             for entry in range(starts[seed], stops[seed]):
                 slot = row_slot(table, columns[entry])
-                sums[slot] += values[entry] * weights[request, place] * (table[slot] != 0)
+                sums[slot] += values[entry] * weight * (table[slot] != 0)
         found[offsets[request] : offsets[request + 1]] = sums[slots]
     return found
 

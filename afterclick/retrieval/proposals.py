@@ -30,9 +30,17 @@ class Proposals(NamedTuple):
         offsets, rows, shares = zip(*parts, strict=True)
         return cls.of(*_interleaved(np.stack(offsets), np.concatenate(rows), np.concatenate(shares)))
 
-    def best(self, count: int, allowed: Array, excluded: Array) -> Array:
-        """R×count rows by falling total share, then zeros. `excluded` has some rows for each request."""
+    def best(self, count: int, allowed: Array, excluded: Array) -> tuple[Array, Array]:
+        """R×count rows and their total shares, largest first and then zeros.
+
+        `excluded` has some rows for each request.
+        """
         return _best(self, count, frozen(allowed, bool), frozen(excluded, np.int32))
+
+    def scaled(self, weights: Array | float) -> Self:
+        """By one number, or by one for each request."""
+        by_entry = weights if isinstance(weights, float) else weights.repeat(np.diff(self.offsets))
+        return self.of(self.offsets, self.rows, self.shares * by_entry)
 
 
 @nested
@@ -67,8 +75,9 @@ def _interleaved(offsets: Array, rows: Array, shares: Array) -> tuple[Array, Arr
 
 
 @compiled
-def _best(proposals: Proposals, count: int, allowed: Array, excluded: Array) -> Array:
+def _best(proposals: Proposals, count: int, allowed: Array, excluded: Array) -> tuple[Array, Array]:
     best = np.zeros((len(excluded), count), np.int32)
+    totals = np.zeros(best.shape, np.float32)
     for request in range(len(best)):
         start, stop = proposals.offsets[request], proposals.offsets[request + 1]
         table, sums = row_table(stop - start)
@@ -82,8 +91,8 @@ def _best(proposals: Proposals, count: int, allowed: Array, excluded: Array) -> 
                 table[slot] = row
                 sums[slot] += proposals.shares[at]
         for place, chosen in enumerate(largest(sums[slots[:distinct]], count)):
-            best[request, place] = table[slots[chosen]]
-    return best
+            best[request, place], totals[request, place] = table[slots[chosen]], sums[slots[chosen]]
+    return best, totals
 
 
 @inlined

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property, reduce
 from importlib import import_module
 from typing import Self
 
@@ -19,7 +20,8 @@ from afterclick.retrieval.config import SOURCES, RetrievalConfig
 from afterclick.retrieval.examples import Examples
 from afterclick.retrieval.proposals import Proposals
 from afterclick.retrieval.seeds import Seeds
-from afterclick.retrieval.source import Queries, Rows, Source, Weights
+from afterclick.retrieval.source import Binding, Learnt, Queries, Rows, Source, Weights
+from afterclick.retrieval.sources.titles import Titles
 
 REQUEST_COLUMNS: Columns = ("retrieval.triggers",)
 
@@ -53,9 +55,18 @@ class Retriever:
         return replace(self, weights=weights)
 
     def bind(self, catalogue: Catalogue, spec: FeatureSpec) -> "BoundRetriever":
-        rows = Rows.between(self.keys, catalogue)
-        sources = {name: source_class(name)(own, rows, catalogue, spec) for name, own in self.weights.items()}
+        on, learnt = Binding(catalogue, spec, Rows.between(self.keys, catalogue)), self._learnt
+        titles = Titles(learnt["titles"], on) if "titles" in learnt else None
+        on = on._replace(stand_ins=titles.stand_ins) if titles else on
+        sources = {
+            name: titles if titles and name == "titles" else source_class(name)(own, on)
+            for name, own in learnt.items()
+        }
         return BoundRetriever(self.config, sources, score_columns(self.config))
+
+    @cached_property
+    def _learnt(self) -> dict[str, Learnt]:
+        return {name: Learnt(own) for name, own in self.weights.items()}
 
     def to_bytes(self) -> bytes:
         arrays = {f"{name}/{key}": array for name, own in self.weights.items() for key, array in own.items()}
@@ -82,6 +93,11 @@ class BoundRetriever:
     sources: Mapping[str, Source]
     columns: Columns
 
+    @cached_property
+    def knows(self) -> Array | bool:
+        """By catalogue row, whether a source has learnt a vector for the item."""
+        return reduce(np.logical_or, (source.knows for source in self.sources.values()))
+
     def retrieve(self, queries: Queries, allowed: Array, count: int) -> Array:
         """R×count allowed rows, likeliest first and then zeros. No trigger is among them.
 
@@ -89,7 +105,7 @@ class BoundRetriever:
         spreads it thinly, and so gives way to the others.
         """
         proposals = [source.propose(queries, allowed, count) for source in self.sources.values()]
-        return Proposals.joined(proposals).best(count, allowed, queries.seeds.triggers)
+        return Proposals.joined(proposals).best(count, allowed, queries.seeds.triggers)[0]
 
     def scores(self, features: Features) -> Array:
         """Candidates × columns. A candidate's scores do not depend on whether it was retrieved."""

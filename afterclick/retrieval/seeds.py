@@ -7,6 +7,7 @@ import numpy as np
 from afterclick.features.facts import RECENCY
 from afterclick.features.native.compiled import Array
 from afterclick.features.table import Features
+from afterclick.retrieval.proposals import Proposals
 
 SEED_CLICKS = 10
 _CLICK_WEIGHTS = (RECENCY ** np.arange(1, SEED_CLICKS + 1)).astype(np.float32)
@@ -33,11 +34,27 @@ class Seeds(NamedTuple):
     def take(self, requests: Array | slice) -> "Seeds":
         return Seeds(*(column[requests] for column in self))
 
-    def weighted_triggers(self) -> tuple[Array, Array]:
-        """Items and their weights. A request's triggers share a weight of 1."""
-        is_there = self.triggers > 0
-        return self.triggers, is_there / np.maximum(is_there.sum(1, keepdims=True, dtype=np.float32), 1)
+    def weighted_triggers(self) -> Proposals:
+        """A request's triggers share a weight of 1."""
+        return Proposals.of_matrices(self.triggers, self._trigger_weights())
 
-    def weighted_clicks(self) -> tuple[Array, Array]:
-        """Items and their weights. Each click weighs less than the one after it."""
-        return self.clicks, (self.clicks > 0) * _CLICK_WEIGHTS[: self.clicks.shape[1]]
+    def weighted_clicks(self) -> Proposals:
+        """Each click weighs less than the one after it."""
+        return Proposals.of_matrices(self.clicks, self._click_weights())
+
+    def weighted(self) -> Proposals:
+        """Both, sharing a weight of at most 1."""
+        weights = np.concatenate([self._trigger_weights(), self._click_weights()], axis=1)
+        weights /= np.maximum(weights.sum(1, keepdims=True), 1)
+        return Proposals.of_matrices(np.concatenate([self.triggers, self.clicks], axis=1), weights)
+
+    def trigger_mean(self, by_row: Array) -> Array:
+        """For each request, the mean of its triggers' values, or 0 if it has none."""
+        return np.asarray((by_row[self.triggers] * self._trigger_weights()).sum(1))
+
+    def _trigger_weights(self) -> Array:
+        is_there = self.triggers > 0
+        return np.asarray(is_there / np.maximum(is_there.sum(1, keepdims=True, dtype=np.float32), 1))
+
+    def _click_weights(self) -> Array:
+        return np.asarray((self.clicks > 0) * _CLICK_WEIGHTS[: self.clicks.shape[1]])

@@ -13,6 +13,7 @@ from afterclick.retrieval.examples import Examples
 from afterclick.retrieval.neighbours import Matrix, scaled
 from afterclick.retrieval.seeds import SEED_CLICKS, Seeds
 from afterclick.retrieval.source import Weights
+from afterclick.retrieval.vectors import unit
 
 _BATCH, _SMALLEST_BATCH, _STEPS_PER_EPOCH = 1024, 128, 150
 _NEGATIVES = 512
@@ -54,7 +55,7 @@ def train_sequence_model(
     numbers = numbers.astype(np.int32)
     seeds, targets = Seeds(numbers[seeds.triggers], numbers[seeds.clicks], seeds.click_ages), numbers[targets]
 
-    vectors = _unit(random.standard_normal((len(rows), config.width), np.float32))
+    vectors = unit(random.standard_normal((len(rows), config.width), np.float32))
     vectors[numbers[kept]] = earlier.get("vectors", 0)
     vectors = _with_new_ones_placed(vectors, numbers[kept], seeds, targets)
     encoder = load_encoder(earlier) if earlier else QueryEncoder(config.width, SEED_CLICKS)
@@ -62,7 +63,7 @@ def train_sequence_model(
     batch = int(np.clip(len(targets) // (config.epochs * _STEPS_PER_EPOCH), _SMALLEST_BATCH, _BATCH))
     _descend(encoder.to(device), table, seeds, targets, batch, random)
     learnt = {f"encoder.{name}": weight.cpu().numpy() for name, weight in encoder.state_dict().items()}
-    return learnt | {"rows": rows.astype(np.int32), "vectors": _unit(table.cpu().numpy())}
+    return learnt | {"rows": rows.astype(np.int32), "vectors": unit(table.cpu().numpy())}
 
 
 def _pairs(examples: Examples, epochs: int, random: np.random.Generator) -> tuple[Seeds, Array]:
@@ -90,11 +91,11 @@ def _with_new_ones_placed(vectors: Array, placed: Array, seeds: Seeds, targets: 
     links, fixed = scaled(links, damping, damping), vectors[placed]
     for _ in range(_SMOOTHINGS):
         vectors = links @ vectors
-        vectors = _unit(vectors - vectors.mean(0))
+        vectors = unit(vectors - vectors.mean(0))
         vectors[placed] = fixed
     # Items that only come with each other would be alike in every way.
     noise = np.random.default_rng(0).standard_normal(vectors.shape, np.float32)
-    vectors = _unit(vectors + _unit(noise) / 2)
+    vectors = unit(vectors + unit(noise) / 2)
     vectors[placed] = fixed
     return vectors
 
@@ -150,7 +151,3 @@ def _descend(
         squares[rows] = square = squares[rows].lerp(gradient.square().mean(1), 1 - _DECAY)
         spread = (square / (1 - _DECAY ** touches[rows])).sqrt() + 1e-3 / batch
         table.index_add_(0, rows, gradient / spread[:, None], alpha=-_ITEM_RATE * pace)
-
-
-def _unit(vectors: Array) -> Array:
-    return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12), np.float32)

@@ -1,9 +1,9 @@
 """What every source of candidates is, and what it is asked. Items are catalogue rows, and 0 is no item."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,22 @@ if TYPE_CHECKING:
     import torch
 
 Weights = Mapping[str, Array]  # all that a source has learnt
+Loaded = TypeVar("Loaded")
+
+
+class Learnt:
+    """One source's weights. It outlives the catalogues that the source is bound to."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights = weights
+        self._loaded: dict[object, Any] = {}
+
+    def loaded(self, load: Callable[[Weights], Loaded]) -> Loaded:
+        """What `load` makes of the weights. It is made once, and so costs a catalogue update nothing."""
+        if load not in self._loaded:
+            self._loaded[load] = load(self.weights)
+        made: Loaded = self._loaded[load]
+        return made
 
 
 class Queries(NamedTuple):
@@ -56,6 +72,25 @@ class Rows:
         return cls(learnt, today)
 
 
+def no_stand_ins(seeds: Seeds) -> Proposals:
+    return Proposals.of_matrices(seeds.triggers[:, :0], seeds.triggers[:, :0])
+
+
+class Binding(NamedTuple):
+    """What a source is put to work on."""
+
+    catalogue: Catalogue
+    spec: FeatureSpec
+    rows: Rows
+    # Known items that are like a request's triggers. A source asks about them where it knows little of those.
+    stand_ins: Callable[[Seeds], Proposals] = no_stand_ins
+
+
+def doubts(uses: Array) -> Array:
+    """The weight that its stand-ins get, for a trigger that a source has seen so many times."""
+    return np.asarray(3 / (3 + uses), np.float32)
+
+
 class Source(ABC):
     """A source on one catalogue, which may have items that training never saw."""
 
@@ -63,8 +98,8 @@ class Source(ABC):
     columns: ClassVar[tuple[str, ...]] = ()
     knows: Array | bool = False  # by catalogue row, whether it has learnt a vector for the item
 
-    def __init__(self, weights: Weights, rows: Rows, catalogue: Catalogue, spec: FeatureSpec) -> None:
-        self.catalogue, self.spec = catalogue, spec
+    def __init__(self, learnt: Learnt, on: Binding) -> None:
+        self.catalogue, self.spec = on.catalogue, on.spec
 
     @classmethod
     def fit(

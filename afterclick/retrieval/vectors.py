@@ -60,6 +60,10 @@ class VectorIndex:
         return cosines, found
 
 
+def unit(vectors: Array) -> Array:
+    return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12), np.float32)
+
+
 def _clustered(vectors: Array, rows: Array) -> Any:
     import faiss
 

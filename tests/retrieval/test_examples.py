@@ -42,6 +42,13 @@ def test_any_line_is_as_likely_to_be_the_trigger():
     assert np.unique(draw.seeds.triggers[:, 0], return_counts=True)[1] == pytest.approx([1000] * 4, rel=0.1)
 
 
+def test_a_line_with_greater_odds_is_the_trigger_more_often():
+    examples = examples_of(orders=[IDS[:4]])
+    odds = np.where(np.arange(examples.items) == examples.targets[0], 3, 1)
+    draw = examples.drawn(np.zeros(4000, int), 1, np.random.default_rng(0), odds)
+    assert np.mean(draw.seeds.triggers[:, 0] == examples.targets[0]) == pytest.approx(0.5, abs=0.03)
+
+
 def test_a_click_keeps_its_trigger():
     examples = examples_of(planted_groups(20))
     draw = examples.drawn(np.arange(len(examples)), 2, np.random.default_rng(0))

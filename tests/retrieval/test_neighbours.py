@@ -1,9 +1,8 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from afterclick.retrieval.neighbours import Matrix, Neighbours, scaled, shares, stored, strongest
+from afterclick.retrieval.proposals import Proposals
 from afterclick.retrieval.source import Rows
 
 
@@ -33,9 +32,11 @@ def test_any_items_share_is_the_weighted_sum_of_the_seeds_rows(dense):
     random, same = np.random.default_rng(1), Rows(np.arange(30), np.arange(40))
     seeds, weights = random.integers(30, size=(9, 4)), random.random((9, 4))
     asked = [random.integers(1, 40, size) for size in random.choice([0, 1, 60], 9)]
-    features = SimpleNamespace(offsets=np.cumsum([0, *map(len, asked)]), items=np.concatenate(asked))
+    offsets, items = np.cumsum([0, *map(len, asked)]), np.concatenate(asked)
 
-    found = Neighbours(stored(m=Matrix(dense)), "m", same).shares(seeds, weights, features)
+    found = Neighbours.of_stored(stored(m=Matrix(dense)), "m", same).shares(
+        Proposals.of_matrices(seeds, weights), offsets, items
+    )
 
     expected = [(w @ dense[s])[rows] for s, w, rows in zip(seeds, weights, asked, strict=True)]
     assert found == pytest.approx(np.concatenate(expected), rel=1e-5)

@@ -34,8 +34,9 @@ def test_the_best_are_the_allowed_items_with_the_largest_totals(count):
     proposals, random = random_proposals(count), np.random.default_rng(2)
     allowed, excluded = random.random(ITEMS) < 0.7, random.integers(ITEMS, size=(REQUESTS, 6))
 
-    best = proposals.best(count, allowed, excluded)
+    best, shares = proposals.best(count, allowed, excluded)
 
-    for found, sums, triggers in zip(best.tolist(), totals(proposals), excluded, strict=True):
+    for found, own, sums, triggers in zip(best.tolist(), shares, totals(proposals), excluded, strict=True):
         expected = [row for row, _ in sums.most_common() if row and allowed[row] and row not in triggers]
         assert found == (expected + [0] * count)[:count]
+        assert own == pytest.approx([sums[row] if row else 0 for row in found], rel=1e-4)

@@ -1,12 +1,14 @@
 import random
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from afterclick.clock import DAY, HOUR, SECOND
-from afterclick.retrieval.config import SOURCES
+from afterclick.retrieval.config import SOURCES, RetrievalConfig
 from afterclick.retrieval.retriever import Retriever
+from afterclick.training.device import CPU
 from tests.support.logs import event
 from tests.support.retrieval import (
     IDS,
@@ -14,6 +16,7 @@ from tests.support.retrieval import (
     PRODUCTS,
     Retrieval,
     dataset_of,
+    examples_of,
     kind_of,
     order_events,
     planted_groups,
@@ -83,12 +86,24 @@ def test_a_narrow_mask_far_from_the_trigger_still_fills_the_list(shop):
 
 @pytest.mark.parametrize("known", [{"title": "A tent!"}, {"category": "tent"}], ids=["title", "attribute"])
 def test_an_item_added_since_training_is_retrieved_and_is_a_trigger(shop, known):
-    grown = shop.selling([NEWCOMER | known, *PRODUCTS])
+    unlike = NEWCOMER | {"item_id": "unlike"} | dict.fromkeys(known, "lamp")
+    grown = shop.selling([unlike, NEWCOMER | known, *PRODUCTS])
     source = only(grown, "titles" if "title" in known else "trending")
 
-    assert "new" in source.retrieve("tent0", count=30)
+    assert next(i for i in source.retrieve("tent0", count=70) if i not in IDS) == "new"
     assert list(map(kind_of, grown.retrieve("new", count=30))).count("tent") == 10
     assert kind_of(source.retrieve("new")[0]) == "tent"
+
+
+@pytest.mark.parametrize(("source", "kind"), [("copurchase", "orders"), ("covisitation", "visits")])
+def test_a_new_trigger_leads_to_what_goes_with_items_of_a_like_title(source, kind):
+    examples = examples_of(**{kind: [["tent1", "lamp4"], ["kettle1", "novel4"]] * 20})
+    untrained = Retriever.untrained(RetrievalConfig(sources=(source, "titles")), examples.catalogue)
+    new = [NEWCOMER | {"item_id": name, "title": name.title()} for name in ("tent", "kettle")]
+
+    grown = Retrieval(untrained.learning(examples, 0, CPU)).selling([*new, *PRODUCTS])
+
+    assert [grown.retrieve(name)[0] for name in ("tent", "kettle")] == ["lamp4", "novel4"]
 
 
 def test_a_reordered_catalogue_changes_nothing(shop):
@@ -101,7 +116,8 @@ def test_an_item_that_has_left_the_catalogue_passes_nothing_on_to_another(shop):
     smaller = shop.selling([NEWCOMER, *PRODUCTS[:3], *PRODUCTS[4:]])
     kept = smaller.scores("tent0", candidates=IDS[:3] + IDS[4:])
     before, gone = shop.scores("tent0"), smaller.scores("tent0", candidates=["tent3", "new"])
-    del kept["titles.similarity"], before["titles.similarity"]  # a word's rarity follows the catalogue
+    for column in [name for name in kept if re.search("titles|stand_in|smoothed", name)]:
+        del kept[column], before[column]  # a word's rarity follows the catalogue
 
     assert_same_scores(kept, before)
     assert gone["covisitation.trigger"] == gone["copurchase.share"] == {"tent3": 0, "new": 0}

@@ -112,7 +112,7 @@ def examples_of(visits=(), orders=(), *, customers=None, instants=None):
         trigger, *others = catalogue.rows(before[::-1])[: 1 + SEED_CLICKS]
         triggers[number, 0], earlier[number, : len(others)] = trigger, others
     return Examples(
-        items=len(catalogue),
+        catalogue=catalogue,
         known_at=np.array(instants or [START] * len(both), np.int64),
         users=keys_of(customers or [f"u{number}" for number in range(len(both))]),
         is_order=np.arange(len(both)) >= len(clicks),

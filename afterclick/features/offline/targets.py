@@ -1,6 +1,8 @@
 """What a list should have held: each click with the moment before it, and each order with its lines."""
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from afterclick.data.schema import ALL_SPLITS
 from afterclick.features.history.timeline import KNOWN_AT
@@ -82,4 +84,21 @@ def targets_of(events: pa.Table, spec: FeatureSpec) -> pa.Table:
         context=", ".join(context),
         order_context=", ".join(f"min({name}) AS {name}" for name in context),
     )
-    return query(sql, events=events)
+    return _with_usual_context(query(sql, events=events), events, context)
+
+
+def _with_usual_context(targets: pa.Table, events: pa.Table, context: list[str]) -> pa.Table:
+    """Where a target lacks a value, it takes that of a random impression.
+
+    Clicks often lack the scenario that impressions have. A model would learn to tell the two apart by that,
+    and then rank for the wrong one whenever a request names no scenario.
+    """
+    is_real = pc.and_not_kleene(pc.equal(events["event"], "impression"), events["sampled"])
+    shown = events.select(context).filter(is_real)
+    if not len(shown):
+        return targets
+    usual = shown.take(np.random.default_rng(0).integers(len(shown), size=len(targets)))
+    for name in context:
+        filled = pc.coalesce(targets[name], usual[name].cast(targets[name].type))
+        targets = targets.set_column(targets.column_names.index(name), name, filled)
+    return targets

@@ -6,16 +6,15 @@ import numpy as np
 import torch
 
 from afterclick.clock import HOUR, SECOND
-from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
+from afterclick.features.catalogue import RESERVED_ROWS
 from afterclick.features.native.compiled import Array
-from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
 from afterclick.retrieval.config import RetrievalConfig
 from afterclick.retrieval.examples import Examples
 from afterclick.retrieval.neighbours import Matrix, Neighbours, scaled, shares, stored, strongest
 from afterclick.retrieval.proposals import Proposals
 from afterclick.retrieval.seeds import Seeds
-from afterclick.retrieval.source import Queries, Rows, Source, Weights
+from afterclick.retrieval.source import Binding, Learnt, Queries, Source, Weights, doubts
 
 _NEIGHBOURS = 100
 _PRIOR = 3.0
@@ -23,12 +22,13 @@ _VISIT_AGE = (4 * HOUR // SECOND).bit_length()  # the last age bucket that is th
 
 
 class Covisitation(Source):
-    columns = ("trigger", "clicks", "two_hops_trigger", "two_hops_clicks", "next")
+    columns = ("trigger", "clicks", "two_hops_trigger", "two_hops_clicks", "next", "stand_ins")
 
-    def __init__(self, weights: Weights, rows: Rows, catalogue: Catalogue, spec: FeatureSpec) -> None:
+    def __init__(self, learnt: Learnt, on: Binding) -> None:
         self._near, self._two_hops, self._next = (
-            Neighbours(weights, name, rows) for name in ("near", "two_hops", "next")
+            Neighbours.of_stored(learnt.weights, name, on.rows) for name in ("near", "two_hops", "next")
         )
+        self._stand_ins, self._doubts = on.stand_ins, learnt.weights["doubts"][on.rows.learnt]
 
     @classmethod
     def fit(
@@ -42,18 +42,22 @@ class Covisitation(Source):
         guides = strongest(scaled(near, by_column=(pairs.sum(1) + 10) ** -0.5), 20)
         two_hops = shares(strongest(guides @ strongest(near, 40), _NEIGHBOURS), 1e-9)
         following = shares(covisits(examples, config.half_life_days, fall=3), _PRIOR)
-        return stored(near=near, two_hops=two_hops, next=strongest(following, _NEIGHBOURS))
+        matrices = stored(near=near, two_hops=two_hops, next=strongest(following, _NEIGHBOURS))
+        return {**matrices, "doubts": doubts(pairs.sum(1))}
 
     def propose(self, queries: Queries, allowed: Array, count: int) -> Proposals:
-        both = zip(queries.seeds.weighted_triggers(), queries.seeds.weighted_clicks(), strict=True)
-        items, weights = (np.concatenate(pair, axis=1) for pair in both)
-        weights /= 2 * np.maximum(weights.sum(1, keepdims=True), 1)
-        return Proposals.joined([self._near.of(items, weights), self._two_hops.of(items, weights)])
+        seeds = queries.seeds
+        own, stand_ins = seeds.weighted().scaled(0.5), self._doubted(seeds)
+        return Proposals.joined([self._near.of(own), self._two_hops.of(own), self._near.of(stand_ins)])
 
     def score(self, seeds: Seeds, features: Features) -> list[Array]:
         triggers, clicks = seeds.weighted_triggers(), seeds.weighted_clicks()
         reads = [*product((self._near, self._two_hops), (triggers, clicks)), (self._next, triggers)]
-        return [matrix.shares(*each, features) for matrix, each in reads]
+        reads.append((self._near, self._doubted(seeds)))
+        return [matrix.shares(each, features.offsets, features.items) for matrix, each in reads]
+
+    def _doubted(self, seeds: Seeds) -> Proposals:
+        return self._stand_ins(seeds).scaled(seeds.trigger_mean(self._doubts))
 
 
 def covisits(examples: Examples, half_life_days: float, fall: float) -> Matrix:

@@ -1,19 +1,20 @@
 """A learned sequence model: the items whose vectors are nearest to its reading of the request."""
 
+from collections.abc import Callable
+from functools import lru_cache
+
 import numpy as np
 import torch
 
-from afterclick.features.catalogue import Catalogue
 from afterclick.features.native.compiled import Array, compiled, frozen
-from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
-from afterclick.models.next_item import SCALE
+from afterclick.models.next_item import SCALE, QueryEncoder
 from afterclick.retrieval.config import RetrievalConfig
 from afterclick.retrieval.examples import Examples
 from afterclick.retrieval.proposals import Proposals
 from afterclick.retrieval.seeds import Seeds
 from afterclick.retrieval.sequence_training import encode, load_encoder, train_sequence_model
-from afterclick.retrieval.source import Queries, Rows, Source, Weights
+from afterclick.retrieval.source import Binding, Learnt, Queries, Source, Weights
 from afterclick.retrieval.vectors import VectorIndex
 
 _REQUESTS_AT_ONCE = 4096
@@ -22,15 +23,15 @@ _REQUESTS_AT_ONCE = 4096
 class Sequence(Source):
     columns = ("cosine",)
 
-    def __init__(self, weights: Weights, rows: Rows, catalogue: Catalogue, spec: FeatureSpec) -> None:
-        self._encoder, self._vectors = load_encoder(weights).eval(), np.array(weights["vectors"])
-        today = rows.today[weights["rows"]]
+    def __init__(self, learnt: Learnt, on: Binding) -> None:
+        self._encoder, self._vectors, indexes = learnt.loaded(_load)
+        today = on.rows.today[learnt.weights["rows"]]
         # Vector 0 is zero, and stands for every item that has none.
-        self._numbers = np.zeros(len(catalogue), np.int64)
+        self._numbers = np.zeros(len(on.catalogue), np.int64)
         self._numbers[today] = np.arange(len(today))
         self._numbers[0] = 0
         self.knows = self._numbers > 0
-        self._index = VectorIndex(self._vectors[1:], today[1:])
+        self._index = indexes(today[1:].tobytes())
 
     @classmethod
     def fit(
@@ -58,6 +59,13 @@ class Sequence(Source):
             some = slice(first, first + _REQUESTS_AT_ONCE)
             queries[some] = encode(self._encoder, torch.from_numpy(vectors), known.take(some)).numpy()
         return queries, known.has_any
+
+
+def _load(weights: Weights) -> tuple[QueryEncoder, Array, Callable[[bytes], VectorIndex]]:
+    """The index depends on the items' rows too, but an update to the catalogue moves none."""
+    vectors = np.array(weights["vectors"])
+    indexes = lru_cache(1)(lambda rows: VectorIndex(vectors[1:], np.frombuffer(rows, np.int32)))
+    return load_encoder(weights).eval(), vectors, indexes
 
 
 @compiled

@@ -1,83 +1,72 @@
-"""Items whose titles share rare words with the trigger's. It learns nothing, so a new item works at once."""
+"""Items whose text is like the trigger's. The text is all that it needs, so a new item works at once."""
+
+from collections.abc import Callable
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import torch
 
 from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
-from afterclick.features.native.compiled import Array, compiled, frozen
-from afterclick.features.spec import FeatureSpec
+from afterclick.features.native.compiled import Array
 from afterclick.features.table import Features
-from afterclick.retrieval.neighbours import Matrix, rows_of, scaled
+from afterclick.retrieval.cache import while_alive
+from afterclick.retrieval.config import RetrievalConfig
+from afterclick.retrieval.examples import Examples
 from afterclick.retrieval.proposals import Proposals
 from afterclick.retrieval.seeds import Seeds
-from afterclick.retrieval.source import Queries, Rows, Source, Weights
+from afterclick.retrieval.source import Binding, Learnt, Queries, Source, Weights
+from afterclick.retrieval.text.embeddings import EmbeddingIndex, Embeddings, fit_embeddings
+from afterclick.retrieval.text.index import TextIndex
+from afterclick.retrieval.text.words import LABELS, TEXTS, WordIndex
 
-_MOST_WORDS = 32  # of a title
-_COMMON = 500  # a word in more titles than this proposes none, though it still counts in scores
-_WEIGHT = 0.25  # of a request's proposals, against 1 for each source that has seen what shoppers do
+_WEIGHT = 0.25  # against 1 for each source that has seen what shoppers do
+_STAND_INS = 30
+
+_word_index = while_alive(WordIndex)
+
+
+def _embedding_indexes(weights: Weights) -> Callable[[Catalogue], EmbeddingIndex]:
+    embeddings = Embeddings(weights)
+    return while_alive(lambda catalogue: EmbeddingIndex(embeddings.of(catalogue)))
 
 
 class Titles(Source):
     columns = ("similarity",)
 
-    def __init__(self, weights: Weights, rows: Rows, catalogue: Catalogue, spec: FeatureSpec) -> None:
-        self._words = words = _tf_idf(catalogue)
-        self._by_item = _kernel_form(words)
-        is_rare = np.bincount(words.indices, minlength=words.shape[1]) <= _COMMON
-        by_word = Matrix(scaled(words, by_column=is_rare).T)
-        by_word.eliminate_zeros()
-        # Each word shares its weight in the trigger's title among the items that have it.
-        by_word = scaled(by_word, 1 / (by_word.sum(1) + 1e-9))
-        self._by_word = _kernel_form(by_word)
+    def __init__(self, learnt: Learnt, on: Binding) -> None:
+        self._is_known = learnt.weights["is_known"][on.rows.learnt]
+        self._last: tuple[Seeds, Proposals] | None = None
+        self._index: TextIndex = (
+            learnt.loaded(_embedding_indexes)(on.catalogue.only(*TEXTS))
+            if "vectors" in learnt.weights
+            else _word_index(on.catalogue.only(*TEXTS, *LABELS))
+        )
+
+    @classmethod
+    def fit(
+        cls, examples: Examples, earlier: Weights, config: RetrievalConfig, seed: int, device: torch.device
+    ) -> Weights:
+        if config.text_model and not earlier:
+            earlier = fit_embeddings(examples.catalogue, config.text_model, str(device))
+        is_known = np.zeros(examples.items, bool)
+        is_known[examples.targets] = is_known[examples.seeds.triggers[:, 0]] = True
+        is_known[:RESERVED_ROWS] = False
+        return {**earlier, "is_known": is_known}
 
     def propose(self, queries: Queries, allowed: Array, count: int) -> Proposals:
-        triggers, weights = queries.seeds.weighted_triggers()
-        words = rows_of(self._by_item, triggers, weights)
-        items = rows_of(self._by_word, words.rows[:, None], words.shares[:, None] * _WEIGHT)
-        return Proposals.of(items.offsets[words.offsets], items.rows, items.shares)
+        return self._alike(queries.seeds, allowed, count).scaled(_WEIGHT)
 
     def score(self, seeds: Seeds, features: Features) -> list[Array]:
-        if not self._words.nnz:
-            return [np.zeros(len(features.items), np.float32)]
-        triggers, items = frozen(seeds.triggers, np.int32), frozen(features.items, np.int32)
-        return [_similarities(*self._by_item, triggers, frozen(features.offsets), items)]
+        return [self._index.similarities(seeds, features)]
 
+    def stand_ins(self, seeds: Seeds) -> Proposals:
+        """The items most like the triggers, among those that training saw clicked or bought."""
+        last = self._last
+        if last is None or last[0] is not seeds:  # several sources ask in turn
+            last = self._last = seeds, self._alike(seeds, self._is_known, _STAND_INS)
+        return last[1]
 
-def _tf_idf(catalogue: Catalogue) -> Matrix:
-    """Rows × words, each row of length 1 or 0."""
-    table = catalogue.table
-    titles = table["title"].combine_chunks() if "title" in table.column_names else pa.array([], pa.string())
-    split = pc.utf8_split_whitespace(pc.replace_substring_regex(pc.utf8_lower(titles), r"[^\pL\pN\pM]+", " "))
-    split = pc.list_slice(split, 0, _MOST_WORDS)
-    tokens, items = pc.list_flatten(split), pc.list_parent_indices(split).to_numpy() + RESERVED_ROWS
-    is_word = pc.not_equal(tokens, "").to_numpy(zero_copy_only=False)
-    words = tokens.filter(is_word).dictionary_encode()
-    pairs, shape = (items[is_word], words.indices.to_numpy()), (len(catalogue), len(words.dictionary) + 1)
-    has_word = Matrix((np.ones(len(words), bool), pairs), shape).astype(np.float32)
-    has_word.sort_indices()
-    weighted = scaled(has_word, by_column=1 + np.log(len(catalogue) / (1 + has_word.sum(0))))
-    return scaled(weighted, (weighted.power(2).sum(1) + 1e-12) ** -0.5)
-
-
-def _kernel_form(matrix: Matrix) -> tuple[Array, Array, Array, Array]:
-    starts = frozen(matrix.indptr)
-    return starts[:-1], starts[1:], frozen(matrix.indices, np.int32), frozen(matrix.data, np.float32)
-
-
-@compiled
-def _similarities(
-    starts: Array, stops: Array, words: Array, values: Array, triggers: Array, offsets: Array, items: Array
-) -> Array:
-    """Each candidate's greatest cosine with one of its request's triggers."""
-    found = np.zeros(len(items), np.float32)
-    for request in range(len(triggers)):
-        for trigger in triggers[request]:
-            for candidate in range(offsets[request], offsets[request + 1] if trigger else 0):
-                own, other, cosine = starts[trigger], starts[items[candidate]], 0.0
-                while own < stops[trigger] and other < stops[items[candidate]]:
-                    word, other_word = words[own], words[other]
-                    cosine += values[own] * values[other] * (word == other_word)
-                    own, other = own + (word <= other_word), other + (other_word <= word)
-                found[candidate] = max(found[candidate], cosine)
-    return found
+    def _alike(self, seeds: Seeds, allowed: Array, count: int) -> Proposals:
+        """They share a weight of at most 1, of which the nearest take most."""
+        rows, cosines = self._index.nearest(seeds, allowed, count)
+        weights = cosines**3
+        return Proposals.of_matrices(rows, weights / (weights.sum(1, keepdims=True) + 1e-3))

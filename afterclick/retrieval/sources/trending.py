@@ -9,11 +9,12 @@ from afterclick.features.catalogue import Catalogue
 from afterclick.features.keys import NO_KEY
 from afterclick.features.native.compiled import Array
 from afterclick.retrieval.cache import while_alive
-from afterclick.retrieval.heat import heat
+from afterclick.retrieval.heat import steady_heat
 from afterclick.retrieval.proposals import Proposals
 from afterclick.retrieval.source import Queries, Source
 
-_WEIGHT = 0.5  # of each of the two
+# The shop's shares are spread over all its items, where other sources give theirs to their best few.
+_SHOP_WEIGHT, _ATTRIBUTE_WEIGHT = 2.0, 0.5
 
 
 class Trends(NamedTuple):
@@ -34,7 +35,7 @@ class Trending(Source):
         rows = np.zeros((len(queries.time), 2, count), np.int32)
         shares = np.zeros(rows.shape, np.float32)
         top = _hottest_allowed(hottest, hot, allowed, count)
-        rows[:, 0, : len(top)], shares[:, 0, : len(top)] = top, hot[top]
+        rows[:, 0, : len(top)], shares[:, 0, : len(top)] = top, hot[top] * _SHOP_WEIGHT
 
         attributes = numbers[queries.seeds.triggers[:, 0]]
         for attribute in set(attributes[keys[attributes] != NO_KEY].tolist()):
@@ -43,7 +44,8 @@ class Trending(Source):
             # Half is spread evenly, or an item that nobody has clicked yet would never get its turn.
             rows[asking, 1, : len(top)] = top
             shares[asking, 1, : len(top)] = (hot[top] / attribute_heat[attribute] + 1 / len(own)) / 2
-        return Proposals.of_matrices(rows.reshape(len(rows), -1), shares.reshape(len(rows), -1) * _WEIGHT)
+        shares[:, 1] *= _ATTRIBUTE_WEIGHT
+        return Proposals.of_matrices(rows.reshape(len(rows), -1), shares.reshape(len(rows), -1))
 
 
 def trends(aggregates: Aggregates, catalogue: Catalogue, attribute: str, as_of: int) -> Trends:
@@ -52,7 +54,7 @@ def trends(aggregates: Aggregates, catalogue: Catalogue, attribute: str, as_of: 
 
 @while_alive
 def _trends(aggregates: Aggregates, catalogue: Catalogue, attribute: str, as_of: int) -> Trends:
-    hot, (_, numbers, _) = heat(aggregates, catalogue, as_of), _attributes(catalogue, attribute)
+    hot, (_, numbers, _) = steady_heat(aggregates, catalogue, as_of), _attributes(catalogue, attribute)
     hot /= hot.sum()
     hottest = np.argsort(-hot, kind="stable").astype(np.int32)
     by_attribute = hottest[np.argsort(numbers[hottest], kind="stable")]

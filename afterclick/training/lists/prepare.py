@@ -14,10 +14,11 @@ from afterclick.progress import Progress
 from afterclick.retrieval.config import RetrievalConfig
 from afterclick.retrieval.retriever import Retriever, score_columns
 from afterclick.storage import Location
-from afterclick.training.lists.sampling import LIST_LENGTH, ListSampler
+from afterclick.training.lists.sampling import ListSampler
 from afterclick.training.lists.stages import Stage, stage_starts
 from afterclick.training.lists.stored import EXAMPLES, HELD_BACK, RankerDataWriter
 from afterclick.training.lists.targets import Targets
+from afterclick.training.lists.thinning import LIST_LENGTH
 
 _HELD_BACK_SHARE = 0.15  # the most lists of the validation split, and of the test, against training's
 _SHARE_OF_IMPRESSIONS = 0.25  # the most that lists add to a log of real impressions

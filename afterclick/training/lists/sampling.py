@@ -1,8 +1,4 @@
-"""Lists for the ranker to learn from: the targets, among a weighted sample of all other items.
-
-The sample has most of the best retrieved items, fewer of the rest, and a few that were not retrieved. Each
-stands for as many as were left out, so that a softmax over the list estimates one over the whole catalogue.
-"""
+"""Lists for the ranker to learn from: what retrieval gave for a click or an order, with its features."""
 
 from dataclasses import replace
 
@@ -20,13 +16,11 @@ from afterclick.retrieval.examples import Draw
 from afterclick.retrieval.retriever import BoundRetriever, with_scores
 from afterclick.retrieval.source import Queries
 from afterclick.training.lists.targets import Targets
+from afterclick.training.lists.thinning import thinned
 
-_ALWAYS_KEPT = 12  # of the retrieved; a later one is kept with a chance of this over its place
-_UNRETRIEVED = 5
-_MOST_TARGETS = 24  # of one order
 _NEW_VISITORS = 0.5  # the share of orders that are asked about without their customer's past
 _REQUESTS_AT_ONCE = 512
-LIST_LENGTH = 50  # about
+_NEW_TRIGGER_ODDS = 6  # against a known line's; the ranker would otherwise meet too few to learn from
 
 
 class ListSampler:
@@ -45,10 +39,10 @@ class ListSampler:
         return examples.repeated(np.flatnonzero(~is_shown & ~(is_small_order & self._only_carts)))
 
     def lists(self, chosen: Array, retriever: BoundRetriever) -> Features:
-        """A list for each example that wants an item then on sale. They are in order, of one partition."""
+        """A list for each example that keeps a target then on sale. They are in order, of one partition."""
         targets, catalogue = self._targets, self._catalogue
         timeline = targets.timelines[targets.partition[chosen[0]]]
-        draw, requests = self._requests(chosen)
+        draw, requests = self._requests(chosen, retriever)
         time = frozen(requests["time"].to_numpy())
         queries = Queries(
             draw.seeds,
@@ -62,8 +56,8 @@ class ListSampler:
             slice(first, first + _REQUESTS_AT_ONCE) for first in range(0, len(chosen), _REQUESTS_AT_ONCE)
         )
         retrieved = np.concatenate([self._retrieve(retriever, queries.take(piece)) for piece in pieces])
-        sample = self._sample(draw, retrieved)
-        on_sale = self._on_sale(sample[1], time[sample[0]])
+        sample = thinned(draw, retrieved, len(catalogue), self._random)
+        on_sale = self._on_sale(sample.rows, time[sample.request])
         request, rows, weights, is_target = (each[on_sale] for each in sample)
 
         requests = requests.append_column("size", [np.bincount(request, minlength=len(chosen))])
@@ -94,9 +88,10 @@ class ListSampler:
         catalogue = self._catalogue
         return catalogue.history.on_sale(rows, times, catalogue.retrievable[rows], rows >= RESERVED_ROWS)
 
-    def _requests(self, chosen: Array) -> tuple[Draw, pa.Table]:
+    def _requests(self, chosen: Array, retriever: BoundRetriever) -> tuple[Draw, pa.Table]:
         examples, requests = self._targets.examples, self._targets.table.take(chosen)
-        draw = examples.drawn(chosen, 2 * self._only_carts, self._random)
+        odds = np.where(retriever.knows, 1, np.full(len(self._catalogue), _NEW_TRIGGER_ODDS))
+        draw = examples.drawn(chosen, 2 * self._only_carts, self._random, odds)
         is_new = examples.is_order[chosen] & (
             self._random.random(len(chosen)) < _NEW_VISITORS + self._only_carts
         )
@@ -104,38 +99,6 @@ class ListSampler:
         users = requests["user_id"].take(pa.array(np.arange(len(chosen)), mask=is_new))
         requests = requests.drop_columns(["user_id", "trigger_id"]).append_column("user_id", users)
         return draw, requests.append_column("trigger_id", self._ids(draw.seeds.triggers[:, 0]))
-
-    def _sample(self, draw: Draw, retrieved: Array) -> tuple[Array, Array, Array, Array]:
-        """Each candidate's request, row and weight, and whether it is a target, by request."""
-        random, requests, items = self._random, np.arange(len(retrieved))[:, None], len(self._catalogue)
-        sizes = np.diff(draw.offsets)
-        of_target = np.repeat(requests, sizes)
-        is_kept = np.arange(len(of_target)) - draw.offsets[of_target] < _MOST_TARGETS
-        target_weights = np.maximum(sizes / _MOST_TARGETS, 1)[of_target[is_kept]]
-        # A pair of a request and a row is one number.
-        targets, retrieved_pairs = of_target * items + draw.targets, requests * items + retrieved
-
-        chances = np.minimum(1, _ALWAYS_KEPT / np.arange(1, retrieved.shape[1] + 1))
-        is_drawn = (random.random(retrieved.shape) < chances) & (retrieved > 0)
-        is_drawn[is_drawn] = ~np.isin(retrieved_pairs[is_drawn], targets)
-
-        others = random.integers(RESERVED_ROWS, items, (len(retrieved), _UNRETRIEVED))
-        taken = np.concatenate([retrieved, draw.seeds.triggers], axis=1)
-        is_other = ~(others[:, :, None] == taken[:, None]).any(2) & ~np.isin(
-            requests * items + others, targets
-        )
-
-        pairs = np.concatenate(
-            [targets[is_kept], retrieved_pairs[is_drawn], (requests * items + others)[is_other]]
-        )
-        weights = [
-            target_weights,
-            np.broadcast_to(1 / chances, retrieved.shape)[is_drawn],
-            np.full(np.count_nonzero(is_other), (items - RESERVED_ROWS) / _UNRETRIEVED),
-        ]
-        order = np.argsort(pairs, kind="stable")
-        request, rows = np.divmod(pairs[order], items)
-        return request, rows, np.concatenate(weights, dtype=np.float32)[order], order < len(target_weights)
 
     def _ids(self, rows: Array) -> pa.ChunkedArray:
         return self._catalogue.table["item_id"].take(

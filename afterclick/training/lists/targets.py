@@ -38,7 +38,7 @@ class Targets:
         partition = np.repeat(np.arange(len(tables)), [len(each) for each in tables])[order]
         table = table.take(order)
         examples = Examples(
-            items=len(catalogue),
+            catalogue=catalogue,
             known_at=table["known_at"].to_numpy(),
             users=column_keys(table["user_id"]),
             is_order=table["is_order"].to_numpy(),

@@ -112,3 +112,14 @@ def test_targets_come_in_the_order_they_became_known_whatever_the_order_of_the_r
 
 def test_an_empty_log_has_none():
     assert targets([]) == []
+
+
+def test_a_click_without_a_scenario_takes_one_that_impressions_have():
+    shown = [event("impression", "u", "a", n, scenario=name) for n, name in enumerate(["cart", "product"])]
+    clicks = [event("click", "u", f"i{n}", n * MINUTE) for n in range(1, 30)]
+    own = event("click", "u", "z", HOUR, scenario="mail")
+
+    *others, last = targets([*shown, *clicks, own])
+
+    assert {t["context_0"] for t in others} == {"cart", "product"} and last["context_0"] == "mail"
+    assert {t["context_0"] for t in targets(clicks)} == {None}

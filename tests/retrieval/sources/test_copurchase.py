@@ -46,3 +46,23 @@ def test_only_what_a_known_customer_buys_again_has_a_repeat_rate():
     orders = [["kettle0", "tent0"], ["kettle0"], ["tent0"], ["lamp0"], ["lamp0"]]
     rates = learnt(orders, customers=["ann", "ann", "bob", "", ""]).scores()["copurchase.repeat_rate"]
     assert {item_id for item_id, rate in rates.items() if rate} == {"kettle0"}
+
+
+def test_a_rate_is_the_share_of_the_triggers_orders_that_hold_the_item():
+    rates = learnt([IDS[:4]] * 300 + [[IDS[0], *IDS[5:8]]] * 100).scores(IDS[0])["copurchase.rate"]
+    assert (rates[IDS[1]], rates[IDS[5]], rates[IDS[9]]) == pytest.approx((0.75, 0.25, 0), abs=0.01)
+
+
+def test_an_item_of_large_orders_is_told_from_one_of_small():
+    sizes = learnt([IDS[:9], IDS[20:22]] * 500).scores()["copurchase.order_size"]
+    assert np.exp([sizes[IDS[0]], sizes[IDS[20]]]) == pytest.approx([9, 2], rel=0.02)
+
+
+def test_categories_that_are_bought_together_lift_items_that_never_met():
+    shop = learnt([["tent0", "lamp0"], ["novel0", "novel1"]] * 400)
+
+    from_tent, from_novel = (shop.scores(i)["copurchase.category_lift"] for i in ("tent5", "novel5"))
+
+    # Lamps are a quarter of all lines and all of the tents' partners. Novels are half, and all of their own.
+    assert (from_tent["lamp7"], from_tent["tent7"], from_tent["novel7"]) == pytest.approx((4, 0, 0), abs=0.1)
+    assert from_novel["novel7"] == pytest.approx(2, abs=0.1)

@@ -1,11 +1,14 @@
 import math
 import random
 from collections import Counter
+from dataclasses import replace
 
+import pyarrow as pa
 import pytest
 
-from afterclick.retrieval.sources import titles
-from tests.support.retrieval import Retrieval
+from afterclick.features.catalogue import Catalogue
+from afterclick.retrieval.text import words as word_index
+from tests.support.retrieval import STOCK, Retrieval
 
 
 def titled(**by_id):
@@ -42,8 +45,25 @@ def test_case_and_punctuation_do_not_matter_in_any_script():
     assert shop.scores("a", candidates=["b", "c"])["titles.similarity"] == pytest.approx({"b": 1, "c": 0})
 
 
+def test_a_description_counts_for_less_than_a_title_and_its_html_for_nothing():
+    rows = [("a", "teapot", "<p class='x'>&nbsp;</p>"), ("b", "teapot x", None), ("c", "y", "<b>Teapot</b>")]
+    rows.append(("d", "mug", "<p class='x'>&nbsp;</p>"))
+    schema = STOCK.append(pa.field("description", pa.string()))
+    table = pa.Table.from_pylist(
+        [dict(zip(("item_id", "title", "description"), r, strict=True)) for r in rows], schema
+    )
+
+    assert replace(Retrieval.of("titles"), catalogue=Catalogue(table)).retrieve("a") == ["b", "c"]
+
+
+def test_of_two_like_titles_the_one_of_the_triggers_category_is_nearer():
+    kinds = {"a": "garden", "b": "kitchen", "c": "garden"}
+    rows = [{"item_id": item_id, "title": "Steel fork", "category": kind} for item_id, kind in kinds.items()]
+    assert Retrieval.of("titles").selling(rows).retrieve("a") == ["c", "b"]
+
+
 def test_a_word_in_very_many_titles_scores_but_retrieves_nothing(monkeypatch):
-    monkeypatch.setattr(titles, "_COMMON", 2)
+    monkeypatch.setattr(word_index, "_COMMON", 2)
     shop = titled(a="red teapot", b="red mug", c="red plate")
 
     assert shop.retrieve("a") == []

@@ -11,7 +11,7 @@ from tests.support.retrieval import IDS, PRODUCTS, Retrieval, history_of, kind_o
 
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory):
-    clicks = [("lamp0", 0)] * 30 + [("novel0", 5 * DAY)] * 10 + [("tent7", 5 * DAY)] * 2
+    clicks = [("lamp0", 0)] * 30 + [("novel0", 5 * DAY)] * 15 + [("tent7", 5 * DAY)] * 2
     events = [event("click", f"u{n}", item_id, at) for n, (item_id, at) in enumerate(clicks)]
     return build(tmp_path_factory.mktemp("trending"), events, catalogue=PRODUCTS)
 
@@ -25,6 +25,15 @@ def shop(dataset):
 def test_recent_clicks_outweigh_old_ones(shop):
     assert shop.retrieve(count=1) == ["novel0"]
     assert replace(shop, now=START + 20 * MINUTE).retrieve(count=1) == ["lamp0"]
+
+
+def test_one_click_in_a_quiet_hour_does_not_outweigh_a_bestseller(tmp_path):
+    events = [event("click", f"u{n}", "lamp0", 0) for n in range(10)] + [
+        event("click", "u", "tent0", 3 * DAY)
+    ]
+    aggregates = build(tmp_path, events, catalogue=PRODUCTS).aggregate_history()
+    shop = replace(Retrieval.of("trending"), aggregates=aggregates, now=START + 3 * DAY + 20 * MINUTE)
+    assert shop.retrieve(count=2) == ["lamp0", "tent0"]
 
 
 def test_the_triggers_attribute_gets_a_turn_with_its_hottest_first(shop):

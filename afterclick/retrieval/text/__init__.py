@@ -1,0 +1,1 @@
+"""Which items have a like text: by their words, or by a sentence-embedding model."""
