@@ -18,6 +18,7 @@ from afterclick.retrieval.examples import Examples
 from afterclick.retrieval.graph import retrieve
 from afterclick.retrieval.live import retrieve_for
 from afterclick.retrieval.retriever import Retriever
+from afterclick.retrieval.rules.filters import passing
 from afterclick.retrieval.seeds import Seeds
 
 
@@ -51,6 +52,7 @@ def compile_kernels() -> None:
     bound = retriever.bind(catalogue, spec)
     retrieve_for(bound, spec, catalogue, aggregates, History(), now=0, trigger_ids=candidates, count=1)
     bound.scores(features)
+    passing({"item_id": "item"}, catalogue, "filter")
 
 
 if __name__ == "__main__":
