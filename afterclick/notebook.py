@@ -17,6 +17,7 @@ from afterclick.features.history.timeline import Timeline
 from afterclick.features.offline.batch import OfflineFeatures
 from afterclick.features.offline.build import build_dataset
 from afterclick.features.offline.dataset import Dataset, Layout
+from afterclick.features.offline.logins import with_history_ids
 from afterclick.features.offline.requests import triggers_of
 from afterclick.features.offline.sources import USER_EVENTS
 from afterclick.inference import bundle as bundles
@@ -68,8 +69,8 @@ def load_bundle(folder: str | Path) -> Bundle:
 def score(bundle: Bundle, dataset: Dataset, frame: pd.DataFrame) -> pd.Series:
     """Each row's click probability, given what the data set's log knew before the row's `timestamp`.
 
-    Rows need `user_id` and `item_id`, and may have `trigger_id`, `timestamp`, `scenario` and context columns.
-    Without a timestamp, a row is scored just after the log ends.
+    Rows need `user_id` and `item_id`, and may have `customer_id`, `trigger_id`, `timestamp`, `scenario` and
+    context columns. Without a timestamp, a row is scored just after the log ends.
     """
     spec = bundle.ranker.spec
     if spec.aggregates_key != dataset.spec.aggregates_key:
@@ -84,7 +85,7 @@ def score(bundle: Bundle, dataset: Dataset, frame: pd.DataFrame) -> pd.Series:
         return pd.Series([], frame.index, np.float32, "score")
 
     aggregates = dataset.aggregate_history()
-    columns = {name: text_column(frame, name) for name in ("user_id", "trigger_id")}
+    columns = {name: text_column(frame, name) for name in ("user_id", "customer_id", "trigger_id")}
     typed = {c.name: frame[c.name].map(_array_as_json) for c in spec.typed("context") if c.name in frame}
     frame = frame.assign(**typed)
     columns |= {f"context_{i}": text_column(frame, name) for i, name in enumerate(spec.context)}
@@ -92,7 +93,8 @@ def score(bundle: Bundle, dataset: Dataset, frame: pd.DataFrame) -> pd.Series:
     requests = rows.group_by([*columns, "time"]).aggregate([("row", "list")])
     order = pc.list_flatten(requests["row_list"]).to_numpy()
 
-    users = pc.unique(requests["user_id"])
+    requests = with_history_ids(requests, dataset.logins())
+    users = pc.unique(requests["history_id"])
     timeline = pa.concat_tables(t.filter(pc.is_in(t["user_id"], users)) for t in dataset.user_events())
     triggers = triggers_of(requests, timeline, spec)
     requests = requests.drop_columns("trigger_id").append_column("trigger_id", triggers)

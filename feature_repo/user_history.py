@@ -75,7 +75,8 @@ def _latest_clicks(row: bytes, known_before: int | None, most: int) -> list[_Cli
     first = row.count(b"\xff", start, start + sizes[0]) // 2
     ids = row[start + sizes[0] : start + sizes[0] + sizes[1]].split(b"\xff")
     count, columns = len(ids) // 2, memoryview(row)[start + sum(sizes) :].cast("q")
-    known_at, times = columns[first : first + count], columns[len(columns) // 2 + first :]
+    events = row.count(b"\xff", start, start + sum(sizes)) // 2  # more may follow their two columns
+    known_at, times = columns[first : first + count], columns[events + first :]
 
     stop = count if known_before is None else bisect_left(known_at, known_before)
     kept = range(max(0, stop - most), stop)

@@ -141,7 +141,10 @@ class BulkRanker:
         if "user_id" in ids:
             request = self._request.model_copy(update={name: id_ for name, id_ in ids.items() if id_})
             assignment, model = self._loaded.route(request.user_id)
-            arm, history = assignment.arm, read_if_whole(self._histories, request.user_id)
+            arm, history = (
+                assignment.arm,
+                read_if_whole(self._histories, request.user_id, request.customer_id),
+            )
         else:  # nobody is in an experiment or has a past
             request = self._request.model_copy(update={"trigger_id": ids["item_id"]})
             arm, model, history = CHAMPION, self._loaded.champion, History()

@@ -75,7 +75,7 @@ class _Reader:
 
     async def read(self, user_id: str, now: int) -> tuple[LiveValues, bool]:
         user, is_fresh = self._no_user, not self._users_failing
-        if self._has_users and is_fresh:
+        if self._has_users and is_fresh and user_id:
             try:
                 user = await self._deadline.read(lambda: self._repository.online("user", [user_id], now))
             except Exception as error:  # each kind of store fails in its own ways

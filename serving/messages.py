@@ -121,7 +121,11 @@ class RankRequest(Message, Rules):
     )
 
     user_id: Id
-    """Any stable visitor id."""
+    """Any stable visitor id. It decides the arm."""
+    customer_id: OptionalId = None
+    """The account, while the visitor is logged in. All of a customer's visitors share one history."""
+    personalise: bool = True
+    """False reads nothing about the user, and stores the request and its events under no user."""
     trigger_id: OptionalId = None
     """The item just clicked. Default: the user's last click, if it is recent."""
     trigger_ids: Ids | None = None

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import orjson
 
+from afterclick.data.customers import LOGIN
 from afterclick.db.database import OUTAGES, open_database
 from afterclick.db.locks import is_sqlite
 from afterclick.deployment.store import Deployments
 from afterclick.eventlog.clock import SharedClock
+from afterclick.eventlog.events import Incoming
 from afterclick.eventlog.forgotten import FORGETTINGS
-from afterclick.eventlog.request_ids import RequestSigner, Served
+from afterclick.eventlog.request_ids import ANONYMOUS, RequestSigner, Served
 from afterclick.eventlog.requests import RequestRecorder
 from afterclick.experiments.assignment import Assignment
 from afterclick.experiments.guardrail import stop_if_harmful
@@ -40,6 +42,7 @@ from afterclick.serving.ranking import Stopwatch, aggregates_for, rank
 from afterclick.settings import Settings
 
 SILENCE_SECONDS = 2  # after which the database counts as down
+LOGIN_SECONDS = 1  # how long a request waits for its login to be stored
 _PREVIEWED_ITEMS = 10
 # After a new catalogue, a replica waits this many times as long as it took before it takes the next.
 _CATALOGUE_REST, _SHORTEST_REST = 2, 0.5
@@ -137,10 +140,17 @@ class Service:
 
     async def rank(self, request: RankRequest) -> RankReply:
         # The time is taken before the row is read: training will count whatever was received before it.
-        now = await self._replay_arrival(request.instant) if self.clock.replay else self.clock()
+        now = await self._arrival(request)
         stopwatch = Stopwatch(self.metrics.observe_stage)
         assignment, model = self.loaded.route(request.user_id)
-        inputs = await self._read(request.user_id, model, now)
+        if not request.personalise:
+            request = request.model_copy(update={"user_id": ANONYMOUS, "customer_id": None})
+        history = await self._histories.read(request.user_id, request.customer_id)
+        if request.customer_id and not history[1] and not self._histories.failing and self._in_step:
+            await self._log_in(request)
+            now = await self._arrival(request)
+            history = await self._histories.read(request.user_id, request.customer_id)
+        inputs = await self._inputs(*history, request.user_id, model, now)
         stopwatch.lap("history")
         # A replica is one core, and a scoring thread would spend a fifth of it fighting the loop for the
         # interpreter. So the loop scores, and between two requests it takes in, refuses and answers others.
@@ -182,10 +192,10 @@ class Service:
             "k": _PREVIEWED_ITEMS,
         }
         request = RankRequest.from_json(orjson.dumps(fields))
-        now = self.clock()
+        now, row = self.clock(), asyncio.run(self._histories.read(user_id))
 
         def top(model: Model) -> list[tuple[str, float | None, str | None]]:
-            history, external, _ = asyncio.run(self._read(user_id, model, now))
+            history, external, _ = asyncio.run(self._inputs(*row, user_id, model, now))
             live = aggregates_for(model, self._snapshots), history, now
             items = rank(request, model, *live, Stopwatch(), external, self.loaded.state.rules).items
             item_ids = [item["item_id"] for item in items]
@@ -195,8 +205,19 @@ class Service:
 
         return {model.version: top(model) for model in self.loaded.models.values()}
 
-    async def _read(self, user_id: str, model: Model, now: int) -> _Inputs:
-        history, is_fresh = await self._histories.read(user_id)
+    async def _arrival(self, request: RankRequest) -> int:
+        return await self._replay_arrival(request.instant) if self.clock.replay else self.clock()
+
+    async def _log_in(self, request: RankRequest) -> None:
+        """It is an event, so that training and every replica learn of the link as this request does."""
+        instant = request.instant if self.clock.replay else None
+        login = Incoming(LOGIN, request.user_id, "", instant, customer_id=request.customer_id)
+        with suppress(*OUTAGES, TimeoutError):  # the reply then says that it is degraded
+            await asyncio.wait_for(asyncio.wrap_future(self._events.submit([login])), LOGIN_SECONDS)
+
+    async def _inputs(
+        self, history: History, is_fresh: bool, user_id: str, model: Model, now: int
+    ) -> _Inputs:
         if model.scorer is None:
             return _Inputs(history, None, is_fresh)
         external, are_fresh = await self._external.read(model.spec, user_id, now)
@@ -228,6 +249,7 @@ class Service:
             trigger_id=ranking.trigger_id,
             trigger_given=bool(request.triggers),
             scenario=request.scenario,
+            customer_id=request.customer_id,
         )
         item_ids = [item["item_id"] for item in ranking.items]
         reply = RankReply(

@@ -22,13 +22,18 @@ def export_feast(
     """Write a Feast repository here, with a copy of the offline features."""
     settings = settings_in_use(home)
     from afterclick.components.live_data import readable_dataset
+    from afterclick.data.customers import visitor_of
     from afterclick.db.database import open_database
-    from afterclick.eventlog.forgotten import forgotten_after, user_digest
+    from afterclick.eventlog.forgotten import ForgottenSince
     from afterclick.feature_repo.apply import export_repository
 
     folder, dataset = folder.absolute(), readable_dataset(settings, run)
-    forgotten = forgotten_after(open_database(settings), dataset.summary.forgettings)
-    export_repository(settings, dataset, folder, lambda user_id: user_digest(user_id) in forgotten)
+    forgotten = ForgottenSince(open_database(settings), dataset.summary.forgettings)
+    logins = dataset.logins()
+    devices = set(logins.filter(forgotten.covers_logins(logins))["user_id"].to_pylist())
+    export_repository(
+        settings, dataset, folder, lambda name: forgotten.covers(name) or visitor_of(name) in devices
+    )
     if as_json:
         print_json({"repository": str(folder)})
     else:

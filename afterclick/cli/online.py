@@ -54,21 +54,29 @@ def update(
 
 @app.command()
 def forget(
-    user: Annotated[str, typer.Argument(metavar="USER", help="The user's id, exactly as it was sent.")],
+    user: Annotated[
+        str, typer.Argument(metavar="USER", help="A `customer_id` or a `user_id`, exactly as it was sent.")
+    ],
+    is_customer: Annotated[
+        bool | None,
+        typer.Option("--customer/--visitor", help="Which of the two USER is, if it could be either."),
+    ] = None,
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
-    """Remove a user from the event log and the online store."""
+    """Remove a visitor, or a customer and all their visitors, from the event log and the online store."""
     from afterclick.online import forget as forgetting
 
     if not user or user != user.encode(errors="replace").decode():
         raise InputError("USER must be text that is not empty.")
-    removed = forgetting.forget(settings_in_use(home), user)
+    removed = forgetting.forget(settings_in_use(home), user, is_customer=is_customer)
     if as_json:
         print_json({"user_id": user, "removed": removed, "remains": forgetting.REMAINS})
         return
     history = "their online history" if removed["histories"] else "no online history"
     typer.echo(f"Removed {removed['events']:,} events, {removed['requests']:,} requests and {history}.")
+    if visitors := removed.get("visitors"):
+        typer.echo(f"That covers a whole customer. Visitors as whom they had logged in: {visitors:,}.")
     typer.echo("What remains:")
     for remainder in forgetting.REMAINS:
         typer.echo(f"  - {remainder}")

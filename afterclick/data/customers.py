@@ -8,7 +8,8 @@ that customer, unless the last login was another customer's. Either way, the dev
 LOGIN = "login"  # the kind of event that the server logs when a rank request is the login
 
 # No user's id can hold a NUL, so these can never be a visitor's.
-_CUSTOMER, _SHARED, _ENDED = "\0customer ", "\0shared ", "\0until "
+_CUSTOMER, _SHARED, _TAKEN_OVER = "\0customer ", "\0shared ", "\0taken over "
+ENDED = "\0until "  # begins the id of what a visitor had until a login. Only a data set keeps those.
 
 
 def customer_history_id(customer_id: str) -> str:
@@ -21,8 +22,16 @@ def history_id(user_id: str, customer_id: str | None) -> str:
 
 
 def shared_device_id(user_id: str) -> str:
-    """What is noted as forgotten for a visitor whose other customers keep their events."""
+    """Noted as forgotten for a device that a forgotten customer shared with another."""
     return _SHARED + user_id
+
+
+def taken_over_id(user_id: str) -> str:
+    """Noted as well if its first login on the server was the forgotten customer's.
+
+    That login is deleted, so only this tells that the last of the device's events in files were theirs.
+    """
+    return _TAKEN_OVER + user_id
 
 
 def customer_of(history: str) -> str | None:
@@ -30,13 +39,8 @@ def customer_of(history: str) -> str | None:
     return history.removeprefix(_CUSTOMER) if history.startswith(_CUSTOMER) else None
 
 
-def has_ended(history: str) -> bool:
-    """Whether it is what a visitor had until a login. Only a data set keeps those."""
-    return history.startswith(_ENDED)
-
-
 def visitor_of(history: str) -> str:
-    return history.removeprefix(_ENDED).partition(" ")[2] if has_ended(history) else history
+    return history.removeprefix(ENDED).partition(" ")[2] if history.startswith(ENDED) else history
 
 
 def _prefixed(prefix: str, value: str) -> str:
@@ -47,41 +51,39 @@ def customer_history_sql(customer_id: str) -> str:
     return _prefixed(_CUSTOMER, customer_id)
 
 
-def shared_device_sql(user_id: str) -> str:
-    return _prefixed(_SHARED, user_id)
+def taken_over_sql(user_id: str) -> str:
+    return _prefixed(_TAKEN_OVER, user_id)
 
 
 def visitor_history_sql(user_id: str, next_login: str) -> str:
     """`next_login` is the number of the login that ends the history, or null."""
-    ended = _prefixed(_ENDED, f"{next_login} || ' ' || {user_id}")
+    ended = _prefixed(ENDED, f"{next_login} || ' ' || {user_id}")
     return f"coalesce({ended}, {user_id})"
 
 
 def with_logins(events: str) -> str:
-    """SQL for a query's events, which have user_id, customer_id, known_at and time, and these columns more.
+    """SQL for a query's events, which have user_id, customer_id, known_at and time, with more columns.
 
-    `login` numbers those that end a visitor's history or change the device's customer. Any event without
-    a customer has the number and the instant of the next, as `next_login` and `next_login_at`.
-    `owner` is the customer to whom an event belongs in the end, if any.
+    `login` numbers the logins that end a visitor's history or change the device's customer.
+    `last_customer` is that of the latest one so far. An event without a customer also has the
+    `next_customer`, and that login's number and instant as `next_login` and `next_login_at`.
     """
     order = "PARTITION BY user_id ORDER BY known_at, time, customer_id NULLS FIRST"
     return f"""
-        WITH placed AS (
+        WITH numbered AS (
             SELECT *, row_number() OVER ({order}) AS _place FROM ({events})
         ), marked AS (
             SELECT *, customer_id IS NOT NULL
                 AND customer_id IS DISTINCT FROM lag(customer_id) OVER device AS _is_login
-            FROM placed WINDOW device AS (PARTITION BY user_id ORDER BY _place)
+            FROM numbered WINDOW device AS (PARTITION BY user_id ORDER BY _place)
         ), counted AS MATERIALIZED (
             SELECT *, sum(_is_login::INTEGER) OVER (PARTITION BY user_id ORDER BY _place)::BIGINT AS _logins
             FROM marked
-        ), logins AS (
-            SELECT user_id, customer_id, known_at, _logins,
-                coalesce(customer_id = lag(customer_id) OVER device, true) AS joins
-            FROM counted WHERE _is_login WINDOW device AS (PARTITION BY user_id ORDER BY _logins)
-        )
-        SELECT event.* EXCLUDE (_place, _is_login, _logins), if(_is_login, event._logins, NULL) AS login,
-            next._logins AS next_login, next.known_at AS next_login_at,
-            coalesce(event.customer_id, if(joins, next.customer_id, NULL)) AS owner
-        FROM counted AS event LEFT JOIN logins AS next ON next.user_id = event.user_id
-            AND next._logins = if(event.customer_id IS NULL, event._logins + 1, NULL)"""
+        ), turns AS (FROM counted WHERE _is_login)
+        SELECT own.* EXCLUDE (_place, _is_login, _logins), if(own._is_login, own._logins, NULL) AS login,
+            earlier.customer_id AS last_customer, later.customer_id AS next_customer,
+            later._logins AS next_login, later.known_at AS next_login_at
+        FROM counted AS own
+        LEFT JOIN turns AS earlier ON earlier.user_id = own.user_id AND earlier._logins = own._logins
+        LEFT JOIN turns AS later ON later.user_id = own.user_id
+            AND later._logins = if(own.customer_id IS NULL, own._logins + 1, NULL)"""

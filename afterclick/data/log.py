@@ -1,4 +1,4 @@
-"""A validated log, stored so that each user's events lie in one partition."""
+"""A validated log, stored so that the events of each visitor and each customer lie in one partition."""
 
 from dataclasses import asdict, dataclass
 from typing import Self

@@ -8,6 +8,7 @@ from functools import partial
 
 from afterclick.clock import iso
 from afterclick.config.root import Config
+from afterclick.data.assemble.customers import name_visitors, set_logins_apart
 from afterclick.data.assemble.origins import add_server_events, survey
 from afterclick.data.assemble.requests import add_flagged_clicks, drop_exported, drop_repeats, name_requests
 from afterclick.data.assemble.split import SplitBoundaries, split_requests
@@ -60,11 +61,12 @@ def prepare_log(
         progress("Reading the log", 0, 3)
         accounts = _read(space, config, server_events, received_before)
         left_out = drop_forgotten(space, forgotten)
+        set_logins_apart(space)
         validator = Validator(space)
         user_checks = list(run_user_suites(validator, suites, accounts))  # before any row is merged or added
         history = merge_items(space, config, accounts)
         window_from, notes = keep_window(space, config.split)
-        notes += left_out
+        notes += left_out + name_visitors(space)
         repeats = drop_repeats(space)
         set_refunds_apart(space)
         origins = survey(space)  # while a file still has the impressions that it shares with the server

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import pyarrow as pa
 
+from afterclick.data.assemble.customers import group_visitors
 from afterclick.data.column_types import as_type
 from afterclick.data.item_history import HISTORY_FILE
 from afterclick.data.quoting import identifier, literal
@@ -77,11 +78,12 @@ def _write_events(space: Workspace, out: Location, context: Sequence[str], progr
     count = 2 ** math.ceil(math.log2(needed))
     columns = ", ".join(map(identifier, [*STORED_EVENTS.names, *context]))
     scratch = space.folder / "partitions"
+    group_visitors(space)
     space.run(f"""
         SET preserve_insertion_order = false;
         COPY (
-            SELECT {columns}, hash(coalesce(user_id, request_id, item_id)) % {count} AS _partition
-            FROM assembled
+            SELECT {columns}, hash(coalesce(_group, user_id, request_id, item_id)) % {count} AS _partition
+            FROM (FROM assembled UNION ALL BY NAME FROM logins) LEFT JOIN groups USING (user_id)
         ) TO {literal(str(scratch))} (FORMAT parquet, PARTITION_BY _partition);
         SET preserve_insertion_order = true;
         DROP VIEW assembled; DROP TABLE events""")

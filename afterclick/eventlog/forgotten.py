@@ -3,16 +3,17 @@
 import hashlib
 from collections.abc import Iterable
 
+import pyarrow as pa
 from sqlalchemy import Engine, func, select
 
 from afterclick.clock import wall_clock
-from afterclick.data.customers import customer_history_id, shared_device_id
+from afterclick.data.customers import customer_history_id, shared_device_id, taken_over_id, visitor_of
 from afterclick.data.forgotten import Forgotten
 from afterclick.db.bulk import run_with_rows
 from afterclick.db.database import upsert, writing
 from afterclick.db.variables import Variable
 from afterclick.eventlog.tables import forgotten
-from afterclick.features.keys import key_of
+from afterclick.features.keys import NO_KEY, key_of
 
 # Goes up each time a user is noted as forgotten. When it does, replicas drop the histories that they cache.
 FORGETTINGS = Variable("forgettings", 0)
@@ -66,3 +67,25 @@ def forgotten_times(engine: Engine, ids: Iterable[str]) -> dict[str, int]:
 def last_forgotten_at(engine: Engine) -> int:
     with engine.connect() as connection:
         return connection.scalar(select(func.max(forgotten.c.forgotten_at))) or 0
+
+
+class ForgottenSince:
+    """Those whom a data set may still hold, since they were forgotten after its run began."""
+
+    def __init__(self, engine: Engine, number: int) -> None:
+        self._digests = forgotten_after(engine, number)
+        self._keys = set(self._digests.values())
+
+    def covers(self, history_id: str, last_customer: int = NO_KEY) -> bool:
+        """`last_customer` is that of a visitor's online row."""
+        if not self._digests:
+            return False
+        names = (name := visitor_of(history_id)), taken_over_id(name)
+        return last_customer in self._keys or any(user_digest(name) in self._digests for name in names)
+
+    def covers_logins(self, logins: pa.Table) -> pa.Array:
+        """For each, whether its customer is one of them."""
+        if not self._digests:
+            return pa.repeat(False, len(logins))
+        customers = map(customer_history_id, logins["customer_id"].to_pylist())
+        return pa.array(map(self.covers, customers), pa.bool_())

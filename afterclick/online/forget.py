@@ -1,5 +1,11 @@
-"""Removing a user from everything that the server keeps about individuals."""
+"""Removing a visitor or a customer from everything that the server keeps about individuals."""
 
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from sqlalchemy import Engine, Table, bindparam, delete, select
 
@@ -8,13 +14,17 @@ from afterclick.db.locks import hold_users_until_commit, holding, is_sqlite
 from afterclick.eventlog.archive import ARCHIVE_LOCK, archive_location
 from afterclick.eventlog.forgotten import note_forgotten
 from afterclick.eventlog.rejects import delete_rejects_naming
-from afterclick.eventlog.tables import events, orders, requests, user_days
+from afterclick.eventlog.tables import events, joined_histories, orders, requests, user_days, waiting_refunds
+from afterclick.feature_repo.views import USER_ROWS
 from afterclick.features.catalogue import Catalogue
+from afterclick.features.history.row import History
 from afterclick.features.keys import key_of
 from afterclick.features.spec import FeatureSpec
-from afterclick.online.histories import HistoryWriter
+from afterclick.online.forget_scope import Scope, find_scope
+from afterclick.online.histories import HistoryWriter, in_batches
 from afterclick.online.item_stats import OnlineItemStats
 from afterclick.online.ledgers import Ledgers
+from afterclick.online.links import Links
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.online.recovery import HISTORIES_LOCK, base_snapshots_location
 from afterclick.settings import Settings
@@ -28,6 +38,7 @@ REMAINS = (
     "Model bundles, whose weights were fitted to the user's events and may hold an embedding for them. "
     "Retrain to replace them.",
     "Prometheus totals and the daily counts of requests by version, which name nobody.",
+    "The daily sums in reports of a device that the customer shared with another.",
     "Hashes of the id, so that a run on old files does not bring the user back.",
     "Copies that `export-feast` made earlier, and whatever a Feast repository of your own holds.",
     "What `export-log` wrote earlier. Its next run tells your warehouse which rows to delete.",
@@ -36,36 +47,42 @@ REMAINS = (
 )
 
 
-def forget(settings: Settings, user_id: str) -> dict[str, int]:
+def forget(settings: Settings, name: str, *, is_customer: bool | None = None) -> dict[str, int]:
     """Returns how much was removed. Safe to repeat, which finishes an attempt that was interrupted."""
-    engine = open_database(settings)
-    histories = HistoryWriter(engine, settings)
+    engine, links = open_database(settings), Links(settings)
     with holding(engine, HISTORIES_LOCK), holding(engine, ARCHIVE_LOCK):
-        note_forgotten(engine, user_id)
-        _take_out_of_counts(engine, settings, user_id)  # while a missing ledger can be made from their events
+        scope = find_scope(engine, settings, name, is_customer)
+        links.add(scope.links)  # for a second attempt, when the events that show them are gone
+        for noted in scope.noted:
+            note_forgotten(engine, noted)
+        _take_out_of_counts(engine, settings, scope)  # while a missing ledger can be made from their events
         removed = {
-            table.name: _delete(engine, table, user_id) for table in (events, requests, orders, user_days)
+            table.name: _delete(engine, table, scope)
+            for table in (orders, waiting_refunds, user_days, requests, events)
         }
-        delete_rejects_naming(engine, [user_id])
-        for name in (events.name, requests.name):
-            removed[name] += _scrub(archive_location(settings, name), user_id)
-        for bases in base_snapshots_location(settings).children():
-            _scrub(bases, user_id)
-        had_history = any(histories.store.read([user_id])[0].totals)
-        histories.delete(user_id)
+        delete_rejects_naming(engine, {*scope.visitors, scope.customer_id or name})
+        for table in (requests, events):
+            files = archive_location(settings, table.name)
+            removed[table.name] += _scrub(files, scope.users, partial(scope.takes, table.name))
+        histories = _delete_histories(engine, settings, scope)
         # Again, for a refresh or a run that read the events before they were deleted.
-        catalogue = _take_out_of_counts(engine, settings, user_id)
-        note_forgotten(engine, user_id)
+        catalogue = _take_out_of_counts(engine, settings, scope)
+        for noted in scope.noted:
+            note_forgotten(engine, noted)
+        if scope.customer_id:
+            links.remove(scope.customer_id)
     OnlineItemStats(engine, settings).update(catalogue)
     if is_sqlite(engine):
         with engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # the WAL holds old copies of pages
-    return {"events": removed["events"], "requests": removed["requests"], "histories": int(had_history)}
+    counts = {"events": removed["events"], "requests": removed["requests"], "histories": histories}
+    return counts | ({"visitors": len(scope.links)} if len(scope.links) else {})
 
 
-def _take_out_of_counts(engine: Engine, settings: Settings, user_id: str) -> Catalogue:
-    """Returns the live catalogue, which is slow to load."""
-    files, ledgers, keys = SnapshotFiles(settings), Ledgers(engine, settings), [key_of(user_id)]
+def _take_out_of_counts(engine: Engine, settings: Settings, scope: Scope) -> Catalogue:
+    """Returns the live catalogue, which is slow to load. Counts go by visitor, so a shared one's all go."""
+    files, ledgers = SnapshotFiles(settings), Ledgers(engine, settings)
+    keys = list(map(key_of, scope.visitors | scope.shared))
     with publishing(engine, files) as published:
         catalogue = Catalogue(files.load_items(published["catalogue"]))
         for key, versions in published["crowds"].items():
@@ -76,24 +93,52 @@ def _take_out_of_counts(engine: Engine, settings: Settings, user_id: str) -> Cat
     return catalogue
 
 
-def _delete(engine: Engine, table: Table, user_id: str) -> int:
-    # Most of these tables have no index by user, so the search is done before any lock is taken.
+def _delete(engine: Engine, table: Table, scope: Scope) -> int:
+    # Some of these tables have no index by user, so the search is done before any lock is taken.
     with engine.connect() as connection:
-        keys = (
-            connection.execute(select(*table.primary_key).where(table.c.user_id == user_id)).mappings().all()
-        )
+        keys = [
+            {column.name: row[column.name] for column in table.primary_key}
+            for user_ids in in_batches(list(scope.users))
+            for row in connection.execute(select(table).where(table.c.user_id.in_(user_ids))).mappings()
+            if scope.takes(table.name, row)
+        ]
     if keys:
         with writing(engine) as connection:
-            hold_users_until_commit(connection, "log", [user_id])
+            hold_users_until_commit(connection, "log", scope.users)
             matching = (column == bindparam(column.name) for column in table.primary_key)
-            connection.execute(delete(table).where(*matching), [dict(key) for key in keys])
+            connection.execute(delete(table).where(*matching), keys)
     return len(keys)
 
 
-def _scrub(folder: Location, user_id: str) -> int:
+def _delete_histories(engine: Engine, settings: Settings, scope: Scope) -> int:
+    """Returns how many online rows had events."""
+
+    def is_theirs(base: Mapping[str, Any]) -> bool:
+        name, row = base["user_id"], History.from_bytes(base[USER_ROWS])
+        return name in scope.first_on or scope.takes_history(name, row)
+
+    names, writer = list(scope.histories | scope.shared), HistoryWriter(engine, settings)
+    for bases in base_snapshots_location(settings).children():
+        _scrub(bases, names, is_theirs)
+    rows = dict(zip(names, writer.store.read(names), strict=True))
+    theirs = [name for name, row in rows.items() if scope.takes_history(name, row)]
+    for name in sorted(theirs, reverse=True):  # the customer's last, as a visitor's may still be joining it
+        writer.delete(name)
+    with writing(engine) as connection:
+        connection.execute(
+            delete(joined_histories).where(joined_histories.c.customer_id == scope.customer_id)
+        )
+    return sum(any(rows[name].totals) for name in theirs)
+
+
+def _scrub(folder: Location, user_ids: Collection[str], goes: Callable[[Mapping[str, Any]], bool]) -> int:
+    """Remove the rows of these users that go, from each file."""
     removed = 0
     for file in folder.children():
-        if found := file.read_parquet(["user_id"]).filter(pc.field("user_id") == user_id).num_rows:
-            file.write_parquet(file.read_parquet().filter(pc.field("user_id") != user_id))
-            removed += found
+        is_theirs = pc.is_in(file.read_parquet(["user_id"])["user_id"], pa.array(list(user_ids), pa.string()))
+        if len(places := np.flatnonzero(is_theirs.to_numpy())):
+            table = file.read_parquet()
+            gone = places[list(map(goes, table.take(places).to_pylist()))]
+            file.write_parquet(table.take(np.delete(np.arange(len(table)), gone)))
+            removed += len(gone)
     return removed

@@ -3,12 +3,14 @@
 import logging
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from sqlalchemy import Engine
 
 from afterclick.eventlog.clock import SharedClock
 from afterclick.eventlog.events import EventLog, Incoming, Receipt
-from afterclick.online.histories import HistoryWriter
+from afterclick.online.histories import HistoryWriter, histories_of_event
+from afterclick.online.recovery import check_has_base
 from afterclick.online.snapshots import Snapshots
 from afterclick.settings import Settings
 
@@ -21,7 +23,7 @@ class Ingest:
     def __init__(self, engine: Engine, settings: Settings, clock: SharedClock, snapshots: Snapshots) -> None:
         self._snapshots = snapshots
         self._log = EventLog(engine, clock, self._categories)
-        self._histories = HistoryWriter(engine, settings)
+        self._histories = HistoryWriter(engine, settings, partial(check_has_base, engine))
         self._resting_until = 0.0
 
     def add(self, *batches: Sequence[Incoming]) -> list[Receipt]:
@@ -30,7 +32,8 @@ class Ingest:
         if time.monotonic() >= self._resting_until:
             try:
                 # Duplicates too: the first attempt may have died between the two steps.
-                self._histories.update({e.user_id for batch in batches for e in batch if e.personalise})
+                owners = {(e.user_id, e.customer_id) for batch in batches for e in batch if e.personalise}
+                self._histories.update({name for owner in owners for name in histories_of_event(*owner)})
             except Exception as error:
                 # Refusing now would make the client send again what is already stored.
                 self._resting_until = time.monotonic() + _REST_SECONDS

@@ -15,6 +15,7 @@ from afterclick.online.catalogue import rebase
 from afterclick.online.histories import HistoryWriter
 from afterclick.online.item_stats import OnlineItemStats
 from afterclick.online.ledgers import Ledgers
+from afterclick.online.links import Links
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.online.recovery import HISTORIES_LOCK, Recovery
 from afterclick.online.refresh import Refresher
@@ -33,6 +34,7 @@ def materialize(
     engine = open_database(settings)
     summary, until = dataset.summary, dataset.aggregate_history().until
     with holding(engine, HISTORIES_LOCK):
+        Links(settings).add_dataset(engine, dataset)
         recovery = Recovery(engine, settings, HistoryWriter(engine, settings))
         written = recovery.replace_base_snapshot(dataset.histories(), until, progress, summary)
         end = max(until, summary.last + 1)

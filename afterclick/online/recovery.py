@@ -1,8 +1,8 @@
 """Keeping every online row whole, whatever was lost: a writer, some minutes of Redis, or all of it.
 
-A user's row is their row in the base snapshot, plus their events since. The snapshot is kept in storage, and
-comes from the last data set that had each user. The online store holds a marker of its own progress, so it
-loses that when it loses rows.
+A visitor's or a customer's row is their row in the base snapshot, plus their events since. The snapshot is
+kept in storage, and comes from the last data set that had each of them. The online store holds a marker of
+its own progress, so it loses that when it loses rows.
 """
 
 import uuid
@@ -14,18 +14,20 @@ from typing import TypedDict
 import pyarrow as pa
 from sqlalchemy import Engine, func, select
 
+from afterclick.data.customers import customer_of, history_id
 from afterclick.data.log import LogSummary
 from afterclick.db.database import writing
 from afterclick.db.locks import holding
 from afterclick.db.variables import Variable
 from afterclick.errors import AfterclickError
 from afterclick.eventlog.archive import ARCHIVE_LOCK, read_archived
-from afterclick.eventlog.forgotten import forgotten_after, user_digest
+from afterclick.eventlog.forgotten import ForgottenSince
 from afterclick.eventlog.tables import events
 from afterclick.eventlog.watermark import ARCHIVED, last_settled_id
 from afterclick.feature_repo.views import USER_ROWS
-from afterclick.features.history.row import History, HistoryEvent
-from afterclick.online.histories import HistoryWriter, in_batches
+from afterclick.features.history.row import History
+from afterclick.online.histories import HistoryWriter, histories_of_event, in_batches
+from afterclick.online.logins import Logged, drop_joined
 from afterclick.online.store import OnlineHistories
 from afterclick.progress import Progress, silent
 from afterclick.settings import Settings
@@ -62,12 +64,27 @@ def read_base_snapshot(engine: Engine, settings: Settings) -> Iterator[tuple[int
         yield since, dict(zip(user_ids, map(History.from_bytes, contents), strict=True))
 
 
-def read_if_whole(store: OnlineHistories, user_id: str) -> History:
+def read_if_whole(store: OnlineHistories, user_id: str, customer_id: str | None = None) -> History:
+    """The customer's history if there is one, else the visitor's."""
+    return whole_rows(store, history_id(user_id, customer_id))[0]
+
+
+def whole_rows(store: OnlineHistories, *history_ids: str) -> list[History]:
     """Raises from the moment that the store loses its rows until they are all back."""
-    history, marker = store.read([user_id, _WHOLE])
+    *rows, marker = store.read([*history_ids, _WHOLE])
     if not marker.through:
         raise AfterclickError("The online store has lost its histories, which are being rebuilt.")
-    return history
+    return rows
+
+
+def check_has_base(engine: Engine, store: OnlineHistories) -> None:
+    """Raises if there is a base snapshot, and the store has lost it."""
+    try:
+        whole_rows(store)
+    except AfterclickError:
+        with engine.connect() as connection:
+            if _BASE_SNAPSHOT.get(connection)["since"]:
+                raise
 
 
 class Recovery:
@@ -84,7 +101,7 @@ class Recovery:
                 return
             snapshot = self._current()
             if not self._next_id(snapshot):
-                self._reset(read_base_snapshot(self._engine, self._settings), snapshot)
+                self._reset(self._visitors_first(), snapshot)
             self._add_logged(snapshot)
             self._mark_whole(snapshot)
 
@@ -101,6 +118,7 @@ class Recovery:
         self._mark_whole(snapshot)
         with writing(self._engine) as connection:
             _BASE_SNAPSHOT.set(connection, snapshot)
+            drop_joined(connection, before=min(since, ARCHIVED.get(connection)))
         self._histories.store.delete(_marker(old))
         for folder in self._folder.children():
             if folder.name != snapshot["name"]:
@@ -110,6 +128,16 @@ class Recovery:
     def _current(self) -> BaseSnapshot:
         with self._engine.connect() as connection:
             return _BASE_SNAPSHOT.get(connection)
+
+    def _visitors_first(self) -> Iterator[tuple[int, Rows]]:
+        """The snapshot's rows. A customer's may need what a visitor had at a login."""
+        has_customers = False
+        for since, rows in read_base_snapshot(self._engine, self._settings):
+            visitors = {name: row for name, row in rows.items() if not customer_of(name)}
+            has_customers |= len(visitors) < len(rows)
+            yield since, visitors
+        for since, rows in read_base_snapshot(self._engine, self._settings) if has_customers else ():
+            yield since, {name: row for name, row in rows.items() if customer_of(name)}
 
     def _reset(
         self,
@@ -133,11 +161,11 @@ class Recovery:
         """Usually nothing: only a data set older than the retention leaves such events."""
         with self._engine.connect() as connection:
             until = ARCHIVED.get(connection)
-        columns = ["user_id", "event", "item_id", "timestamp", "received_at", "trigger_id"]
         for table in read_archived(self._settings, since, until):
             by_user = defaultdict(list)
-            for user_id, *event in zip(*table.select(columns).to_pydict().values(), strict=True):
-                by_user[user_id].append(HistoryEvent(*event))
+            for event in map(Logged, *table.select(Logged._fields).to_pydict().values()):
+                for name in histories_of_event(event.user_id, event.customer_id):
+                    by_user[name].append(event)
             for user_ids in in_batches(list(by_user)):
                 self._histories.reset({u: History() for u in user_ids if u not in already_reset}, since=0)
                 self._histories.add_archived({user_id: by_user[user_id] for user_id in user_ids})
@@ -151,9 +179,13 @@ class Recovery:
         last = last_settled_id(self._engine)
         with self._engine.connect() as connection:
             # On the bare column, SQLite would walk the whole index of users.
-            users = select(events.c.user_id + "").where(events.c.id.between(first, last)).distinct()
-            behind = list(filter(None, connection.scalars(users)))
-        for user_ids in in_batches(behind):
+            owners = select(events.c.user_id + "", events.c.customer_id).where(
+                events.c.id.between(first, last)
+            )
+            behind = {
+                name for owner in connection.execute(owners.distinct()) for name in histories_of_event(*owner)
+            }
+        for user_ids in in_batches(list(behind)):
             self._histories.update(user_ids)
         if first and self._next_id(snapshot) == first:  # or else the store lost rows meanwhile
             self._set_next_id(snapshot, last + 1)
@@ -175,7 +207,7 @@ class Recovery:
         self, batches: Iterable[Rows], snapshot: BaseSnapshot, forgettings: int
     ) -> Iterator[tuple[int, Rows]]:
         """Store and yield these rows. Then store the earlier base rows of the users whom they lack."""
-        digests, numbers, saved = forgotten_after(self._engine, forgettings), count(), set[str]()
+        forgotten, numbers, saved = ForgottenSince(self._engine, forgettings), count(), set[str]()
 
         def save(since: int, rows: Rows) -> None:
             table = pa.table(
@@ -185,7 +217,7 @@ class Recovery:
             (self._folder / snapshot["name"] / f"{next(numbers):06d}.parquet").write_parquet(table)
 
         for batch in batches:
-            rows = {u: row for u, row in batch.items() if not digests or user_digest(u) not in digests}
+            rows = {u: row for u, row in batch.items() if not forgotten.covers(u, row.login.customer)}
             save(snapshot["since"], rows)
             saved.update(rows)
             yield snapshot["since"], rows

@@ -135,8 +135,9 @@ def adopt_clicks(space: Workspace) -> int:
     """
     space.run("ALTER TABLE events ADD _clicker VARCHAR")
     adopted: int = space.value(f"""
-        UPDATE events SET user_id = shown.user_id, _clicker = events.user_id
-        FROM (SELECT request_id, item_id, user_id FROM events WHERE event = 'impression') AS shown
+        UPDATE events SET user_id = shown.user_id, customer_id = shown.customer_id, _clicker = events.user_id
+        FROM (
+            SELECT request_id, item_id, user_id, customer_id FROM events WHERE event = 'impression') AS shown
         WHERE event = 'click' AND _source <> {SERVER} AND events.user_id IS DISTINCT FROM shown.user_id
             AND events.request_id = shown.request_id AND events.item_id = shown.item_id""")
     return adopted

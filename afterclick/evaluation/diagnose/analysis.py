@@ -91,7 +91,7 @@ def _tally(log: Log, spec: FeatureSpec, since: int, least: int) -> tuple[pa.Tabl
         raise InputError("TRDI compares the click rates of real impressions, and this log has none.")
     tables = []
     for partition in log.partitions():
-        requests, candidates, _ = take_apart(partition.read_parquet(), spec)
+        requests, candidates, *_ = take_apart(partition.read_parquet(), spec)
         with duckdb.connect() as db:
             for name, table in {"items": items, "requests": requests, "candidates": candidates}.items():
                 db.register(name, table)

@@ -29,6 +29,7 @@ class Case:
     triggers: tuple[str, ...]  # newest last
     targets: frozenset[str]
     as_new_visitor: bool  # it is asked without the user's id and history
+    history_id: str | None = None  # default: the user's
 
 
 def held_out_targets(dataset: Dataset) -> pa.Table:
@@ -93,5 +94,11 @@ def _case(
         return None
     user_id = target["user_id"]
     return Case(
-        user_id, target["time"], target["known_at"], tuple(triggers), wanted, as_new_visitor or not user_id
+        user_id,
+        target["time"],
+        target["known_at"],
+        tuple(triggers),
+        wanted,
+        as_new_visitor or not user_id,
+        target.get("history_id"),
     )

@@ -74,7 +74,7 @@ def model_of(scorer: Scorer, dataset: Dataset, name: str) -> Model:
 
 def _histories(dataset: Dataset, cases: Sequence[Case]) -> list[History]:
     """For each case, its user's online row as it then was."""
-    keys = keys_of(["" if case.as_new_visitor else case.user_id or "" for case in cases])
+    keys = keys_of(["" if case.as_new_visitor else case.history_id or case.user_id or "" for case in cases])
     histories = [History()] * len(cases)
     for events in dataset.user_events():
         runs, known_at = Runs.of(events), events["known_at"].to_numpy()

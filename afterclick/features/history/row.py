@@ -3,18 +3,19 @@
 import struct
 from array import array
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from afterclick.data.customers import customer_history_id
 from afterclick.data.event_kinds import HISTORY_KINDS
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.history.activity import KEPT, KINDS, PURCHASE, Activity, latest_clicks
 from afterclick.features.history.purchases import PURCHASES, latest_purchases, purchases_of
-from afterclick.features.keys import keys_of, keys_of_encoded
+from afterclick.features.keys import NO_KEY, key_of, keys_of, keys_of_encoded
 from afterclick.features.native.compiled import Array, frozen
 from afterclick.features.spec import FeatureSpec
 
@@ -23,7 +24,8 @@ END_OF_ID = b"\xff"  # which UTF-8 never holds
 _FIRST_KINDS = 4  # every stored row has these; it has later ones only up to the last that its user has
 _THROUGH_BITS = 56
 _HAS_PURCHASES = 1 << 55  # set in `through` if the row ends with `all_purchases` and their size
-_SIZE = struct.Struct("<q")
+_HAS_LOGIN = 1 << 54  # set if `login` follows all that
+_SIZE, _LOGIN = struct.Struct("<q"), struct.Struct("<2q")
 
 
 @cache
@@ -38,6 +40,20 @@ class HistoryEvent(NamedTuple):
     timestamp: int
     known_at: int  # the later of its timestamp and when it was received
     trigger_id: str | None = None
+
+
+class Login(NamedTuple):
+    """The last one on a visitor's device."""
+
+    customer: int = NO_KEY  # as `customer_key` gives it
+    known_at: int = 0
+
+
+_NO_LOGIN = Login()
+
+
+def customer_key(customer_id: str) -> int:
+    return key_of(customer_history_id(customer_id))
 
 
 @dataclass(frozen=True)
@@ -55,6 +71,7 @@ class History:
     totals: list[int] = field(default_factory=lambda: [0] * KINDS)  # by kind, ever
     through: int = 0  # how far into the event log this row has got
     all_purchases: bytes = b""  # as `latest_purchases` gives them, once the columns cannot hold them all
+    login: Login = _NO_LOGIN  # a visitor's row holds only what came after it
 
     def to_bytes(self) -> bytes:
         """A layout that stored rows do not fit needs a new version in the name of the Feast view."""
@@ -65,6 +82,8 @@ class History:
         ending = b""
         if self.all_purchases:
             first, ending = first | _HAS_PURCHASES, self.all_purchases + _SIZE.pack(len(self.all_purchases))
+        if self.login.customer:
+            first, ending = first | _HAS_LOGIN, ending + _LOGIN.pack(*self.login)
         header = _header(kinds).pack(first, *self.totals[:kinds], *map(len, self.ids[:kinds]))
         return b"".join([header, *self.ids, self.known_at, self.timestamps, ending])
 
@@ -72,7 +91,9 @@ class History:
     def from_bytes(cls, content: bytes) -> "History":
         kinds = _FIRST_KINDS + content[_THROUGH_BITS // 8]
         first, *counts = _header(kinds).unpack_from(content)
-        all_purchases = b""
+        all_purchases, login = b"", _NO_LOGIN
+        if first & _HAS_LOGIN:
+            content, login = content[: -_LOGIN.size], Login(*_LOGIN.unpack(content[-_LOGIN.size :]))
         if first & _HAS_PURCHASES:
             start = -_SIZE.size - _SIZE.unpack(content[-_SIZE.size :])[0]
             content, all_purchases = content[:start], content[start : -_SIZE.size]
@@ -84,7 +105,7 @@ class History:
             totals, ids = (totals + [0] * KINDS)[:KINDS], (ids + [b""] * KINDS)[:KINDS]
             size = sum(map(min, totals, KEPT))
             del known_at[size:], timestamps[size:]
-        return cls(known_at, timestamps, ids, totals, first % _HAS_PURCHASES, all_purchases)
+        return cls(known_at, timestamps, ids, totals, first % _HAS_LOGIN, all_purchases, login)
 
     @cached_property
     def item_ids(self) -> list[str]:
@@ -130,11 +151,26 @@ class History:
             _, times, item_ids, _ = zip(*bought, strict=True)
             all_purchases = latest_purchases(self.purchases(), purchases_of(keys_of(item_ids), times))
         row = History(
-            self.known_at[:], self.timestamps[:], self.ids[:], self.totals[:], through, all_purchases
+            self.known_at[:],
+            self.timestamps[:],
+            self.ids[:],
+            self.totals[:],
+            through,
+            all_purchases,
+            self.login,
         )
         for code, new in arrived.items():
             row._merge(code, new)
         return row
+
+    def joining(self, other: "History", login_at: int) -> "History":
+        """With a visitor's events. They are known just before the login, so that its request sees them."""
+        events = (event for kind in HISTORY_KINDS for event in other.events(kind))
+        row = self.adding((e._replace(known_at=max(e.known_at, login_at - 1)) for e in events), self.through)
+        totals = [ours + theirs for ours, theirs in zip(self.totals, other.totals, strict=True)]
+        has_many = totals[PURCHASE] > KEPT[PURCHASE]
+        all_purchases = latest_purchases(self.purchases(), other.purchases()) if has_many else b""
+        return replace(row, totals=totals, all_purchases=all_purchases)
 
     def _merge(self, code: int, new: list[tuple[int, int, str, str]]) -> None:
         """Only for a row that nobody has read yet."""

@@ -16,6 +16,7 @@ from afterclick.features.history.timeline import Timeline
 from afterclick.features.keys import column_keys
 from afterclick.features.native.compiled import frozen
 from afterclick.features.offline.as_of import as_of_requests
+from afterclick.features.offline.logins import history_keys
 from afterclick.features.offline.parallel import at_once
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
@@ -39,7 +40,7 @@ class OfflineFeatures:
         self._spec, self._catalogue, self._aggregates = spec, catalogue, aggregates
         self._activity = timeline.activity(catalogue, spec)
         self._user_keys, self._time = column_keys(requests["user_id"]), frozen(requests["time"].to_numpy())
-        self._users = timeline.runs.users(self._user_keys)
+        self._users = timeline.runs.users(history_keys(requests))
         newest = aggregates.counts_as_of(int(self._time.max(initial=0)), spec)
         self._as_of = frozen(np.minimum(spec.counts_as_of(self._time), newest))
         self._triggers, self._items = column_keys(requests["trigger_id"]), column_keys(candidates["item_id"])
@@ -102,7 +103,7 @@ def sequences_of(spec: FeatureSpec, catalogue: Catalogue, timeline: Timeline, re
     users, time = column_keys(requests["user_id"]), frozen(requests["time"].to_numpy())
     triggers, nothing = column_keys(requests["trigger_id"]), frozen(np.zeros(len(time) + 1))
     asked = Requests(
-        user=timeline.runs.users(users),
+        user=timeline.runs.users(history_keys(requests)),
         time=time,
         counts_as_of=time,
         triggers=catalogue.describe(triggers, spec.attribute),

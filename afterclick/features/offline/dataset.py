@@ -15,9 +15,9 @@ from afterclick.features.aggregates.ledger import CountedEvents
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.history.row import History
-from afterclick.features.history.timeline import histories_of
 from afterclick.features.item_files import ITEM_FILES, OWN_FILE, open_catalogue
 from afterclick.features.native.compiled import Array
+from afterclick.features.offline.logins import LOGINS, online_rows
 from afterclick.features.offline.sales import SALES
 from afterclick.features.offline.sources import USER_EVENTS, read_user_events
 from afterclick.features.offline.targets import targets_of
@@ -39,6 +39,7 @@ class Layout:
         self.ledger = root / "ledger"
         self.targets = root / "targets"
         self.sales = root / "sales"
+        self.logins = root / "logins"
         self.items = root / OWN_FILE
         self.users = root / "users.parquet"
         self.scratch = root / "scratch"
@@ -53,6 +54,7 @@ class Layout:
             self.ledger,
             self.targets,
             self.sales,
+            self.logins,
             *(self.root / name for name in ITEM_FILES),
             self.users,
             self.scratch,
@@ -144,7 +146,7 @@ class Dataset:
         return map(CountedEvents.load, Layout(self.location).ledger.children())
 
     def user_events(self) -> Iterator[pa.Table]:
-        """Each partition's timeline."""
+        """Each partition's timeline. Its `user_id` is a history id."""
         sources = Layout(self.location).sources
         for file in (sources / USER_EVENTS).children():
             yield read_user_events(sources, file.name.removesuffix(".parquet"))
@@ -164,7 +166,14 @@ class Dataset:
         files = Layout(self.location).sales.children()
         return pa.concat_tables([SALES.empty_table(), *(file.read_parquet() for file in files)])
 
+    def logins(self) -> pa.Table:
+        files = Layout(self.location).logins.children()
+        return pa.concat_tables([LOGINS.empty_table(), *(file.read_parquet() for file in files)])
+
     def histories(self, users_per_batch: int = 1000) -> Iterator[dict[str, History]]:
-        """Every user's online row at the end of the log."""
-        for timeline in self.user_events():
-            yield from histories_of(timeline, users_per_batch)
+        """Every visitor's and every customer's online row at the end of the log."""
+        layout = Layout(self.location)
+        for file, timeline in zip((layout.sources / USER_EVENTS).children(), self.user_events(), strict=True):
+            stored = layout.logins / file.name
+            logins = stored.read_parquet() if stored.exists() else LOGINS.empty_table()
+            yield from online_rows(timeline, logins, users_per_batch)

@@ -22,6 +22,7 @@ from afterclick.features.item_files import open_catalogue
 from afterclick.features.native.arrays import read_arrays, write_arrays
 from afterclick.features.offline.batch import OfflineFeatures
 from afterclick.features.offline.dataset import Layout, Shard
+from afterclick.features.offline.logins import as_logged_in
 from afterclick.features.offline.parallel import at_once
 from afterclick.features.offline.requests import keeping, take_apart
 from afterclick.features.offline.sales import sales_of
@@ -44,24 +45,31 @@ class PartitionJob:
         name, events = _name(partition), partition.read_parquet()
         tables = take_apart(events, self.spec)
         tasks = (
-            lambda: write_user_events(self.layout.sources, name, tables.timeline.drop_columns("counted_at")),
-            lambda: write_user_clicks(self.layout.sources, name, tables.timeline),
+            lambda: write_user_events(self.layout.sources, name, tables.histories.drop_columns("counted_at")),
+            lambda: write_user_clicks(self.layout.sources, name, tables.histories),
             lambda: self._scratch("counting", name).write_arrow(
                 tables.timeline.select(["counted_at", "is_attributed"])
             ),
-            lambda: (self.layout.targets / f"{name}.parquet").write_parquet(targets_of(events, self.spec)),
+            lambda: (self.layout.targets / f"{name}.parquet").write_parquet(
+                as_logged_in(targets_of(events, self.spec), tables.timeline, tables.logins)
+            ),
             lambda: (self.layout.sales / f"{name}.parquet").write_parquet(sales_of(events)),
             lambda: self._scratch("requests", name).write_arrow(tables.requests),
             lambda: self._scratch("candidates", name).write_arrow(tables.candidates),
         )
         list(at_once(tasks))
+        if len(tables.logins):
+            (self.layout.logins / f"{name}.parquet").write_parquet(tables.logins)
+            Timeline.of(tables.timeline).save(self._scratch("visitors", name))
         return int(tables.timeline["known_at"].to_numpy().max(initial=0))
 
     def count(self, partition: Location) -> None:
         """Store what its users add to the aggregates, and their timeline."""
         name = _name(partition)
         timeline = Timeline.of(read_user_events(self.layout.sources, name))
-        events = CountedEvents.of(timeline, self._scratch("counting", name).read_arrow())
+        by_visitor = self._scratch("visitors", name)  # without logins, the same
+        visitors = Timeline.load(by_visitor) if by_visitor.exists() else timeline
+        events = CountedEvents.of(visitors, self._scratch("counting", name).read_arrow())
         counted, is_new = CountedEvents.empty().admitting(events)
 
         def store(view: str, deltas: pa.Table) -> None:

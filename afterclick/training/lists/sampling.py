@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
-from afterclick.features.keys import column_keys
 from afterclick.features.native.compiled import Array, frozen
 from afterclick.features.offline.batch import OfflineFeatures
 from afterclick.features.offline.dataset import Dataset
+from afterclick.features.offline.logins import history_keys
 from afterclick.features.table import Features
 from afterclick.retrieval.examples import Draw
 from afterclick.retrieval.retriever import BoundRetriever, with_scores
@@ -47,7 +47,7 @@ class ListSampler:
         queries = Queries(
             draw.seeds,
             time,
-            timeline.runs.users(column_keys(requests["user_id"])),
+            timeline.runs.users(history_keys(requests)),
             timeline.activity(catalogue, self._spec),
             self._aggregates,
             frozen(self._spec.counts_as_of(time)),
