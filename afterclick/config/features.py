@@ -56,6 +56,8 @@ class FeaturesConfig(Section):
     """How many of a user's latest clicks the model attends over."""
     trigger_window: Duration = timedelta(hours=4)
     """Without a logged trigger, the user's last click is the trigger if it is at most this old."""
+    cart_triggers: bool = False
+    """An item that the user put in a cart since that click is the trigger in its place."""
     attribute: str = "category"
     """The item column that defines similar items and the graph relations."""
     item_columns: FeatureColumns = ()

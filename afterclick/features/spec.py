@@ -48,6 +48,7 @@ class FeatureSpec:
     refresh: int = 5 * MINUTE
     history: int = 20
     trigger_window: int = 4 * HOUR
+    cart_triggers: bool = False
     attribute: str = "category"
     item_columns: tuple[str, ...] = ()  # these three hold categories
     user_columns: tuple[str, ...] = ()
@@ -85,13 +86,17 @@ class FeatureSpec:
     @property
     def aggregates_key(self) -> str:
         """Models with the same key can share one snapshot of aggregates."""
-        return f"{self.attribute.encode().hex()}-{self.refresh}-{self.trigger_window}"
+        key = f"{self.attribute.encode().hex()}-{self.refresh}-{self.trigger_window}"
+        return f"{key}-carts" if self.cart_triggers else key
 
     @classmethod
     def of_aggregates_key(cls, key: str) -> "FeatureSpec":
-        attribute, refresh, window = key.split("-")
+        attribute, refresh, window, *carts = key.split("-")
         return cls(
-            attribute=bytes.fromhex(attribute).decode(), refresh=int(refresh), trigger_window=int(window)
+            attribute=bytes.fromhex(attribute).decode(),
+            refresh=int(refresh),
+            trigger_window=int(window),
+            cart_triggers=bool(carts),
         )
 
     @property

@@ -124,15 +124,16 @@ def insert_by_time(order: Array, floor: int, count: int, event: int, time: Array
 
 
 @compiled
-def latest_clicks(
-    starts: Array, time: Array, known_at: Array, users: Array, instants: Array, window: int
+def derived_triggers(
+    starts: Array, time: Array, known_at: Array, users: Array, instants: Array, window: int, with_carts: bool
 ) -> Array:
-    """For each user and instant, the index of their last click if it lies within the window, else -1."""
+    """For each user and instant, the index of their last click or cart within the window, else -1."""
     result = np.full(len(users), -1, np.int64)
     for i in range(len(users)):
-        start, stop = known_before(starts, known_at, users[i], CLICK, instants[i])
         since = instants[i] - window
-        for click in range(start, stop):
-            if time[click] >= since:
-                result[i], since = click, time[click]
+        for kind in (CLICK, CART if with_carts else CLICK):
+            start, stop = known_before(starts, known_at, users[i], kind, instants[i])
+            for event in range(start, stop):
+                if time[event] >= since:
+                    result[i], since = event, time[event]
     return result

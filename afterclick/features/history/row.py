@@ -13,7 +13,7 @@ import numpy as np
 from afterclick.data.customers import customer_history_id
 from afterclick.data.event_kinds import HISTORY_KINDS
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.history.activity import KEPT, KINDS, PURCHASE, Activity, latest_clicks
+from afterclick.features.history.activity import KEPT, KINDS, PURCHASE, Activity, derived_triggers
 from afterclick.features.history.purchases import PURCHASES, latest_purchases, purchases_of
 from afterclick.features.keys import NO_KEY, key_of, keys_of, keys_of_encoded
 from afterclick.features.native.compiled import Array, frozen
@@ -195,8 +195,10 @@ class History:
         """The trigger of a request that names none."""
         user, when = frozen([0]), frozen([instant])
         starts, times, known_at = frozen(self.starts), frozen(self.timestamps), frozen(self.known_at)
-        (click,) = latest_clicks(starts, times, known_at, user, when, spec.trigger_window)
-        return self.item_ids[click] if click >= 0 else None
+        (event,) = derived_triggers(
+            starts, times, known_at, user, when, spec.trigger_window, spec.cart_triggers
+        )
+        return self.item_ids[event] if event >= 0 else None
 
     def activity(self, catalogue: Catalogue, spec: FeatureSpec) -> Activity:
         *ids, _ = b"".join(self.ids).split(END_OF_ID)

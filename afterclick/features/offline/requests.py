@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afterclick.data.schema import ALL_SPLITS, ASSEMBLED_EVENTS
-from afterclick.features.history.activity import CLICK, latest_clicks
+from afterclick.features.history.activity import CLICK, derived_triggers
 from afterclick.features.history.timeline import KNOWN_AT, Runs, timeline_query
 from afterclick.features.native.compiled import Array, frozen
 from afterclick.features.offline.logins import by_history, history_keys, with_history_ids
@@ -89,12 +89,14 @@ def keeping(requests: pa.Table, candidates: pa.Table, chosen: Array) -> tuple[pa
 
 
 def triggers_of(requests: pa.Table, timeline: pa.Table, spec: FeatureSpec) -> pa.ChunkedArray:
-    """Each request's trigger as logged, else its history's last click if that is recent."""
+    """Each request's trigger as logged, else as derived from its history."""
     runs = Runs.of(timeline)
     time, known_at = frozen(timeline["time"].to_numpy()), frozen(timeline["known_at"].to_numpy())
     users, instants = runs.users(history_keys(requests)), frozen(requests["time"].to_numpy())
-    clicks = latest_clicks(runs.starts, time, known_at, users, instants, spec.trigger_window)
-    return pc.coalesce(requests["trigger_id"], timeline["item_id"].take(pa.array(clicks, mask=clicks < 0)))
+    found = derived_triggers(
+        runs.starts, time, known_at, users, instants, spec.trigger_window, spec.cart_triggers
+    )
+    return pc.coalesce(requests["trigger_id"], timeline["item_id"].take(pa.array(found, mask=found < 0)))
 
 
 def _with_triggers(tables: Tables, spec: FeatureSpec) -> Tables:

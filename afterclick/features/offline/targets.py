@@ -21,7 +21,7 @@ _TARGETS = f"""
         GROUP BY 1 HAVING avg((split = {len(ALL_SPLITS)})::INTEGER) > 0.5
     ), actions AS (
         SELECT *, {KNOWN_AT} AS known_at FROM events ANTI JOIN robots USING (user_id)
-        WHERE event IN ('click', 'purchase')
+        WHERE event IN ('click', 'purchase') OR (event = 'cart' AND {{cart_triggers}})
     ), purchases AS (
         FROM actions WHERE event = 'purchase'
     ), shown AS (
@@ -30,7 +30,7 @@ _TARGETS = f"""
     ), clicks AS (
         -- A log without clicks has a copy of each purchase in their place.
         SELECT *, lag(item_id) OVER visit AS last_item, lag(known_at) OVER visit AS last_known_at
-        FROM (FROM actions WHERE event = 'click') AS click
+        FROM (FROM actions WHERE event != 'purchase') AS click
         WHERE NOT EXISTS (
             FROM purchases WHERE (purchases.item_id, purchases.timestamp) = (click.item_id, click.timestamp)
                 AND purchases.user_id IS NOT DISTINCT FROM click.user_id)
@@ -38,7 +38,7 @@ _TARGETS = f"""
     ), following AS (
         SELECT *, coalesce(user_id IS NOT NULL AND known_at - last_known_at BETWEEN 1 AND {{window}}
             AND last_item = coalesce(trigger_id, last_item), false) AS follows
-        FROM clicks LEFT JOIN shown USING (request_id, item_id)
+        FROM clicks LEFT JOIN shown USING (request_id, item_id) WHERE event = 'click'
     ), next_clicks AS (
         -- A page asks for its list as soon as its item is clicked.
         SELECT user_id, if(follows, last_known_at, epoch_us(timestamp)) AS time, known_at,
@@ -81,6 +81,7 @@ def targets_of(events: pa.Table, spec: FeatureSpec) -> pa.Table:
     context = [f"context_{i}" for i in range(len(spec.context))]
     sql = _TARGETS.format(
         window=spec.trigger_window,
+        cart_triggers=spec.cart_triggers,
         context=", ".join(context),
         order_context=", ".join(f"min({name}) AS {name}" for name in context),
     )

@@ -2,10 +2,13 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from afterclick.clock import HOUR, SECOND
+from afterclick.features.history.row import History, HistoryEvent
+from afterclick.features.spec import FeatureSpec
 from tests.support.logs import (
     CATALOGUE,
     SPEC,
@@ -164,3 +167,24 @@ def test_a_live_event_without_one_of_our_requests_has_no_trigger_as_on_the_serve
     dataset = build(tmp_path, [e | {"received_at": e["timestamp"]} for e in events])
     assert not len(dataset.aggregates().views.trigger_stats.targets)
     assert dataset.catalogue().ids(requests_of(dataset)["theirs"].features.trigger) == ["i0"]
+
+
+def test_with_cart_triggers_training_and_serving_take_the_later_of_a_click_and_a_cart(tmp_path):
+    spec, (a, b, c) = replace(SPEC, cart_triggers=True), list(CATEGORY)[:3]
+    actions = [event("click", "u", a, 0), event("cart", "u", b, HOUR), event("click", "u", c, 2 * HOUR)]
+    asked = {f"r{n}": n * HOUR + SECOND for n in range(3)}
+    shown = [event("impression", "u", a, at, request_id=name) for name, at in asked.items()]
+    history = History().adding(
+        [HistoryEvent(e["event"], e["item_id"], *[e["timestamp"]] * 2) for e in actions], 0
+    )
+
+    dataset = build(tmp_path, actions + shown, spec=spec)
+
+    built = [dataset.catalogue().ids(requests_of(dataset)[name].features.trigger)[0] for name in asked]
+    assert built == [history.trigger_at(START + at, spec) for at in asked.values()] == [a, b, c]
+    assert history.trigger_at(START + asked["r1"], SPEC) == a
+    assert (
+        FeatureSpec.of_aggregates_key(spec.aggregates_key).aggregates_key
+        == spec.aggregates_key
+        != SPEC.aggregates_key
+    )

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -15,9 +16,9 @@ from afterclick.features.offline.targets import (
 from tests.support.logs import SPEC, START, event, random_events
 
 
-def targets(events):
+def targets(events, spec=SPEC):
     rows = [{"clicked": False, "purchased": False, "sampled": False, "split": -1, **row} for row in events]
-    return targets_of(pa.Table.from_pylist(rows, STORED_EVENTS), SPEC).to_pylist()
+    return targets_of(pa.Table.from_pylist(rows, STORED_EVENTS), spec).to_pylist()
 
 
 def triggered(events):
@@ -32,6 +33,16 @@ def test_a_click_is_asked_for_as_soon_as_the_one_before_it_is_known():
     events = [event("click", "u", "a", 0, received_at=START + SECOND), event("click", "u", "b", MINUTE)]
     events += [event("click", "u", "c", 3 * MINUTE), event("click", "other", "d", 2 * MINUTE)]
     assert triggered(events) == [("a", ["b"], SECOND), ("b", ["c"], MINUTE)]
+
+
+def test_a_cart_is_a_trigger_only_if_the_config_says_so_and_never_a_target():
+    events = [
+        event(kind, "u", i, n * MINUTE)
+        for n, (kind, i) in enumerate(zip(["click", "cart", "click"], "abc", strict=True))
+    ]
+    for cart_triggers, trigger in ((False, "a"), (True, "b")):
+        found = targets(events, replace(SPEC, cart_triggers=cart_triggers))
+        assert [(t["trigger_id"], t["items"]) for t in found if t["items"] != ["a"]] == [(trigger, ["c"])]
 
 
 def test_a_click_after_a_long_pause_has_no_trigger():
