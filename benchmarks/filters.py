@@ -73,7 +73,7 @@ def large_model(shop: Deployed) -> Model:
     random, ranker = np.random.default_rng(0), shop.bundle.ranker
     catalogue = large_catalogue(shop, random)
     assert ranker.retriever
-    examples = replace(Targets.of(shop.dataset).examples, items=len(catalogue))
+    examples = replace(Targets.of(shop.dataset).examples, catalogue=catalogue)
     retriever = Retriever.untrained(replace(ranker.retriever.config, epochs=1), catalogue)
     retriever = retriever.learning(examples, 0, CPU)
 
