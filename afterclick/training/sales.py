@@ -55,7 +55,9 @@ def _fit_conversion(dataset: Dataset, objective: Objective, splits: Sequence[str
 def _fit_worth(dataset: Dataset, refit: bool) -> Worth:
     sales = dataset.sales()
     sales = sales if refit else sales.filter(pc.field("time") < dataset.summary.test_from)
-    sold = dataset.catalogue().describe(column_keys(sales["item_id"]), dataset.spec.attribute)
+    catalogue, attribute = dataset.catalogue(), dataset.spec.attribute
+    sold = catalogue.describe(column_keys(sales["item_id"]), attribute)
+    sold = catalogue.as_of(sold, attribute, sales["time"].to_numpy())
     values = sales["value"].to_numpy()
     if not ((sold.price > 0) | (values > 0)).any():
         raise InputError(
