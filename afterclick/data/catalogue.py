@@ -10,7 +10,8 @@ from afterclick.config.data import ReadingConfig, Source
 from afterclick.config.root import Config
 from afterclick.data.column_types import STORED_AS, ColumnType, as_type, infer_type
 from afterclick.data.columns import EVENT_COLUMNS, ITEM_COLUMNS, USER_COLUMNS
-from afterclick.data.item_history import HISTORY, dated_columns, read_history
+from afterclick.data.dated_items import read_history
+from afterclick.data.item_history import HISTORY, dated_columns
 from afterclick.data.merge import merge_rows
 from afterclick.data.read.accounts import RowAccounts
 from afterclick.data.read.columns import with_extras

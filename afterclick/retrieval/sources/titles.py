@@ -16,12 +16,12 @@ from afterclick.retrieval.seeds import Seeds
 from afterclick.retrieval.source import Binding, Learnt, Queries, Source, Weights
 from afterclick.retrieval.text.embeddings import EmbeddingIndex, Embeddings, fit_embeddings
 from afterclick.retrieval.text.index import TextIndex
-from afterclick.retrieval.text.words import LABELS, TEXTS, WordIndex
+from afterclick.retrieval.text.words import LABELS, TEXTS, word_index
 
 _WEIGHT = 0.25  # against 1 for each source that has seen what shoppers do
 _STAND_INS = 30
 
-_word_index = while_alive(WordIndex)
+_word_index = while_alive(word_index)
 
 
 def _embedding_indexes(weights: Weights) -> Callable[[Catalogue], EmbeddingIndex]:

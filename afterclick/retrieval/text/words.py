@@ -1,10 +1,14 @@
 """Each item's text as a vector of weighted words. It needs no training, so a new item has one at once."""
 
+from copy import copy
+from weakref import WeakSet
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
+from afterclick.features.item_tables import changed_places
 from afterclick.features.keys import NO_KEY, column_keys
 from afterclick.features.native.compiled import Array, compiled, frozen
 from afterclick.features.table import Features
@@ -16,15 +20,58 @@ LABELS = ("category", "brand")  # each value is one word, which no text has
 _LABEL_WEIGHT = 0.5
 _COMMON = 500  # a word of more items than this finds none of them, though it still counts in similarities
 _MOST_WORDS, _MOST_CHARACTERS = 32, 1000  # of each text
+# A catalogue of this size takes long to index, so up to this share of its rows is added to an earlier index.
+_LARGE, _MOST_CHANGED = 20_000, 0.05
 
 
 class WordIndex:
     def __init__(self, catalogue: Catalogue) -> None:
-        vectors = _tf_idf(catalogue)
-        is_rare = np.bincount(vectors.indices, minlength=vectors.shape[1]) <= _COMMON
-        by_word = Matrix(scaled(vectors, by_column=is_rare).T)
-        by_word.eliminate_zeros()
-        self._words, self._having = Neighbours.of_matrix(vectors), Neighbours.of_matrix(by_word)
+        self._table, (self._keys, counts) = catalogue.table, _word_counts(catalogue)
+        self._uses = np.bincount(counts.indices, minlength=len(self._keys))
+        vectors = _tf_idf(counts, self._uses, len(catalogue))
+        self._by_word = _by_rare_word(vectors, self._uses)
+        self._words, self._having = Neighbours.of_matrix(vectors), Neighbours.of_matrix(self._by_word)
+        self._whole: WordIndex | None = None  # that it is an update of
+
+    def updated(self, catalogue: Catalogue) -> "WordIndex | None":
+        """With the rows that differ in this catalogue, unless they are many. Others keep their vectors."""
+        own, table = self._table, catalogue.table
+        if not table["item_id"][: len(own)].equals(own["item_id"]):
+            return None
+        changes = [changed_places(own, table, column) for column in ("item_id", *TEXTS, *LABELS)]
+        if len(places := np.unique(np.concatenate(changes))) > _MOST_CHANGED * len(own):
+            return None
+        if not len(places):
+            return self
+        rows, (vectors, uses) = places + RESERVED_ROWS, self._vectors_of(table, places)
+
+        starts, stops = (np.resize(ends, len(catalogue)) for ends in (self._words.starts, self._words.stops))
+        end = len(self._words.columns)
+        starts[rows], stops[rows] = end + vectors.indptr[rows], end + vectors.indptr[rows + 1]
+        words = frozen(np.append(self._words.columns, vectors.indices.astype(np.int32)), np.int32)
+        values = frozen(np.append(self._words.values, vectors.data), np.float32)
+        kept = scaled(self._by_word, by_column=~np.isin(np.arange(len(own) + RESERVED_ROWS), rows))
+        kept.resize(vectors.shape[::-1])
+
+        index = copy(self)
+        index._words = Neighbours(frozen(starts), frozen(stops), words, values)
+        index._having, index._whole = Neighbours.of_matrix(kept + _by_rare_word(vectors, uses)), self
+        return index
+
+    def _vectors_of(self, table: pa.Table, places: Array) -> tuple[Matrix, Array]:
+        """Rows × words, with only these rows filled, and each word's uses. New words follow the others."""
+        changed = table.take(places).append_column("available", pa.nulls(len(places), pa.bool_()))
+        keys, counts = _word_counts(Catalogue(changed))
+        numbers = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
+        is_new = self._keys[numbers] != keys
+        numbers[is_new] = len(self._keys) + np.arange(np.count_nonzero(is_new))
+        uses = np.append(self._uses, np.bincount(counts.indices, minlength=len(keys))[is_new])
+        size = len(table) + RESERVED_ROWS
+        found = _tf_idf(counts, uses[numbers], size).tocoo()
+        cells = places[found.row - RESERVED_ROWS] + RESERVED_ROWS, numbers[found.col]
+        vectors = Matrix((found.data, cells), (size, len(uses)))
+        vectors.sort_indices()
+        return vectors, uses
 
     def nearest(self, seeds: Seeds, allowed: Array, count: int) -> tuple[Array, Array]:
         found = self._having.of(self._words.of(seeds.weighted_triggers()))
@@ -33,6 +80,19 @@ class WordIndex:
     def similarities(self, seeds: Seeds, features: Features) -> Array:
         triggers, items = frozen(seeds.triggers, np.int32), frozen(features.items, np.int32)
         return _similarities(self._words, triggers, frozen(features.offsets), items)
+
+
+_whole_indexes: WeakSet[WordIndex] = WeakSet()  # of large catalogues, while they or their updates are in use
+
+
+def word_index(catalogue: Catalogue) -> WordIndex:
+    for whole in list(_whole_indexes):
+        if index := whole.updated(catalogue):
+            return index
+    index = WordIndex(catalogue)
+    if len(catalogue) >= _LARGE:
+        _whole_indexes.add(index)
+    return index
 
 
 def plain_text(catalogue: Catalogue, column: str) -> pa.Array:
@@ -44,8 +104,8 @@ def plain_text(catalogue: Catalogue, column: str) -> pa.Array:
     return pc.replace_substring_regex(texts, r"</?[a-zA-Z][^<>]*>|&#?\w+;", " ")
 
 
-def _tf_idf(catalogue: Catalogue) -> Matrix:
-    """Rows × words, each row of length 1 or 0."""
+def _word_counts(catalogue: Catalogue) -> tuple[Array, Matrix]:
+    """The words' keys in order, and rows × words."""
     parts = [(*_text_words(catalogue, column), weight) for column, weight in TEXTS.items()]
     parts += [(*_label_words(catalogue, column), _LABEL_WEIGHT) for column in LABELS]
     keys = np.unique(np.concatenate([[NO_KEY], *(distinct for _, _, distinct, _ in parts)]))
@@ -55,9 +115,19 @@ def _tf_idf(catalogue: Catalogue) -> Matrix:
         has_word = Matrix((np.ones(len(rows), bool), (rows, np.searchsorted(keys, distinct)[numbers])), shape)
         counts = counts.maximum(has_word * np.float32(weight))
     counts.sort_indices()
-    having = np.bincount(counts.indices, minlength=len(keys))
-    weighted = scaled(counts, by_column=1 + np.log(len(catalogue) / (1 + having)))
+    return keys, counts
+
+
+def _tf_idf(counts: Matrix, uses: Array, items: int) -> Matrix:
+    """Each row has length 1 or 0."""
+    weighted = scaled(counts, by_column=1 + np.log(items / (1 + uses)))
     return scaled(weighted, (weighted.power(2).sum(1) + 1e-12) ** -0.5)
+
+
+def _by_rare_word(vectors: Matrix, uses: Array) -> Matrix:
+    by_word = Matrix(scaled(vectors, by_column=uses <= _COMMON).T)
+    by_word.eliminate_zeros()
+    return by_word
 
 
 def _text_words(catalogue: Catalogue, column: str) -> tuple[Array, Array, Array]:
