@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 Indices = NDArray[np.intp]
 
 SCORING_SLOTS = 4096  # padded candidates in one forward pass; more would spill out of the CPU's cache
+_MOST_LOGIT = 30
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Scores:
     purchase: NDArray[np.float32] | None  # the same, from models that predict purchases
     intensity: NDArray[np.float32] | None  # for each request, how much the trigger drives it
     sales: NDArray[np.float32] | None = None  # expected purchases or GMV, where that is the objective
+    logits: NDArray[np.float32] | None = None  # the network's own, for clicks
 
     @property
     def expected(self) -> NDArray[np.float32]:
@@ -82,10 +84,15 @@ class Scorer:
     def score(self, features: Features) -> Scores:
         """Scores in the order of the candidates, for any number of requests."""
         scores = self._network_scores(features)
-        if self.sales is None:
+        if self.sales is None or scores.logits is None:
             return scores
-        purchase = scores.click * self.sales.conversion(features)
-        return replace(scores, purchase=purchase, sales=purchase * self.sales.worth_of(features))
+        # Against a few sampled negatives, every good item scores nearly 1. Only their odds are in proportion
+        # to their chances, and without that the dearest item would always win.
+        chances = scores.click if self.ranker.calibrated else np.exp(scores.logits.clip(max=_MOST_LOGIT))
+        purchases = chances * self.sales.conversion(features)
+        return replace(
+            scores, purchase=purchases.clip(max=1), sales=purchases * self.sales.worth_of(features)
+        )
 
     def _network_scores(self, features: Features) -> Scores:
         if features.requests == 1 and (exported := self.ranker.exported):
@@ -100,6 +107,7 @@ class Scorer:
             click=_unsorted([part.click for part in parts], candidate_order),
             purchase=_unsorted_if_any([part.purchase for part in parts], candidate_order),
             intensity=_unsorted_if_any([part.intensity for part in parts], order),
+            logits=_unsorted_if_any([part.logits for part in parts], candidate_order),
         )
 
     def unknown_share(self, features: Features) -> float:
@@ -132,7 +140,7 @@ class Scorer:
         if "purchase" in outputs:
             # Down-sampling inflates clicks and purchases alike, so their ratio needs no correction.
             purchase = (click / sigmoid(logits) * sigmoid(outputs["purchase"][real])).clip(max=1)
-        return Scores(click, purchase, outputs.get("intensity"))
+        return Scores(click, purchase, outputs.get("intensity"), logits=logits)
 
 
 def chunks(requests: Indices, lengths: NDArray[np.integer], slots: int) -> Iterator[Indices]:

@@ -7,11 +7,13 @@ from afterclick.errors import InputError
 from afterclick.features.offline.build import build_dataset
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
+from afterclick.inference.bundle import load_bundle
 from afterclick.objective.conversion import Conversion
 from afterclick.objective.sales import SalesModel
 from afterclick.storage import Location
 from afterclick.training import sales
 from afterclick.training.sales import fit_sales_model
+from tests.support.datasets import champion_of
 from tests.support.files import event, prepare
 
 ITEMS = [f"i{number}" for number in range(6)]
@@ -86,6 +88,18 @@ def test_a_sample_of_a_large_log_keeps_the_rate_of_purchases(trained_shop, monke
     chances = fit_sales_model(dataset, "purchases").bind(dataset.catalogue()).conversion(shown)
 
     assert chances[shown.clicked].sum() == pytest.approx(shown.purchased.sum(), rel=0.25)
+
+
+def test_after_sampled_negatives_the_order_follows_the_odds_and_not_a_score_near_one(trained_shop):
+    dataset, ranker = trained_shop.dataset, load_bundle(champion_of(trained_shop)).ranker
+    features, model = dataset.shards("test")[0].features(), SalesModel(Conversion.certain(), None)
+    click = ranker.bind(dataset.catalogue()).score(features).click
+
+    saturated = replace(ranker, sales=model, calibrated=False, offset=ranker.offset + 10)
+    scores = saturated.bind(dataset.catalogue()).score(features)
+
+    assert np.median(scores.click) > 0.99
+    assert scores.expected * np.exp(ranker.offset) == pytest.approx(click / (1 - click), rel=1e-3)
 
 
 def test_training_refuses_a_data_set_that_cannot_teach_the_objective(tmp_path):
