@@ -23,7 +23,7 @@ from typing_extensions import TypedDict  # pydantic needs this one before Python
 from afterclick.clock import micros
 from afterclick.config.rules import Rules
 from afterclick.data.column_types import LONGEST_VECTOR
-from afterclick.data.event_kinds import HttpKindName
+from afterclick.data.event_kinds import KindName
 from afterclick.data.list_cells import as_text
 from afterclick.errors import InputError
 from afterclick.eventlog.events import Incoming
@@ -192,7 +192,7 @@ class RankReply(TypedDict):
 
 
 class Event(Message):
-    event: HttpKindName
+    event: KindName
     user_id: Id
     item_id: Annotated[OptionalId, Field(validate_default=True)] = None
     """Required, except in a refund of a whole order."""

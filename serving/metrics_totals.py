@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from sqlalchemy import Engine, select
 
 from afterclick.clock import SECOND
-from afterclick.data.event_kinds import HTTP_KINDS
+from afterclick.data.event_kinds import EVENT_KINDS
 from afterclick.db.database import reading
 from afterclick.deployment.state import HOLDOUT, State
 from afterclick.eventlog.tables import totals
@@ -21,7 +21,7 @@ _RENAMED = {"purchases": "conversions"}
 # Each counter's name, the column that it reads, and what it means.
 _COUNTERS = (
     ("requests", "requests", "Rank requests answered."),
-    *((_RENAMED.get(kind.plural, kind.plural), kind.plural, kind.meaning) for kind in HTTP_KINDS.values()),
+    *((_RENAMED.get(kind.plural, kind.plural), kind.plural, kind.meaning) for kind in EVENT_KINDS.values()),
     ("same_category_impressions", "similar_impressions", "Impressions in the trigger's category."),
     ("same_category_clicks", "similar_clicks", "Clicks in the trigger's category."),
     ("cross_category_impressions", "cross_impressions", "Impressions outside the trigger's category."),

@@ -18,7 +18,6 @@ class EventKind:
     name: str
     meaning: str  # of its Prometheus counter
     usual_names: str  # what exports call it, for `init`
-    over_http: bool = True  # the server accepts it, and counts it in a column of `user_days` and `totals`
     history: HistoryLimits | None = None  # None: no feature can see it
 
     @property
@@ -62,17 +61,14 @@ _KINDS = (
 )
 
 EVENT_KINDS = {kind.name: kind for kind in _KINDS}
-HTTP_KINDS = {kind.name: kind for kind in _KINDS if kind.over_http}
 HISTORY_LIMITS = {kind.name: kind.history for kind in _KINDS if kind.history}
 HISTORY_KINDS = tuple(HISTORY_LIMITS)  # in arrays, a kind is its index here
 
 # What may follow a click. One that names no request is credited to its user's last click on the item.
-AFTER_CLICK = tuple(name for name in HTTP_KINDS if name not in ("impression", "click", "refund"))
+AFTER_CLICK = tuple(name for name in EVENT_KINDS if name not in ("impression", "click", "refund"))
 
 # For pydantic. A type checker cannot read a Literal that is computed.
 if TYPE_CHECKING:
     KindName = str
-    HttpKindName = str
 else:
     KindName = Literal[*EVENT_KINDS]
-    HttpKindName = Literal[*HTTP_KINDS]

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, update
 from afterclick.clock import micros
 from afterclick.config.attribution import AttributionConfig
 from afterclick.data.counting import SLOW_CLOCK, credits, sold_at
-from afterclick.data.event_kinds import AFTER_CLICK, HTTP_KINDS
+from afterclick.data.event_kinds import AFTER_CLICK, EVENT_KINDS
 from afterclick.data.quoting import one_of
 from afterclick.db.bulk import run_with_rows
 from afterclick.db.variables import Variable
@@ -68,7 +68,7 @@ _MOVE_ORDER = (
 
 def event_sums(event: str, value: float | None, revenue: float | None, similar: bool | None = None) -> Sums:
     """`similar` says whether the item is in the trigger's category, where both have one."""
-    count = HTTP_KINDS[event].plural
+    count = EVENT_KINDS[event].plural
     sums = {count: 1, "revenue": revenue or 0.0}
     if event == "purchase":
         sums["gmv"] = value or 0.0

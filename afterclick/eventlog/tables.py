@@ -19,7 +19,7 @@ from sqlalchemy import (
 
 from afterclick.data.columns import HTTP_COLUMNS
 from afterclick.data.counting import identity
-from afterclick.data.event_kinds import HTTP_KINDS
+from afterclick.data.event_kinds import EVENT_KINDS
 
 metadata = MetaData()
 
@@ -45,7 +45,7 @@ def near(stored: str, other: str) -> str:
 
 COUNTS = (
     "requests",
-    *(kind.plural for kind in HTTP_KINDS.values()),
+    *(kind.plural for kind in EVENT_KINDS.values()),
     "similar_impressions",  # in the trigger's category
     "similar_clicks",
     "cross_impressions",  # in another; neither, where the trigger or the item has no category

@@ -4,7 +4,7 @@ from itertools import permutations
 import pytest
 
 from afterclick.clock import DAY, HOUR, MINUTE, SECOND
-from afterclick.data.event_kinds import AFTER_CLICK, HTTP_KINDS
+from afterclick.data.event_kinds import AFTER_CLICK, EVENT_KINDS
 from afterclick.errors import InputError
 from afterclick.eventlog.events import Incoming, Receipt
 from afterclick.eventlog.tables import events, orders, totals, user_days
@@ -228,4 +228,4 @@ def test_each_later_action_counts_for_its_request_or_else_for_the_last_click(ben
     )
 
     for table in (user_days, totals):
-        assert bench.by_arm(HTTP_KINDS[kind].plural, table) == {"clicked": 1, "named": 1}
+        assert bench.by_arm(EVENT_KINDS[kind].plural, table) == {"clicked": 1, "named": 1}

@@ -16,13 +16,14 @@ def parse(**fields):
     return Event.from_json(json.dumps(fields).encode())
 
 
-@pytest.mark.parametrize("kind", EVENT_KINDS.values(), ids=EVENT_KINDS)
-def test_a_kind_is_accepted_only_if_it_is_declared_so(kind):
-    if kind.over_http:
-        assert parse(event=kind.name, user_id="u", item_id="i").incoming() == Incoming(kind.name, "u", "i")
-    else:
-        with pytest.raises(InputError, match="event: Input should be 'impression', 'click'"):
-            parse(event=kind.name, user_id="u", item_id="i")
+@pytest.mark.parametrize("kind", EVENT_KINDS)
+def test_each_kind_is_accepted(kind):
+    assert parse(event=kind, user_id="u", item_id="i").incoming() == Incoming(kind, "u", "i")
+
+
+def test_only_the_server_logs_a_login():
+    with pytest.raises(InputError, match="event: Input should be 'impression', 'click'"):
+        parse(event="login", user_id="u", item_id="i")
 
 
 def test_every_column_that_is_declared_so_goes_from_a_message_to_the_export(local_settings, tmp_path):
