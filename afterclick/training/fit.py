@@ -85,10 +85,8 @@ def fit_encoders(
         encoders = Encoders(own.in_rows_of(wider), own.with_ids_of(wider))
     if dataset.summary.sampled and retrieval.lists and "sequence" in retrieval.sources:
         # From lists, an id would learn what its stage's sources miss, which the served sources have caught
-        # up with. So single items are left to the sequence model.
-        return Encoders(
-            encoders.judged.without_item_ids(), encoders.refit and encoders.refit.without_item_ids()
-        )
+        # up with. So single items, brands and users are left to the sources and the dense features.
+        return Encoders(encoders.judged.without_ids(), encoders.refit and encoders.refit.without_ids())
     return encoders
 
 

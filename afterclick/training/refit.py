@@ -47,6 +47,11 @@ def refit_ranker(
         learner.step(passes)
         progress("Learning from the last days", learner.steps, schedule.total_steps)
     averaged, network = learner.averaged(), copy.deepcopy(judged.network)
+    if not judged.calibrated:
+        # The sources have learnt the last days in full, and the ranker has only a sample of their lists.
+        # So it goes only halfway to what those teach.
+        for weight, before in zip(averaged.parameters(), judged.network.parameters(), strict=True):
+            weight.lerp_(before.detach().to(device), 0.5)
     network.load_state_dict(averaged.state_dict())
     return replace(
         judged, encoder=encoder, network=network, offset=latest.judge(averaged, config.negative_rate).offset

@@ -88,8 +88,13 @@ class Encoder:
         scaler, request_scaler = _fit_scalers(dataset.shards("train"), typed)
         return replace(self, scaler=scaler, request_scaler=request_scaler)
 
-    def without_item_ids(self) -> Self:
-        return replace(self, items=self.items | {"item_id": Vocabulary(self.users.keys[:0])})
+    def without_ids(self) -> Self:
+        """It knows no single item, brand or user, unless brands are the attribute."""
+        nothing = Vocabulary(self.users.keys[:0])
+        items = {
+            name: own for name, own in self.items.items() if name != "brand" or name == self.spec.attribute
+        }
+        return replace(self, items=items | {"item_id": nothing}, users=nothing)
 
     def with_ids_of(self, wider: Self) -> Self:
         """An encoder that knows the ids of one that was fitted on more data, and scales as this one does."""
