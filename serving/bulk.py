@@ -141,17 +141,13 @@ class BulkRanker:
         if "user_id" in ids:
             request = self._request.model_copy(update={name: id_ for name, id_ in ids.items() if id_})
             assignment, model = self._loaded.route(request.user_id)
-            arm, history = (
-                assignment.arm,
-                read_if_whole(self._histories, request.user_id, request.customer_id),
-            )
+            arm = assignment.arm
+            history = read_if_whole(self._histories, request.user_id, request.customer_id)
         else:  # nobody is in an experiment or has a past
             request = self._request.model_copy(update={"trigger_id": ids["item_id"]})
             arm, model, history = CHAMPION, self._loaded.champion, History()
-        aggregates, external = (
-            aggregates_for(model, self._snapshots),
-            self._external_values(model, request.user_id),
-        )
+        aggregates = aggregates_for(model, self._snapshots)
+        external = self._external_values(model, request.user_id)
         rules = self._loaded.state.rules
         ranking = rank(request, model, aggregates, history, self._now, Stopwatch(), external, rules)
         common = ids | {"trigger_id": ranking.trigger_id, "model": model.version, "arm": arm}

@@ -91,6 +91,23 @@ def test_each_item_gets_the_champions_list_for_a_new_visitor(trained_home):
     }
 
 
+def test_a_customer_has_all_their_purchases_on_a_new_device(trained_home):
+    bought = [f"i{n}" for n in range(40)]
+    with in_process(trained_home) as client:
+        send(client, *(click("laptop", item_id, event="purchase") for item_id in bought))
+        send(client, click("laptop", "i50", customer_id="c1"))
+        at = (pd.Timestamp(client.get("/readyz").json()["now"]) + pd.Timedelta(minutes=1)).isoformat()
+        asked = {"k": 100, "exclude_purchased": True, "timestamp": at}
+        served = item_ids(rank(client, user_id="phone", customer_id="c1", candidates=None, **asked))
+
+    users = pd.DataFrame({"user_id": "phone", "customer_id": ["c1", None]})
+    found = afterclick.recommend(users=users, home=trained_home.home, **asked)
+
+    is_customer = found.customer_id == "c1"
+    assert list(found.item_id[is_customer]) == served and set(found.trigger_id[is_customer]) == {"i50"}
+    assert not set(served) & set(bought) and set(found.item_id[~is_customer]) & set(bought)
+
+
 def test_a_spreadsheet_runs_nothing_in_the_csv(served, tmp_path):
     (tmp_path / "users.csv").write_text("Shopper,trigger_id\n=1+1,-i3\n")
     files = [
