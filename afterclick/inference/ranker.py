@@ -35,12 +35,18 @@ class Scores:
     purchase: NDArray[np.float32] | None  # the same, from models that predict purchases
     intensity: NDArray[np.float32] | None  # for each request, how much the trigger drives it
     sales: NDArray[np.float32] | None = None  # expected purchases or GMV, where that is the objective
-    logits: NDArray[np.float32] | None = None  # the network's own, for clicks
+    # From a model that is not calibrated. Against a few sampled negatives every good item scores nearly 1,
+    # and only the odds are in proportion to the chances, as a boost or a price needs them to be.
+    odds: NDArray[np.float32] | None = None
+
+    @property
+    def chances(self) -> NDArray[np.float32]:
+        return self.click if self.odds is None else self.odds
 
     @property
     def expected(self) -> NDArray[np.float32]:
         """What the order maximises: each candidate's expected clicks, purchases or GMV. Never negative."""
-        return self.click if self.sales is None else self.sales
+        return self.chances if self.sales is None else self.sales
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,12 +90,9 @@ class Scorer:
     def score(self, features: Features) -> Scores:
         """Scores in the order of the candidates, for any number of requests."""
         scores = self._network_scores(features)
-        if self.sales is None or scores.logits is None:
+        if self.sales is None or not features.requests:
             return scores
-        # Against a few sampled negatives, every good item scores nearly 1. Only their odds are in proportion
-        # to their chances, and without that the dearest item would always win.
-        chances = scores.click if self.ranker.calibrated else np.exp(scores.logits.clip(max=_MOST_LOGIT))
-        purchases = chances * self.sales.conversion(features)
+        purchases = scores.chances * self.sales.conversion(features)
         return replace(
             scores, purchase=purchases.clip(max=1), sales=purchases * self.sales.worth_of(features)
         )
@@ -107,7 +110,7 @@ class Scorer:
             click=_unsorted([part.click for part in parts], candidate_order),
             purchase=_unsorted_if_any([part.purchase for part in parts], candidate_order),
             intensity=_unsorted_if_any([part.intensity for part in parts], order),
-            logits=_unsorted_if_any([part.logits for part in parts], candidate_order),
+            odds=_unsorted_if_any([part.odds for part in parts], candidate_order),
         )
 
     def unknown_share(self, features: Features) -> float:
@@ -140,7 +143,8 @@ class Scorer:
         if "purchase" in outputs:
             # Down-sampling inflates clicks and purchases alike, so their ratio needs no correction.
             purchase = (click / sigmoid(logits) * sigmoid(outputs["purchase"][real])).clip(max=1)
-        return Scores(click, purchase, outputs.get("intensity"), logits=logits)
+        odds = None if self.ranker.calibrated else np.exp(logits.clip(max=_MOST_LOGIT))
+        return Scores(click, purchase, outputs.get("intensity"), odds=odds)
 
 
 def chunks(requests: Indices, lengths: NDArray[np.integer], slots: int) -> Iterator[Indices]:

@@ -42,6 +42,15 @@ def test_a_candidate_scores_the_same_alone_as_in_a_list(trained_shop, ranker, fe
     assert alone == pytest.approx(scorer.score(request).click, abs=1e-5)
 
 
+def test_a_model_that_is_not_calibrated_orders_by_odds_which_do_not_saturate(trained_shop, ranker, features):
+    catalogue = trained_shop.dataset.catalogue()
+    plain = replace(ranker, offset=0).bind(catalogue).score(features)
+    saturated = replace(ranker, offset=9, calibrated=False).bind(catalogue).score(features)
+
+    assert (plain.expected == plain.click).all() and np.median(saturated.click) > 0.95
+    assert saturated.expected == pytest.approx(plain.click / (1 - plain.click), rel=1e-3)
+
+
 def test_the_offset_scales_click_odds_and_keeps_purchases_per_click(trained_shop, ranker, features):
     network = build_model(ModelConfig(name="mmoe"), ranker.encoder.sizes).eval()
     plain, shifted = (
