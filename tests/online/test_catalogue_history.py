@@ -1,6 +1,5 @@
 import random
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +13,7 @@ from afterclick.online import catalogue_history, publishing
 from afterclick.online.catalogue import apply_changes
 from afterclick.online.materialize import materialize
 from afterclick.online.publishing import SnapshotFiles
+from afterclick.storage import Location
 from tests.online.test_refresh import shop_with_delays
 from tests.support.online import Replica, build, latest_totals
 
@@ -126,9 +126,10 @@ def test_a_stream_of_updates_keeps_to_a_few_small_files(shop, online_config, tmp
         shop.now += HOUR
         times.append(shop.now)
         update(shop, {"item_id": "i0", "price": number}, {"item_id": f"i{number + 1}", "title": "Mug"})
-    folder = Path(shop.settings.storage_url) / "online" / "snapshots"
-    assert len([*folder.glob("history-*")]) == 2
-    assert len([*folder.glob("catalogue-*")]) <= 5
+    folder = Location(shop.settings.storage_url) / "online" / "snapshots"
+    kinds = [file.name.partition("-")[0] for file in folder.children()]
+    assert kinds.count("history") == 2
+    assert kinds.count("catalogue") <= 5
     assert shop.snapshots.catalogue.table["title"].drop_null().to_pylist() == ["Mug"] * 10
     dataset = build(online_config, tmp_path / "night", server=shop)
     listed = dataset.own_items()["price"][0].as_py()
