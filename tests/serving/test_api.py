@@ -154,9 +154,9 @@ def test_a_burst_is_refused_although_the_event_loop_does_the_scoring(trained_hom
 def test_overload_is_refused_while_earlier_requests_still_wait(trained_home, monkeypatch):
     release, read = threading.Event(), Histories.read
 
-    async def held_up(histories, user_id):
+    async def held_up(histories, *ids):
         await asyncio.to_thread(release.wait, 30)
-        return await read(histories, user_id)
+        return await read(histories, *ids)
 
     monkeypatch.setattr(limits, "OPEN_RANK_REQUESTS", 2)
     monkeypatch.setattr(Histories, "read", held_up)
