@@ -12,6 +12,7 @@ import numpy as np
 from afterclick.errors import InputError
 from afterclick.features.aggregates.tables import Aggregates
 from afterclick.features.external.values import LiveValues
+from afterclick.features.history.activity import PURCHASE
 from afterclick.features.history.row import History
 from afterclick.features.keys import keys_of
 from afterclick.features.native.compiled import Array
@@ -23,6 +24,7 @@ from afterclick.retrieval.live import live_retrieval
 from afterclick.retrieval.rules.arrange import Cap, Exposure, arrange
 from afterclick.retrieval.rules.bound import BoundRules
 from afterclick.retrieval.rules.columns import GROUP
+from afterclick.retrieval.rules.just_bought import held_back
 from afterclick.retrieval.rules.new_items import new_items, places_for_new
 from afterclick.retrieval.rules.pool import across_groups, variants_of, with_boosted, without
 
@@ -141,9 +143,10 @@ def _retrieved(
     allowed = catalogue.retrievable if rules.passes is None else catalogue.retrievable & rules.passes
     allowed = without(allowed, *barred)
 
-    competing = catalogue.ids(with_boosted(retrieve(allowed, count), retrieve, allowed, rules.boosts, k))
     pins = {item: place for item, place in rules.pins.items() if place <= k and item not in triggers}
     pins = {item: place for item, place in pins.items() if allowed[catalogue.rows([item])[0]]}
+    allowed = without(allowed, *_just_bought(query, model, history))
+    competing = catalogue.ids(with_boosted(retrieve(allowed, count), retrieve, allowed, rules.boosts, k))
     is_new = new_items(aggregates, catalogue, aggregates.counts_as_of(query.now, spec))
     if is_new is not None and (
         places := places_for_new(rules.new_item_share, k, query.user_id, triggers, query.now)
@@ -151,6 +154,14 @@ def _retrieved(
         new = catalogue.ids(retrieve(allowed & is_new, 2 * places + _SPARE_NEW_ITEMS))
         return _Pool(competing, pins, k, is_grouped, new, places, is_new)
     return _Pool(competing, pins, k, is_grouped)
+
+
+def _just_bought(query: ListQuery, model: Model, history: History) -> list[Array]:
+    retriever = model.scorer.retriever if model.scorer else None
+    rates = retriever.repeat_rates if retriever and history.totals[PURCHASE] else None
+    if rates is None or query.rules.exclude_purchased is False:
+        return []
+    return [held_back(history, query.user_id, query.now - model.spec.trigger_window, model.catalogue, rates)]
 
 
 def _shown(found: Candidates, pool: _Pool, query: ListQuery, model: Model) -> list[int]:

@@ -21,6 +21,7 @@ from afterclick.retrieval.examples import Examples
 from afterclick.retrieval.proposals import Proposals
 from afterclick.retrieval.seeds import Seeds
 from afterclick.retrieval.source import Binding, Learnt, Queries, Rows, Source, Weights
+from afterclick.retrieval.sources.copurchase import Copurchase
 from afterclick.retrieval.sources.titles import Titles
 
 REQUEST_COLUMNS: Columns = ("retrieval.triggers",)
@@ -97,6 +98,12 @@ class BoundRetriever:
     def knows(self) -> Array | bool:
         """By catalogue row, whether a source has learnt a vector for the item."""
         return reduce(np.logical_or, (source.knows for source in self.sources.values()))
+
+    @property
+    def repeat_rates(self) -> Array | None:
+        """By catalogue row, the share of its purchases that were a customer's second or later."""
+        source = self.sources.get("copurchase")
+        return source.repeat_rates if isinstance(source, Copurchase) else None
 
     def retrieve(self, queries: Queries, allowed: Array, count: int) -> Array:
         """R×count allowed rows, likeliest first and then zeros. No trigger is among them.

@@ -15,6 +15,7 @@ from afterclick.features.item_tables import ADDED_AT
 from afterclick.inference.bundle import load_bundle
 from afterclick.inference.candidates import Model
 from afterclick.inference.lists import ListQuery, make_list
+from afterclick.retrieval.retriever import BoundRetriever
 from afterclick.retrieval.rules.bound import bind_rules
 from afterclick.retrieval.rules.new_items import ENOUGH_ACTIONS, NEW_FOR, new_items
 from tests.support.datasets import champion_of
@@ -146,6 +147,20 @@ def test_all_purchases_of_the_period_are_left_out(shop):
     assert not set(listed) & set(plain)
     assert bought(candidates=names(*plain), exclude_purchased="40d") == set(plain[40:])
     assert bought(candidates=names(*plain), scenario={"exclude_purchased": True}, exclude_purchased=False)
+
+
+@pytest.mark.parametrize("rate", [0, 0.25])
+def test_an_item_just_bought_is_retrieved_as_often_as_it_is_bought_again(trained_shop, monkeypatch, rate):
+    shop = Shop(trained_shop, is_trained=True)
+    monkeypatch.setattr(BoundRetriever, "repeat_rates", np.full(len(shop.model.catalogue), rate))
+
+    def offered(ago, user_id="u", **fields):
+        history = History().adding([HistoryEvent("purchase", "i9", shop.now - ago, shop.now - ago)], 0)
+        return "i9" in shop.made(history=history, user_id=user_id, **fields).candidates.item_ids
+
+    assert np.mean([offered(1, f"u{n}") for n in range(100)]) == pytest.approx(rate, rel=0.4)
+    assert offered(DAY) and offered(1, exclude_purchased=False)
+    assert offered(1, pin={"i9": 1}) and offered(1, candidates=["i9"])
 
 
 @pytest.mark.parametrize("variants", [3, 250])

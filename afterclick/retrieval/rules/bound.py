@@ -26,7 +26,7 @@ class BoundRules:
     passes: Array | None = None
     boosts: list[tuple[Array, float]] = field(default_factory=list)
     pins: dict[str, int] = field(default_factory=dict)
-    exclude_purchased: bool | str = False
+    exclude_purchased: bool | str | None = None
     one_per_group: bool | None = None
     new_item_share: float = NEW_ITEM_SHARE
     fields: list[str] = field(default_factory=list)

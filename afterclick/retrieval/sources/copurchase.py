@@ -41,6 +41,7 @@ class Copurchase(Source):
         self._by_row = {
             name: weights[name][on.rows.learnt] for name in {*_OF_CANDIDATE, *_OF_TRIGGERS, "other_lines"}
         }
+        self.repeat_rates = self._by_row["repeat_rate"]
 
     @classmethod
     def fit(
