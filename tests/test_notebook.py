@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 import afterclick
+from afterclick.data.frames import text_column
 from afterclick.inference.bundle import bundle_location
-from afterclick.notebook import _text
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def test_the_frames_column_types_do_not_change_its_scores(trained_shop, bundle):
 
 def test_numbers_among_text_are_spelt_as_in_a_log():
     frame = pd.DataFrame({"item_id": ["85123A", 71053, 17850.0, "007", None]})
-    assert _text(frame, "item_id").to_pylist() == ["85123A", "71053", "17850", "007", None]
+    assert text_column(frame, "item_id").to_pylist() == ["85123A", "71053", "17850", "007", None]
 
 
 def test_a_folder_without_features_says_so(tmp_path):
