@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from afterclick.config.data import ReadingConfig
+from afterclick.data.assemble.customers import name_visitors
 from afterclick.data.assemble.requests import add_flagged_clicks
 from afterclick.data.columns import EVENT_COLUMNS, HTTP_COLUMNS
 from afterclick.data.events import add_values, parse_events
@@ -71,6 +72,9 @@ def _parse(
         parse_events(reader, carry=_ORIGIN)
         add_values(reader, order="_message")
         add_flagged_clicks(space)
+        name_visitors(space)
+        # The log wants a user even of an event that it will store under none.
+        space.run("UPDATE events SET user_id = 'nobody' WHERE user_id IS NULL AND NOT personalise")
         name = "_name" if "click" in reading.event_names else "NULL"
         values = ("epoch_us(timestamp)" if key == "timestamp" else key for key in _FIELDS)
         return (

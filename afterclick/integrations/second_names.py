@@ -16,6 +16,7 @@ from afterclick.data.events import SAME_CLICK_WINDOW
 from afterclick.db.bulk import run_with_rows
 from afterclick.db.database import writing
 from afterclick.eventlog.events import Incoming
+from afterclick.eventlog.named_clicks import pair_key
 from afterclick.eventlog.tables import named_clicks
 
 MOST_KEPT = 200_000
@@ -80,7 +81,7 @@ def _is_second_name(click: _Click, first: _Click) -> bool:
 
 def _hashed(event: Incoming, name: int, now: int) -> _Click:
     request = _digest(event.request_id) if event.request_id else None
-    pair = _digest(event.user_id, event.item_id)
+    pair = pair_key(event.user_id, event.item_id)
     return _Click(pair, _digest(event.event_id), _digest(name), request, event.timestamp or now)
 
 

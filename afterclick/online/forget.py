@@ -13,6 +13,7 @@ from afterclick.db.database import open_database, writing
 from afterclick.db.locks import hold_users_until_commit, holding, is_sqlite
 from afterclick.eventlog.archive import ARCHIVE_LOCK, archive_location
 from afterclick.eventlog.forgotten import note_forgotten
+from afterclick.eventlog.named_clicks import delete_named_clicks
 from afterclick.eventlog.rejects import delete_rejects_naming
 from afterclick.eventlog.tables import events, joined_histories, orders, requests, user_days, waiting_refunds
 from afterclick.feature_repo.views import USER_ROWS
@@ -56,11 +57,13 @@ def forget(settings: Settings, name: str, *, is_customer: bool | None = None) ->
         for noted in scope.noted:
             note_forgotten(engine, noted)
         _take_out_of_counts(engine, settings, scope)  # while a missing ledger can be made from their events
+        # Neither can tell a shared device's customers apart.
+        delete_rejects_naming(engine, {*scope.visitors, *scope.shared, scope.customer_id or name})
+        delete_named_clicks(engine, scope.visitors | scope.shared)
         removed = {
             table.name: _delete(engine, table, scope)
             for table in (orders, waiting_refunds, user_days, requests, events)
         }
-        delete_rejects_naming(engine, {*scope.visitors, scope.customer_id or name})
         for table in (requests, events):
             files = archive_location(settings, table.name)
             removed[table.name] += _scrub(files, scope.users, partial(scope.takes, table.name))

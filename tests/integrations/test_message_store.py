@@ -3,6 +3,7 @@ from itertools import count
 from pathlib import Path
 
 import orjson
+import pytest
 from typer.testing import CliRunner
 
 from afterclick.cli.main import app
@@ -21,6 +22,7 @@ from afterclick.online.store import OnlineHistories
 from tests.support import exports
 from tests.support.events import LogBench
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 CLICK = {"event": "click", "user_id": "u", "item_id": "a1"}
 OFFSETS = count()
 
@@ -62,11 +64,24 @@ def test_customers_orders_refunds_and_consent_are_carried(local_settings):
     assert [(row.value, row.refunded) for row in bench.rows(orders)] == [(5, 2), (5, 2)]
 
 
+def test_a_customer_or_a_refusal_of_consent_needs_no_visitor(local_settings):
+    bench, bare = LogBench(local_settings), CLICK | {"user_id": None}
+    batch = messages(bare | {"customer_id": "c"}, bare | {"personalise": False}, bare)
+    assert store_for(bench).add(batch) == {"messages": 3, "accepted": 2, "rejected": 1}
+    assert [(row.user_id, row.customer_id) for row in bench.rows(events)] == [("customer:c", "c"), ("", None)]
+
+
+@pytest.mark.parametrize("tracker", ["ga4", "segment", "snowplow"])
+def test_a_trackers_refund_of_an_order_comes_off_it(local_settings, tracker):
+    bench, reading = LogBench(local_settings), load_config(EXAMPLES / f"{tracker}.yaml").data
+    order, refund = (step for step in exports.steps() if step.order == "T0")
+    for step in (order, refund):
+        store_for(bench, reading).add(messages(getattr(exports, tracker)(step)))
+    assert sum(row.refunded for row in bench.rows(orders)) == pytest.approx(exports.REFUND)
+
+
 def test_ga4_counts_as_its_file_would_however_it_is_cut_and_repeated(local_settings):
-    bench, reading = (
-        LogBench(local_settings),
-        load_config(Path(__file__).parents[2] / "examples/ga4.yaml").data,
-    )
+    bench, reading = LogBench(local_settings), load_config(EXAMPLES / "ga4.yaml").data
     batch = messages(*(exports.ga4(step) for step in exports.steps() if step.kind != "refund"))
     for start, end in ((0, 3), (3, 60), (3, None), (0, None)):  # the first cut parts two names of a click
         store_for(bench, reading).add(batch[start:end])
@@ -144,3 +159,18 @@ def test_forget_reaches_rejects_and_the_topic_does_not_bring_the_user_back(datab
     assert (counts["forgotten"], counts["accepted"]) == (1, 1)
     assert [(row.user_id, row.item_id) for row in bench.rows(events)] == [("u", "a1"), (user_id, "later")]
     assert {row["content"] for row in read_rejects(bench.engine, 10)[1]} == {None}
+
+
+def test_forgetting_a_customer_leaves_no_reject_or_hashed_click_of_their_devices(database_settings):
+    bench = LogBench(database_settings)
+    owners = [("phone", "ann"), ("tablet", "ann"), ("tablet", "bob"), ("laptop", "bob")]
+    clicks = [
+        CLICK | {"event": "view", "user_id": user, "customer_id": customer} for user, customer in owners
+    ]
+    bad = [CLICK | {"user_id": user, "value": -1} for user in ("phone", "tablet", "laptop")]
+    store_for(bench, event_names={"click": ["select", "view"]}).add(messages(*clicks, *bad))
+
+    forget(bench.settings, "ann")
+    assert [json.loads(row["content"]) for row in read_rejects(bench.engine, 10)[1]] == bad[2:]
+    assert len(bench.rows(named_clicks)) == 1
+    assert [row.user_id for row in bench.rows(events)] == ["tablet", "laptop"]

@@ -41,12 +41,15 @@ def drop_repeats(space: Workspace) -> int:
 
 def drop_exported(space: Workspace) -> int:
     """Drop the events of files that the server's log holds too, and return how many there were."""
+    # The server hashes the ids of an event without consent, so only its time tells.
+    keyed = """SELECT rowid AS row, _source, event, item_id, request_id, event_id, timestamp,
+        coalesce(user_id, '') AS visitor FROM events"""
     return sum(
         space.value(f"""
             DELETE FROM events WHERE rowid IN (
-                SELECT rowid FROM events SEMI JOIN (FROM events WHERE _source = {SERVER})
+                SELECT row FROM ({keyed}) SEMI JOIN ({keyed} WHERE _source = {SERVER})
                 USING (event, item_id, {key}) WHERE _source <> {SERVER})""")
-        for key in ("request_id", "timestamp, event_id", "timestamp, user_id")
+        for key in ("request_id", "timestamp, event_id", "timestamp, visitor")
     )
 
 

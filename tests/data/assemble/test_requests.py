@@ -128,6 +128,17 @@ def test_events_in_both_the_files_and_the_servers_log_count_once(tmp_path, expor
     assert "Repeated events" not in prepared.warnings()
 
 
+def test_an_event_without_consent_in_both_counts_once_too(tmp_path):
+    in_file = [
+        event(minutes, "cart", "x", "p", event_id=f"e{minutes}", personalise=False) for minutes in (1, 2)
+    ]
+    others = [row | {"event_id": None, "personalise": None} for row in browsing()]
+
+    prepared = prepare(tmp_path, in_file + others, server=[event(1, "cart", None, "p", event_id="hashed")])
+
+    assert prepared.validation.events["cart"] == 2
+
+
 def test_a_request_id_that_users_share_is_told_apart(tmp_path):
     rows = [event(0, "impression", user, "p", "1") for user in "xy"] + [event(1, "click", "x", "p", "1")]
 
