@@ -1,5 +1,6 @@
 """Comparing and combining tables of items, which match by `item_id`."""
 
+from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
@@ -10,6 +11,7 @@ from afterclick.data.column_types import ColumnType, as_type, type_of
 from afterclick.features.native.compiled import Array
 
 ADDED_AT = "_added_at"  # when an item joined the live catalogue; no file can give a name that starts with _
+_FEW = 0.05  # of the rows
 
 
 def column_types(items: pa.Table) -> dict[str, ColumnType]:
@@ -65,6 +67,16 @@ def changed_places(before: pa.Table, after: pa.Table, column: str) -> Array:
     same = new[: len(old)]
     changed = np.zeros(0, np.int64) if same.equals(old) else np.flatnonzero(differ(old, same).to_numpy())
     return np.concatenate([changed, np.arange(len(old), len(new))])
+
+
+def few_changed_places(before: pa.Table, after: pa.Table, columns: Iterable[str]) -> Array | None:
+    """Where any of the columns is new. None if rows have moved, or so many changed that an index is stale."""
+    if not after["item_id"][: len(before)].equals(before["item_id"]):
+        return None
+    places = np.unique(
+        np.concatenate([changed_places(before, after, name) for name in ("item_id", *columns)])
+    )
+    return places if len(places) <= _FEW * len(before) else None
 
 
 def in_types_of(other: pa.Table, items: pa.Table) -> pa.Table:

@@ -20,15 +20,28 @@ class _Mask(NamedTuple):
 
 
 class VectorIndex:
-    def __init__(self, vectors: Array, rows: Array) -> None:
-        """The vectors have length 1, and belong to these catalogue rows."""
+    def __init__(self, vectors: Array, rows: Array, clustered: Any = None) -> None:
+        """The vectors have length 1, and belong to these catalogue rows. `clustered` is for `updated`."""
         self._vectors = vectors
         # By row, so that a new mask is read in order. Several vectors may have row 0, which none allows.
         self._numbers = np.full(rows.max(initial=0) + 1, -1, np.int32)
         self._numbers[rows] = np.arange(len(rows))
         self._has_vector = self._numbers >= 0
-        self._index: Any = _clustered(vectors, rows) if len(vectors) > EXACT_UP_TO else None
+        if clustered is None and len(vectors) > EXACT_UP_TO:
+            clustered = _clustered(vectors, rows)
+        self._index: Any = clustered
         self._last: _Mask | None = None
+
+    def updated(self, vectors: Array, rows: Array, changed: Array) -> "VectorIndex":
+        """An index of these vectors, which are ours but for the `changed` rows. It keeps our clusters."""
+        if self._index is None:
+            return VectorIndex(vectors, rows)
+        import faiss
+
+        clustered, is_changed = faiss.clone_index(self._index), np.isin(rows, changed)
+        clustered.remove_ids(changed.astype(np.int64))
+        clustered.add_with_ids(vectors[is_changed], rows[is_changed].astype(np.int64))
+        return VectorIndex(vectors, rows, clustered)
 
     def nearest(self, queries: Array, allowed: Array, count: int) -> tuple[Array, Array]:
         """The rows and cosines of up to `count` allowed items for each query. Row 0 stands for none."""

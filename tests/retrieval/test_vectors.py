@@ -37,3 +37,15 @@ def test_a_search_under_any_mask_agrees_with_sorting_all_allowed_items(shop, sha
 def test_fewer_allowed_items_than_wanted_all_come(shop, rows):
     found, _ = shop[0].nearest(clustered(1, 2), np.isin(np.arange(MANY + 2), rows), 40)
     assert sorted(found[0]) == rows
+
+
+def test_an_update_replaces_adds_and_removes_vectors_without_clustering_again(shop, monkeypatch):
+    (index, by_row), new, allowed = shop, clustered(2, 4), np.arange(MANY + 3) >= 2
+    monkeypatch.delattr("afterclick.retrieval.vectors._clustered")
+    vectors = np.concatenate([new[:1], by_row[2:], new[1:]])  # row 2 changes, row 3 goes, and one is added
+
+    updated = index.updated(vectors, np.append(2, np.arange(4, MANY + 3)), np.array([2, 3, MANY + 2]))
+
+    assert updated.nearest(new, allowed, 1)[0].ravel().tolist() == [2, MANY + 2]
+    assert not np.isin([2, 3], updated.nearest(by_row[:2], allowed, 1)[0]).any()
+    assert index.nearest(by_row[:2], allowed, 1)[0].ravel().tolist() == [2, 3]

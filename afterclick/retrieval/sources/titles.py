@@ -25,8 +25,7 @@ _word_index = while_alive(word_index)
 
 
 def _embedding_indexes(weights: Weights) -> Callable[[Catalogue], EmbeddingIndex]:
-    embeddings = Embeddings(weights)
-    return while_alive(lambda catalogue: EmbeddingIndex(embeddings.of(catalogue)))
+    return while_alive(Embeddings(weights).index)
 
 
 class Titles(Source):

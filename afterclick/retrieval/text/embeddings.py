@@ -1,6 +1,7 @@
 """Each item's text as a vector from a sentence-embedding model, cut down to its main directions."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -8,17 +9,19 @@ import pyarrow.compute as pc
 
 from afterclick.errors import InputError
 from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
-from afterclick.features.keys import NO_KEY, column_keys
+from afterclick.features.item_tables import few_changed_places
+from afterclick.features.keys import column_keys
 from afterclick.features.native.compiled import Array, compiled, frozen
 from afterclick.features.table import Features
 from afterclick.retrieval.seeds import Seeds
 from afterclick.retrieval.source import Weights
 from afterclick.retrieval.text.sentence_model import SentenceModel
-from afterclick.retrieval.text.words import TEXTS, plain_text
+from afterclick.retrieval.text.words import TEXTS, plain_text, some_rows
 from afterclick.retrieval.vectors import VectorIndex, unit
 
 _WIDTH = 128
 _TEXTS_AT_ONCE = 8192  # the first of these batches, which is a random sample, gives the main directions
+_REMEMBERED = 200_000  # of the texts that a bundle lacks, so that a replica seldom embeds one twice
 _FILE = "file:"
 
 
@@ -42,33 +45,54 @@ class Embeddings:
     """The vectors of a bundle's texts, and of any that the catalogue has gained since."""
 
     def __init__(self, weights: Weights) -> None:
-        self._weights, self._known = weights, (weights["texts"], weights["vectors"])
+        self._weights, self._added = weights, (weights["texts"][:0], weights["vectors"][:0])
+        self._last: tuple[pa.Table, EmbeddingIndex] | None = None
 
     @cached_property
     def _model(self) -> SentenceModel:
         files = {name.removeprefix(_FILE): a for name, a in self._weights.items() if name.startswith(_FILE)}
         return SentenceModel.of_files(files)
 
+    def index(self, catalogue: Catalogue) -> "EmbeddingIndex":
+        """After a small update it reads only the rows that changed."""
+        table, last = catalogue.table, self._last
+        if last and (places := few_changed_places(last[0], table, TEXTS)) is not None:
+            vectors = self.of(some_rows(table, places))[RESERVED_ROWS:]
+            index = last[1].updated(len(catalogue), places + RESERVED_ROWS, vectors)
+        else:
+            index = EmbeddingIndex(self.of(catalogue))
+        self._last = table, index
+        return index
+
     def of(self, catalogue: Catalogue) -> Array:
         """A vector for each row, which is zero where there is no text."""
-        texts, (keys, vectors) = _texts(catalogue), self._known
+        texts, weights, (added_keys, added) = _texts(catalogue), self._weights, self._added
         own = column_keys(texts)
-        new_keys, new_texts = _distinct(texts.filter(~np.isin(own, keys)))
+        is_known = np.isin(own, weights["texts"]) | np.isin(own, added_keys)
+        new_keys, new_texts = _distinct(texts.filter(~is_known))
         if len(new_keys):
-            new = _embedded(self._model, new_texts, self._weights["mean"], self._weights["directions"])
-            is_kept = np.isin(keys, own)
-            keys, vectors = np.append(keys[is_kept], new_keys), np.concatenate([vectors[is_kept], new])
-            order = np.argsort(keys)
-            keys, vectors = self._known = keys[order], vectors[order]
-        by_row, has_text = np.zeros((len(catalogue), vectors.shape[1]), np.float32), own != NO_KEY
-        by_row[RESERVED_ROWS:][has_text] = vectors[np.searchsorted(keys, own[has_text])]
+            new = _embedded(self._model, new_texts, weights["mean"], weights["directions"])
+            added_keys, added = np.append(added_keys, new_keys), np.concatenate([added, new])
+            self._added = added_keys[-_REMEMBERED:], added[-_REMEMBERED:]
+        by_row = np.zeros((len(catalogue), added.shape[1]), np.float32)
+        for keys, vectors in (weights["texts"], weights["vectors"]), (added_keys, added):
+            rows, order = np.flatnonzero(np.isin(own, keys)), np.argsort(keys, kind="stable")
+            by_row[rows + RESERVED_ROWS] = vectors[order[np.searchsorted(keys, own[rows], sorter=order)]]
         return by_row
 
 
 class EmbeddingIndex:
-    def __init__(self, vectors: Array) -> None:
+    def __init__(self, vectors: Array, indexing: Callable[[Array, Array], VectorIndex] = VectorIndex) -> None:
         rows = np.flatnonzero(vectors.any(1))
-        self._vectors, self._index = frozen(vectors, np.float32), VectorIndex(vectors[rows], rows)
+        self._vectors, self._index = frozen(vectors, np.float32), indexing(vectors[rows], rows)
+
+    def updated(self, size: int, rows: Array, vectors: Array) -> "EmbeddingIndex":
+        """For a catalogue of this size, in which these rows have these vectors."""
+        if not len(rows):
+            return self
+        every = np.pad(self._vectors, ((0, size - len(self._vectors)), (0, 0)))
+        every[rows] = vectors
+        return EmbeddingIndex(every, partial(self._index.updated, changed=rows))
 
     def nearest(self, seeds: Seeds, allowed: Array, count: int) -> tuple[Array, Array]:
         triggers = seeds.triggers

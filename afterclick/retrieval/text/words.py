@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
-from afterclick.features.item_tables import changed_places
+from afterclick.features.item_tables import few_changed_places
 from afterclick.features.keys import NO_KEY, column_keys
 from afterclick.features.native.compiled import Array, compiled, frozen
 from afterclick.features.table import Features
@@ -20,8 +20,7 @@ LABELS = ("category", "brand")  # each value is one word, which no text has
 _LABEL_WEIGHT = 0.5
 _COMMON = 500  # a word of more items than this finds none of them, though it still counts in similarities
 _MOST_WORDS, _MOST_CHARACTERS = 32, 1000  # of each text
-# A catalogue of this size takes long to index, so up to this share of its rows is added to an earlier index.
-_LARGE, _MOST_CHANGED = 20_000, 0.05
+_LARGE = 20_000  # so many items take long to index, so a few changed ones are added to an earlier index
 
 
 class WordIndex:
@@ -36,10 +35,7 @@ class WordIndex:
     def updated(self, catalogue: Catalogue) -> "WordIndex | None":
         """With the rows that differ in this catalogue, unless they are many. Others keep their vectors."""
         own, table = self._table, catalogue.table
-        if not table["item_id"][: len(own)].equals(own["item_id"]):
-            return None
-        changes = [changed_places(own, table, column) for column in ("item_id", *TEXTS, *LABELS)]
-        if len(places := np.unique(np.concatenate(changes))) > _MOST_CHANGED * len(own):
+        if (places := few_changed_places(own, table, (*TEXTS, *LABELS))) is None:
             return None
         if not len(places):
             return self
@@ -60,8 +56,7 @@ class WordIndex:
 
     def _vectors_of(self, table: pa.Table, places: Array) -> tuple[Matrix, Array]:
         """Rows × words, with only these rows filled, and each word's uses. New words follow the others."""
-        changed = table.take(places).append_column("available", pa.nulls(len(places), pa.bool_()))
-        keys, counts = _word_counts(Catalogue(changed))
+        keys, counts = _word_counts(some_rows(table, places))
         numbers = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
         is_new = self._keys[numbers] != keys
         numbers[is_new] = len(self._keys) + np.arange(np.count_nonzero(is_new))
@@ -93,6 +88,11 @@ def word_index(catalogue: Catalogue) -> WordIndex:
     if len(catalogue) >= _LARGE:
         _whole_indexes.add(index)
     return index
+
+
+def some_rows(table: pa.Table, places: Array) -> Catalogue:
+    """Of a table of ids and texts."""
+    return Catalogue(table.take(places).append_column("available", pa.nulls(len(places), pa.bool_())))
 
 
 def plain_text(catalogue: Catalogue, column: str) -> pa.Array:

@@ -84,6 +84,19 @@ def test_only_texts_that_training_never_saw_are_embedded_and_each_once(shop, mon
     assert asked == ["Teapot"] and (after[: len(before)] == before).all()
 
 
+def test_a_small_update_reads_only_its_rows_and_gives_the_same_vectors(shop, monkeypatch):
+    titles = TITLES | {f"copy{n}": "Crime novel" for n in range(60)}
+    grown = catalogue_of(products(titles | {"sofa": None, "couch": "Teapot", "leash": "Dog Leash"}))
+    vectors, read, texts = embeddings.Embeddings(shop.retriever.weights["titles"]), [], embeddings._texts
+    vectors.index(catalogue_of(products(titles)).only("title"))
+    monkeypatch.setattr(embeddings, "_texts", lambda some: read.append(len(some.table)) or texts(some))
+
+    index = vectors.index(grown.only("title"))
+
+    assert read == [3]
+    assert (index._vectors == vectors.of(grown)).all()
+
+
 def test_a_folder_without_a_model_and_a_catalogue_without_text_are_named(tmp_path):
     with pytest.raises(InputError, match="text_model: cannot load"):
         trained(str(tmp_path))

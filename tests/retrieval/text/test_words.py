@@ -25,7 +25,7 @@ def asked(index, catalogue, trigger_id):
 
 def test_an_updated_index_is_close_to_a_new_one(monkeypatch):
     monkeypatch.setattr(words, "_LARGE", 10)
-    monkeypatch.setattr(words, "_MOST_CHANGED", 0.1)
+    monkeypatch.setattr("afterclick.features.item_tables._FEW", 0.1)
     monkeypatch.setattr(words, "_whole_indexes", set())
     first = word_index(text_of(PRODUCTS))
     retitled = {"item_id": "tent0", "title": "steel lamp"}
