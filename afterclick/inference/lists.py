@@ -78,7 +78,7 @@ def make_list(
     """`aggregates` is None only for `passthrough`, when there are no counts for its spec."""
     triggers = triggers_at(query.triggers, history, query.now, model.spec)
     if query.candidates is not None:
-        pool = _given(query.candidates, query, model, history)
+        pool = _given(query.candidates, query, triggers, model, history)
     elif aggregates is None:
         raise InputError("candidates: required, as passthrough has no aggregates to retrieve from.")
     else:
@@ -100,11 +100,12 @@ def make_list(
     return MadeList(found, _shown(found, pool, query, model))
 
 
-def _given(candidates: Sequence[str], query: ListQuery, model: Model, history: History) -> _Pool:
+def _given(
+    candidates: Sequence[str], query: ListQuery, triggers: list[str], model: Model, history: History
+) -> _Pool:
     rules, catalogue = query.rules, model.catalogue
     items = dict.fromkeys(candidates)
-    pins = {item_id: place for item_id, place in rules.pins.items() if place <= (query.k or place)}
-    if pins:
+    if pins := _pins(rules, triggers, query.k):
         on_sale = catalogue.retrievable[catalogue.rows(list(pins))]
         items |= {item_id: None for item_id, is_on_sale in zip(pins, on_sale, strict=True) if is_on_sale}
     for item_id in query.exclude:
@@ -143,8 +144,9 @@ def _retrieved(
     allowed = catalogue.retrievable if rules.passes is None else catalogue.retrievable & rules.passes
     allowed = without(allowed, *barred)
 
-    pins = {item: place for item, place in rules.pins.items() if place <= k and item not in triggers}
-    pins = {item: place for item, place in pins.items() if allowed[catalogue.rows([item])[0]]}
+    pins = {
+        item: place for item, place in _pins(rules, triggers, k).items() if allowed[catalogue.rows([item])[0]]
+    }
     allowed = without(allowed, *_just_bought(query, model, history))
     competing = catalogue.ids(with_boosted(retrieve(allowed, count), retrieve, allowed, rules.boosts, k))
     is_new = new_items(aggregates, catalogue, aggregates.counts_as_of(query.now, spec))
@@ -162,6 +164,13 @@ def _just_bought(query: ListQuery, model: Model, history: History) -> list[Array
     if rates is None or query.rules.exclude_purchased is False:
         return []
     return [held_back(history, query.user_id, query.now - model.spec.trigger_window, model.catalogue, rates)]
+
+
+def _pins(rules: BoundRules, triggers: list[str], k: int | None) -> dict[str, int]:
+    """Those that fit the list. A scenario's pin must not show an item on its own page."""
+    return {
+        item: place for item, place in rules.pins.items() if place <= (k or place) and item not in triggers
+    }
 
 
 def _shown(found: Candidates, pool: _Pool, query: ListQuery, model: Model) -> list[int]:

@@ -28,7 +28,7 @@ from afterclick.progress import silent
 from afterclick.settings import Settings
 from tests.released.home import FIXTURE, STUDIES, post, prometheus_totals, report_totals, unpack
 from tests.support.commands import AFTERCLICK
-from tests.support.server import in_process, serving
+from tests.support.server import eventually, in_process, serving
 
 ANSWERS = json.loads((FIXTURE / "answers.json").read_text())
 TOLERANCE = 1e-5  # float32 sums differ between CPUs
@@ -144,6 +144,30 @@ def test_the_server_gives_the_same_scores_until_its_next_refresh(home):
             assert (reply["model"], reply["degraded"]) == (recorded["model"], False)
             scores = {item["item_id"]: item["score"] for item in reply["items"]}
             assert scores == pytest.approx(recorded["scores"], abs=TOLERANCE), recorded["request"]
+
+
+def test_its_models_obey_rules_on_items_and_columns_that_an_update_adds(tmp_path):
+    unpack(tmp_path)
+    shirts = [{"item_id": size, "group_id": "shirt", "price": 9, "ships_to": ["PL"]} for size in "SM"]
+    with in_process(Settings.from_environment(tmp_path / "home")) as client:
+
+        def listed(user_id, **rules):
+            reply = client.post("/v1/rank", json={"user_id": user_id, "trigger_id": "i0", **rules})
+            return [item["item_id"] for item in reply.json().get("items", [])]
+
+        assert (
+            post(client, "/v1/items", {"items": [*shirts, {"item_id": "i1", "ships_to": ["PL"]}]})["added"]
+            == 2
+        )
+        rules = {
+            "filter": {"ships_to": "PL", "price": {"min": 0}},
+            "exclude_purchased": "1s",
+            "pin": {"i1": 2},
+        }
+        eventually(lambda: listed("u", **rules), 10)
+        for user_id in {arm: user_id for user_id, arm in ANSWERS["arms"].items()}.values():
+            assert listed(user_id, **rules) in (["S", "i1"], ["M", "i1"])
+            assert {"S", "M"} & set(listed(user_id))
 
 
 def test_reports_and_prometheus_have_the_same_totals(home):

@@ -68,6 +68,13 @@ def test_an_unknown_candidate_keeps_its_id_and_has_empty_fields(shop):
     assert (item["item_id"], item["title"]) == ("nothing", None)
 
 
+@pytest.mark.parametrize("candidates", [None, ["i5", "i6"]])
+def test_a_pin_does_not_put_an_item_on_its_own_page(shop, candidates):
+    listed = item_ids(rank(shop[1], candidates=candidates, trigger_id="i3", pin={"i3": 1, "i4": 2}))
+
+    assert "i3" not in listed and listed[1] == "i4"
+
+
 def test_an_added_item_gets_its_share_and_the_first_catalogue_does_not(shop):
     def listed(share):
         return item_ids(rank(shop[1], candidates=None, k=10, trigger_id="i7", new_item_share=share))
