@@ -1,17 +1,14 @@
 """Which run's data is online. It changes only when a model goes live, and never for much less data."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from afterclick.clock import micros
 from afterclick.components.run import Challenger, Run
 from afterclick.config.gate import GateConfig
-from afterclick.config.rules import Rules
 from afterclick.db.database import open_database, writing
 from afterclick.db.variables import Variable
-from afterclick.deployment.published import PUBLISHED
-from afterclick.deployment.rules import is_untried
 from afterclick.deployment.store import open_deployments
 from afterclick.errors import InputError
 from afterclick.progress import Progress, silent
@@ -50,27 +47,6 @@ def check_against_live(settings: Settings, size: DataSize, gate: GateConfig) -> 
             "that is missing or cut short. To try a sample, add --set deploy.strategy=none. If less data "
             "is right, add --set gate.min_data=0."
         )
-
-
-def check_new_rules(run: Run, rules: Mapping[str, Rules] | None) -> None:
-    """Before training, against the catalogue that this run would leave live."""
-    deployments = open_deployments(run.settings)
-    if not rules or not is_untried(deployments.state(), rules):
-        return
-    import pyarrow as pa
-
-    from afterclick.data.log import Log
-    from afterclick.features.catalogue import Catalogue
-    from afterclick.online.publishing import SnapshotFiles
-    from afterclick.retrieval.rules.bound import check_rules
-
-    with deployments.engine.connect() as connection:
-        live = SnapshotFiles(run.settings).load_items(PUBLISHED.get(connection)["catalogue"])
-    items = Log.open(run.log).items()
-    for column in live.schema:
-        if column.name not in items.column_names:  # an update added it
-            items = items.append_column(column, pa.nulls(len(items), column.type))
-    check_rules(rules, Catalogue(items))
 
 
 def put_online(run: Run, challengers: Sequence[Challenger], progress: Progress) -> dict[str, Any]:

@@ -22,7 +22,8 @@ from afterclick.settings import Settings
 
 def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = False) -> None:
     """Decide which models to train, and prepare one log for them all."""
-    from afterclick.components.live_data import check_against_live, check_new_rules, measure_data
+    from afterclick.components.live_columns import check_rules_after, types_to_keep
+    from afterclick.components.live_data import check_against_live, measure_data
     from afterclick.data.log import Log
     from afterclick.data.prepare import prepare_log
     from afterclick.data.window import window_start
@@ -49,6 +50,7 @@ def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = Fa
         server_events=None if received_before is None else run.server_events,
         received_before=received_before,
         forgotten=forgotten,
+        live_types=types_to_keep(run.settings),
         rejects=run.folder / "rejected.csv",
         data_docs=run.folder / "data_docs",
         progress=progress,
@@ -58,7 +60,7 @@ def validate(run: Run, config: Config, progress: Progress, *, retrain: bool = Fa
     size = measure_data(run, validation, is_cut=bool(since or validation.window_from))
     if any(model.deploy.strategy != "none" for model in plan.models):
         check_against_live(run.settings, size, config.gate)
-        check_new_rules(run, config.rules)
+        check_rules_after(run, config.rules)
     deployments.plan(own, config.deploy, run.settings, retrain=retrain, unusable=unusable)  # records recipes
     run.write("config", config.model_dump(mode="json"))
     run.write("plan", plan.model_dump(mode="json"))

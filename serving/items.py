@@ -1,6 +1,5 @@
 """`POST /v1/items`: what it takes and answers."""
 
-from functools import partial
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, ConfigDict, Field, with_config
@@ -69,7 +68,7 @@ def update_items(engine: Engine, files: SnapshotFiles, batch: ItemBatch) -> Item
             raise InputError(
                 f"items: the field {name[:64]!r} needs a name of 1 to {limits.ID_LENGTH} characters."
             )
-    change = apply_changes(engine, files, partial(read_objects, items))
+    change = apply_changes(engine, files, lambda types, _: read_objects(items, types))
     return ItemReply(
         added=change.added,
         changed=change.changed,

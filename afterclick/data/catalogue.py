@@ -75,10 +75,10 @@ def vector_columns(config: Config) -> dict[str, list[str]]:
     return {f"{place}s": [c.name for c in vectors if c.place == place] for place in ("item", "user")}
 
 
-def typed_items(items: pa.Table, config: Config, accounts: RowAccounts) -> pa.Table:
-    features = config.features
-    types = features.types("item") | {features.attribute: "category"}
-    return with_types(items, {name: STORED_AS[kind] for name, kind in types.items()}, config.data, accounts)
+def declared_types(config: Config) -> dict[str, ColumnType]:
+    """Of the item columns that a model reads."""
+    types = config.features.types("item") | {config.features.attribute: "category"}
+    return {name: STORED_AS[kind] for name, kind in types.items()}
 
 
 def with_types(
@@ -127,9 +127,12 @@ def read_catalogue(
     *,
     optional: Mapping[str, str] = {},
     elsewhere: Collection[str] = (),
-    fill_groups: bool = True,
+    variants_to_fill: str = "true",
 ) -> list[str]:
-    """Fill `items`, and return the columns that the files have. `optional` gives each its feature type."""
+    """Fill `items`, and return the columns that the files have. `optional` gives each its feature type.
+
+    The rows that meet the SQL `variants_to_fill` take their group's value where they have none.
+    """
     # The timestamp in data.columns is the events'.
     shared = {ours: theirs for ours, theirs in reading.columns.items() if ours != "timestamp"}
     ours = [column for column in ITEM_COLUMNS.values() if column.kind != "time" or column.name not in wanted]
@@ -143,8 +146,7 @@ def read_catalogue(
     reader.add(ITEM_COLUMNS["item_id"])
     spread(reader)
     reader.drop_placeholders()
-    if fill_groups:
-        reader.fill_within("group_id", [*_OF_A_GROUP, *wanted])
+    reader.fill_within("group_id", [*_OF_A_GROUP, *wanted], variants_to_fill)
     if "group_id" in reader.present:
         price = reader.present["price"].shown if "price" in reader.present else "NULL"
         reader.ignore(

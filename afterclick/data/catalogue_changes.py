@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from afterclick.config.data import DataConfig, ReadingConfig, Source
 from afterclick.data.catalogue import read_catalogue, with_types
-from afterclick.data.column_types import ColumnType
+from afterclick.data.column_types import ColumnType, type_of
 from afterclick.data.columns import ITEM_COLUMNS
 from afterclick.data.merge import merge_rows
 from afterclick.data.quoting import identifier
@@ -18,22 +18,35 @@ from afterclick.data.read.names import listed, plain_name
 from afterclick.data.workspace import Workspace, open_workspace
 from afterclick.errors import InputError
 
+_NO_IDS = pa.table({"item_id": pa.array([], pa.string())})
+
 
 def read_changes(
-    path: Path | str, known: Mapping[str, ColumnType] = {}, data: DataConfig | None = None
+    path: Path | str,
+    known: Mapping[str, ColumnType] = {},
+    known_ids: pa.Table = _NO_IDS,
+    data: DataConfig | None = None,
 ) -> tuple[pa.Table, Account]:
     """A file of changes to the catalogue, with only the columns that it has. Every row must be usable.
 
-    `known` are the catalogue's types so far. The file is read as `data` would read its own catalogue.
+    `known` are the catalogue's types so far. The file is read as `data` would read its own catalogue, except
+    that an empty cell of an item in `known_ids` stays empty whatever its variants say.
     """
     reading, source = data or ReadingConfig(), Source(path=str(path))
     if data and data.items:
         source = data.items.model_copy(update={"path": source.path, "sql": None})
     with open_workspace(reading.time_zone) as space:
         accounts, extras = RowAccounts(space), _own_columns([*source.columns, *known], known)
-        # A name in data.columns may be meant for the events alone.
+        space.db.register("known_ids", known_ids)
         present = read_catalogue(
-            space, source, reading, accounts, (), optional=extras, elsewhere=reading.columns
+            space,
+            source,
+            reading,
+            accounts,
+            (),
+            optional=extras,
+            elsewhere=reading.columns,  # a name there may be meant for the events alone
+            variants_to_fill="staged.item_id NOT IN (FROM known_ids)",
         )
         account = accounts.tables["items"]
         if account.rejected:
@@ -70,7 +83,7 @@ def read_objects(
                 accounts,
                 (),
                 optional=_own_columns(known, known),
-                fill_groups=False,
+                variants_to_fill="false",
             )
         except InputError as error:
             raise InputError(str(error).replace(str(file), "items")) from error
@@ -108,16 +121,17 @@ def _changes(
     space.run("SET TimeZone = 'UTC'")  # which Arrow gives to the timestamps
     text = space.db.execute(f"SELECT {names} FROM items ORDER BY item_id").to_arrow_table()
     changes = with_types(text, known, reading, accounts)
-    _refuse_other_types(text, changes, known)
+    _refuse_other_types(text, changes)
     return changes
 
 
-def _refuse_other_types(text: pa.Table, changes: pa.Table, known: Mapping[str, ColumnType]) -> None:
+def _refuse_other_types(text: pa.Table, changes: pa.Table) -> None:
     for name in text.column_names:
         if misfits := text.filter(pc.and_(text[name].is_valid(), changes[name].is_null())):
             item_id, cell = (misfits[column][0].as_py() for column in ("item_id", name))
+            kind = type_of(changes[name])
             raise InputError(
-                f"{name}: its type in the catalogue is {known[name]}, but item {item_id!r} has {cell[:80]!r}."
+                f"{name}: its type in the catalogue is {kind}, but item {item_id!r} has {cell[:80]!r}."
             )
 
 

@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable
 from typing import Literal
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from afterclick.data.list_cells import numbers_in, tags_in
 
@@ -91,6 +93,15 @@ def as_type(
         "list of numbers": lambda text: _lists(text, wanted, numbers_in),
     }
     return pa.chunked_array([readers[wanted](_text(chunk)) for chunk in column.chunks], ARROW_TYPES[wanted])
+
+
+def lengths_of(lists: pa.Array | pa.ChunkedArray) -> NDArray[np.int32]:
+    return np.asarray(pc.list_value_length(lists).fill_null(0).to_numpy())
+
+
+def usual_length(lengths: NDArray[np.int32]) -> int:
+    """Of some vectors, or 0 if there are none."""
+    return int(np.bincount(lengths[(lengths > 0) & (lengths <= LONGEST_VECTOR)], minlength=1).argmax())
 
 
 def _matches(text: pa.Array | pa.ChunkedArray, pattern: str) -> pa.Array | pa.ChunkedArray:

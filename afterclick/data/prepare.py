@@ -1,7 +1,7 @@
 """From the files that a config names to a validated, labelled and split Log."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,7 +13,8 @@ from afterclick.data.assemble.origins import add_server_events, survey
 from afterclick.data.assemble.requests import add_flagged_clicks, drop_exported, drop_repeats, name_requests
 from afterclick.data.assemble.split import SplitBoundaries, split_requests
 from afterclick.data.assemble.steps import assemble, define_assembled
-from afterclick.data.catalogue import merge_items, read_items, read_users, typed_items, vector_columns
+from afterclick.data.catalogue import merge_items, read_items, read_users, vector_columns, with_types
+from afterclick.data.column_types import ColumnType
 from afterclick.data.events import context_columns, read_events, set_refunds_apart
 from afterclick.data.forgotten import NOBODY, Forgotten, drop_forgotten
 from afterclick.data.log import Log, LogSummary
@@ -30,7 +31,7 @@ from afterclick.data.validation.requests import request_checks
 from afterclick.data.validation.result import InvalidLogError, Validation
 from afterclick.data.validation.suite_files import load_suites
 from afterclick.data.validation.totals import LogTotals, count_events, count_items
-from afterclick.data.validation.typed_columns import typed_column_checks
+from afterclick.data.validation.typed_columns import item_types, typed_column_checks
 from afterclick.data.validation.user_suites import run_user_suites
 from afterclick.data.validation.validator import Validator
 from afterclick.data.window import keep_window
@@ -47,6 +48,7 @@ def prepare_log(
     server_events: Location | None = None,
     received_before: int | None = None,
     forgotten: Forgotten = NOBODY,
+    live_types: Mapping[str, ColumnType] = {},
     rejects: Location | None = None,
     data_docs: Location | None = None,
     progress: Progress = silent,
@@ -55,6 +57,7 @@ def prepare_log(
 
     Unusable rows go to the CSV file `rejects`, and the suites with their results to the folder `data_docs`.
     A failed check raises InvalidLogError, and stores no Log.
+    Item columns keep their `live_types` if they can.
     """
     suites = load_suites(config)
     with open_workspace(config.data.time_zone) as space:
@@ -78,7 +81,8 @@ def prepare_log(
         checks += validator.run(event_checks(space, config.data, accounts.tables["events"], repeats))
         if config.data.items:
             checks += validator.run(catalogue_checks(space, accounts.tables["items"]))
-        checks += validator.run(typed_column_checks(space, config))
+        types, type_checks = item_types(space, config, live_types)
+        checks += validator.run([*typed_column_checks(space, config), *type_checks])
         notes += accounts.notes
         if exported:
             notes.append(f"{exported:,} events of the files are in the server's log too, and count once.")
@@ -139,7 +143,7 @@ def prepare_log(
             raise InvalidLogError(validation)
         if out is not None:
             (out / "summary.json").delete()  # it is written last, and marks a whole Log
-            typed = partial(typed_items, config=config, accounts=accounts)
+            typed = partial(with_types, known=types, reading=config.data, accounts=accounts)
             fingerprint = write_tables(
                 space, out, context_columns(config), vector_columns(config), typed, history, progress
             )

@@ -1,6 +1,7 @@
 """The live catalogue: the data set's items, with the updates made since."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +13,12 @@ from sqlalchemy import Engine
 from afterclick.clock import iso, micros, wall_clock
 from afterclick.config.data import DataConfig
 from afterclick.data.catalogue_changes import read_changes
-from afterclick.data.column_types import ColumnType
+from afterclick.data.column_types import ColumnType, lengths_of, type_of, usual_length
 from afterclick.data.read.accounts import Account
 from afterclick.data.read.names import plain_name
 from afterclick.db.database import open_database
 from afterclick.deployment.published import Published
+from afterclick.deployment.store import Deployments
 from afterclick.errors import InputError
 from afterclick.eventlog.clock import MAX_SKEW, Moment, moment
 from afterclick.features.item_tables import (
@@ -32,12 +34,13 @@ from afterclick.features.item_tables import (
     overlaid,
     patched,
 )
+from afterclick.features.spec import FeatureSpec
 from afterclick.online.catalogue_history import columns_with_history, keep, replaced
 from afterclick.online.publishing import SnapshotFiles, publishing
 from afterclick.settings import Settings
 
-# Reads some changes, given the types of the catalogue's columns.
-ChangeReader = Callable[[Mapping[str, ColumnType]], tuple[pa.Table, Account]]
+# Reads some changes, given the types of the catalogue's columns and a table of its ids.
+ChangeReader = Callable[[Mapping[str, ColumnType], pa.Table], tuple[pa.Table, Account]]
 
 
 class CatalogueChange(NamedTuple):
@@ -54,7 +57,7 @@ class CatalogueChange(NamedTuple):
 def update_catalogue(settings: Settings, path: Path | str, data: DataConfig | None = None) -> CatalogueChange:
     """Update from a file, which is read as `data` would read its own catalogue."""
     change = apply_changes(
-        open_database(settings), SnapshotFiles(settings), lambda known: read_changes(path, known, data)
+        open_database(settings), SnapshotFiles(settings), partial(read_changes, path, data=data)
     )
     if list(change.columns) == ["item_id"] and not change.added and not change.changed:
         raise InputError(f"{path} would change nothing: it has only ids, and the catalogue has them all.")
@@ -65,13 +68,15 @@ def apply_changes(engine: Engine, files: SnapshotFiles, read: ChangeReader) -> C
     """Add the new items, and overwrite the others' values with those given. Only their rows are written."""
     with publishing(engine, files) as published:
         stored = files.load_item_parts(published["catalogue"])
-        changes, account = read(column_types(stored.snapshot) | column_types(stored.rows))
+        ids = pa.concat_tables(part.select(["item_id"]) for part in stored)
+        changes, account = read(column_types(stored.snapshot) | column_types(stored.rows), ids)
         before = patched(*(part.filter(has(changes, part)) for part in stored))
         rows = changed_rows(before, _applied(before, changes))
         added = len(rows.filter(pc.invert(has(before, rows))))
         with engine.connect() as connection:
             now = moment(connection)
         _refuse_future(changes, now.time)
+        _refuse_other_lengths(changes, stored.snapshot, Deployments(engine, wall_clock).state().live_specs)
         if len(rows):
             if published["base_catalogue"]:
                 columns = columns_with_history(published, *stored)
@@ -171,6 +176,19 @@ def _refuse_future(changes: pa.Table, now: int) -> None:
             f"timestamp: {iso(micros(latest))} is in the future, and an update takes effect at once. "
             "Send it when it is due, or check its time zone."
         )
+
+
+def _refuse_other_lengths(changes: pa.Table, items: pa.Table, specs: Iterable[FeatureSpec]) -> None:
+    """A model would take such a vector for a missing one. Other lists of numbers may have any length."""
+    vectors = {column.name for spec in specs for column in spec.typed("item") if column.type == "vector"}
+    for name in sorted(vectors.intersection(changes.column_names, items.column_names)):
+        if type_of(items[name]) == type_of(changes[name]) == "list of numbers":
+            given, usual = lengths_of(changes[name]), usual_length(lengths_of(items[name]))
+            if usual and len(odd := np.flatnonzero((given > 0) & (given != usual))):
+                raise InputError(
+                    f"{name}: a live model reads vectors of {usual} numbers, but item "
+                    f"{changes['item_id'][odd[0]].as_py()!r} has {given[odd[0]]}."
+                )
 
 
 def _withdrawn(items: pa.Table) -> pa.Table:

@@ -169,3 +169,24 @@ def test_a_new_items_file_decides_a_columns_type():
         4.5,
         6,
     ]
+
+
+def test_an_empty_cell_takes_its_groups_value_only_for_a_new_item(local_replica, changes):
+    changes.write_text("item_id,group_id,title\nS,shirt,Shirt S\nM,shirt,Shirt M\n")
+    update_catalogue(local_replica.settings, changes)
+    changes.write_text(
+        "item_id,group_id,title,available,price\nS,shirt,Shirt,false,\nM,shirt,,,9\nL,shirt,,true,9\n"
+        "a,mug,,false,\ni1,mug,,,\n"
+    )
+
+    update_catalogue(local_replica.settings, changes)
+
+    found = live_items(local_replica)
+    assert [found[size]["title"] for size in "SML"] == ["Shirt", "Shirt M", "Shirt"]
+    assert found["i1"]["available"] is not False
+
+
+def test_a_new_column_whose_cells_fit_no_one_type_is_named(local_settings, changes):
+    changes.write_text('item_id,price,tags\na,1,x|y\nb,1,"{""x"": 1}"\n')
+    with pytest.raises(InputError, match="tags: its type in the catalogue is list of text, but item 'b'"):
+        update_catalogue(local_settings, changes)

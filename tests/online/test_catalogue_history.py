@@ -1,5 +1,4 @@
 import random
-from functools import partial
 
 import numpy as np
 import pytest
@@ -29,7 +28,9 @@ def shop(backend_settings, online_dataset, monkeypatch):
 
 
 def update(replica, *items):
-    apply_changes(replica.engine, SnapshotFiles(replica.settings), partial(read_objects, items))
+    apply_changes(
+        replica.engine, SnapshotFiles(replica.settings), lambda types, _: read_objects(items, types)
+    )
     replica.snapshots.poll([replica.spec])
 
 

@@ -144,15 +144,27 @@ def test_a_value_that_cannot_be_used_is_refused_by_name(client, context, detail)
 
 def test_an_item_added_after_training_is_scored_by_its_columns(shop, client, tmp_path):
     added = [{"item_id": "good", "tags": ["group 1", "never seen"]}, {"item_id": "bad", "tags": "group 0"}]
-    added.append({"item_id": "odd", "photo": [1, 2]})
     update_catalogue(shop.settings, write(tmp_path / "added.jsonl", as_json_lines(added)))
 
     def ranked():
         scenario = str(CAUSES.index(("item", "list")))
-        return scores(rank(client, user_id="new", candidates=["good", "bad", "odd", "?"], scenario=scenario))
+        return scores(rank(client, user_id="new", candidates=["good", "bad"], scenario=scenario))
 
     eventually(lambda: ranked()["good"] > 3 * ranked()["bad"], seconds=10)
-    assert ranked()["odd"] == pytest.approx(ranked()["?"], abs=1e-6)
+
+
+def test_an_update_with_a_vector_that_the_model_could_not_read_is_refused(client):
+    items = [{"item_id": "a", "photo": [1] * LENGTH, "sizes": [38]}, {"item_id": "b", "sizes": [38, 40]}]
+
+    refusal = client.post("/v1/items", json={"items": [*items, {"item_id": "odd", "photo": [1, 2]}]})
+
+    assert (refusal.status_code, refusal.json()["detail"]) == (
+        422,
+        f"photo: a live model reads vectors of {LENGTH} numbers, but item 'odd' has 2.",
+    )
+    assert (
+        client.post("/v1/items", json={"items": [*items, {"item_id": "c", "photo": []}]}).json()["added"] == 3
+    )
 
 
 def test_the_next_training_reads_the_context_that_was_served(shop, client, monkeypatch):

@@ -42,7 +42,7 @@ class MessageReader(TableReader):
         self.files.append(File(_NAME, 0, {ours: found[0] for ours, found in headers.items() if found}))
         self._scan(fields.relation, cells)
 
-    def fill_within(self, key: str, names: Collection[str]) -> None:
+    def fill_within(self, key: str, names: Collection[str], rows: str = "true") -> None:
         """No message borrows cells from another."""
 
     def _open(self, objects: Sequence[str], keys: Collection[str], wanted: Collection[str]) -> Relation:

@@ -32,8 +32,8 @@ class TableReader(Staging):
                     "and count as empty. If that is an id, set data.default_null_values to false."
                 )
 
-    def fill_within(self, key: str, names: Collection[str]) -> None:
-        """A blank cell takes the value on which the other rows with its `key` agree.
+    def fill_within(self, key: str, names: Collection[str], rows: str = "true") -> None:
+        """In the `rows` that meet this SQL, a blank cell takes the value on which those with its `key` agree.
 
         Shops write what belongs to a whole order or product on its first line only.
         """
@@ -48,7 +48,7 @@ class TableReader(Staging):
                     WHERE _role = 'record' AND {key} IN (SELECT {key} FROM staged WHERE {blank})
                     GROUP BY 1 HAVING min({column.shown}) = max({column.shown})
                 ) AS agreed
-                WHERE staged.{key} = _key AND {blank}""")
+                WHERE staged.{key} = _key AND {blank} AND {rows}""")
 
     def ignore(self, name: str, rows: str) -> None:
         """Leave out the records that meet the SQL condition `rows`, and count them under the SQL `name`."""

@@ -7,9 +7,8 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from afterclick.data.column_types import LONGEST_VECTOR
+from afterclick.data.column_types import lengths_of, usual_length
 from afterclick.features.encoding.typed.coder import Coder, Encoded, Seen, no_fields, shares
 from afterclick.features.native.compiled import Array
 from afterclick.features.spec import Place
@@ -49,8 +48,7 @@ class VectorCoder(Coder):
     @classmethod
     def fit(cls, seen: Mapping[Place, Seen], min_count: int) -> Self:
         samples = {place: cls.values(_sample(column.cells)) for place, column in seen.items()}
-        lengths = np.concatenate([_lengths(sample) for sample in samples.values()])
-        length = int(np.bincount(lengths[(lengths > 0) & (lengths <= LONGEST_VECTOR)], minlength=1).argmax())
+        length = usual_length(np.concatenate([lengths_of(sample) for sample in samples.values()]))
         means, covariance = {}, np.zeros((length, length))
         for place, sample in samples.items():
             matrix = _present(sample, length)[1]
@@ -70,9 +68,9 @@ class VectorCoder(Coder):
             rows, matrix = _present(vectors, len(axes))
             projected = (matrix - mean) @ axes  # in float64, so that the batch changes no digit that is kept
             points[first + rows], norms[first + rows] = projected, np.linalg.norm(projected, axis=1)
-            lengths = _lengths(vectors)
+            lengths = lengths_of(vectors)
             misfits += int(np.count_nonzero((lengths > 0) & (lengths != len(axes))))
-        if misfits and len(axes) and place == "item":  # an update of the catalogue passes no validation
+        if misfits and len(axes) and place == "item":  # the items file may have changed since training
             logger.warning(
                 "Items' vectors that count as missing, not having %d numbers: %d", len(axes), misfits
             )
@@ -84,7 +82,7 @@ class VectorCoder(Coder):
 
     def fault(self, cell: pa.ChunkedArray) -> str | None:
         vector, length = self.values(cell), len(self.learnt["axes"])
-        if length and (given := _lengths(vector)[0]) not in (0, length):
+        if length and (given := lengths_of(vector)[0]) not in (0, length):
             return f"has a length of {given}, and the model learnt from vectors of {length}"
         return super().fault(cell) if vector.null_count else None
 
@@ -96,13 +94,9 @@ def _sample(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return cells.filter(is_chosen)
 
 
-def _lengths(vectors: pa.Array) -> Array:
-    return np.asarray(pc.list_value_length(vectors).fill_null(0).to_numpy())
-
-
 def _present(vectors: pa.Array, length: int) -> tuple[Array, Array]:
     """The rows with a vector of this length, and those vectors. Exports fill a missing one with zeros."""
-    rows = np.flatnonzero(_lengths(vectors) == length)
+    rows = np.flatnonzero(lengths_of(vectors) == length)
     chosen = vectors if len(rows) == len(vectors) else vectors.take(rows)
     matrix = chosen.flatten().to_numpy(zero_copy_only=False).reshape(len(rows), length)
     largest = np.abs(matrix).max(axis=1, initial=0)
