@@ -40,8 +40,7 @@ class Histories:
                     logger.warning("Replies are degraded: the online store is down or slow (%r).", error)
                 self.failing = True
             else:
-                for read in names:  # a visitor's may be about to join the customer's
-                    remembered.pop(read, None)
+                remembered.pop(name, None)
                 remembered[name] = rows[0]
                 if len(remembered) > REMEMBERED_USERS:
                     remembered.popitem(last=False)

@@ -22,7 +22,7 @@ def export_feast(
     """Write a Feast repository here, with a copy of the offline features."""
     settings = settings_in_use(home)
     from afterclick.components.live_data import readable_dataset
-    from afterclick.data.customers import visitor_of
+    from afterclick.data.customers import taken_over_id
     from afterclick.db.database import open_database
     from afterclick.eventlog.forgotten import ForgottenSince
     from afterclick.feature_repo.apply import export_repository
@@ -31,9 +31,11 @@ def export_feast(
     forgotten = ForgottenSince(open_database(settings), dataset.summary.forgettings)
     logins = dataset.logins()
     devices = set(logins.filter(forgotten.covers_logins(logins))["user_id"].to_pylist())
-    export_repository(
-        settings, dataset, folder, lambda name: forgotten.covers(name) or visitor_of(name) in devices
-    )
+
+    def is_forgotten(name: str) -> bool:
+        return name in devices or forgotten.covers(name) or forgotten.covers(taken_over_id(name))
+
+    export_repository(settings, dataset, folder, is_forgotten)
     if as_json:
         print_json({"repository": str(folder)})
     else:

@@ -1,7 +1,7 @@
-"""Whose history an event is part of: a customer's, or else the visitor's on whose device it happened.
+"""Whose history an event is part of: always its visitor's, and at most one customer's.
 
 An event that names a customer is a login on its device. What the visitor did since the last login joins
-that customer, unless the last login was another customer's. Either way, the device's history starts afresh.
+that customer, unless the last login was another customer's.
 `online.logins` applies this rule to one event at a time, and the SQL here to a whole log.
 """
 
@@ -9,7 +9,6 @@ LOGIN = "login"  # the kind of event that the server logs when a rank request is
 
 # No user's id can hold a NUL, so these can never be a visitor's.
 _CUSTOMER, _SHARED, _TAKEN_OVER = "\0customer ", "\0shared ", "\0taken over "
-ENDED = "\0until "  # begins the id of what a visitor had until a login. Only a data set keeps those.
 
 
 def customer_history_id(customer_id: str) -> str:
@@ -17,7 +16,7 @@ def customer_history_id(customer_id: str) -> str:
 
 
 def history_id(user_id: str, customer_id: str | None) -> str:
-    """The online row that a request reads, and that an event goes to."""
+    """The online row that a request reads."""
     return customer_history_id(customer_id) if customer_id else user_id
 
 
@@ -39,10 +38,6 @@ def customer_of(history: str) -> str | None:
     return history.removeprefix(_CUSTOMER) if history.startswith(_CUSTOMER) else None
 
 
-def visitor_of(history: str) -> str:
-    return history.removeprefix(ENDED).partition(" ")[2] if history.startswith(ENDED) else history
-
-
 def _prefixed(prefix: str, value: str) -> str:
     return f"(chr(0) || '{prefix[1:]}' || {value})"
 
@@ -55,16 +50,10 @@ def taken_over_sql(user_id: str) -> str:
     return _prefixed(_TAKEN_OVER, user_id)
 
 
-def visitor_history_sql(user_id: str, next_login: str) -> str:
-    """`next_login` is the number of the login that ends the history, or null."""
-    ended = _prefixed(ENDED, f"{next_login} || ' ' || {user_id}")
-    return f"coalesce({ended}, {user_id})"
-
-
 def with_logins(events: str) -> str:
     """SQL for a query's events, which have user_id, customer_id, known_at and time, with more columns.
 
-    `login` numbers the logins that end a visitor's history or change the device's customer.
+    `login` numbers the logins that follow an event without a customer or change the device's customer.
     `last_customer` is that of the latest one so far. An event without a customer also has the
     `next_customer`, and that login's number and instant as `next_login` and `next_login_at`.
     """

@@ -7,13 +7,15 @@ import pyarrow as pa
 from sqlalchemy import Engine, func, select
 
 from afterclick.clock import wall_clock
-from afterclick.data.customers import customer_history_id, shared_device_id, taken_over_id, visitor_of
+from afterclick.data.customers import customer_history_id, shared_device_id, taken_over_id
 from afterclick.data.forgotten import Forgotten
 from afterclick.db.bulk import run_with_rows
 from afterclick.db.database import upsert, writing
 from afterclick.db.variables import Variable
 from afterclick.eventlog.tables import forgotten
-from afterclick.features.keys import NO_KEY, key_of
+from afterclick.features.history.parts import without_customers
+from afterclick.features.history.row import History
+from afterclick.features.keys import key_of
 
 # Goes up each time a user is noted as forgotten. When it does, replicas drop the histories that they cache.
 FORGETTINGS = Variable("forgettings", 0)
@@ -74,14 +76,16 @@ class ForgottenSince:
 
     def __init__(self, engine: Engine, number: int) -> None:
         self._digests = forgotten_after(engine, number)
-        self._keys = set(self._digests.values())
+        self._keys = set(filter(None, self._digests.values()))
 
-    def covers(self, history_id: str, last_customer: int = NO_KEY) -> bool:
-        """`last_customer` is that of a visitor's online row."""
+    def covers(self, history_id: str) -> bool:
+        return bool(self._digests) and user_digest(history_id) in self._digests
+
+    def taken_from(self, history_id: str, row: History) -> History:
+        """A data set's row, less their events if it is that of a device which they shared."""
         if not self._digests:
-            return False
-        names = (name := visitor_of(history_id)), taken_over_id(name)
-        return last_customer in self._keys or any(user_digest(name) in self._digests for name in names)
+            return row
+        return without_customers(row, self._keys, logged_in_next=self.covers(taken_over_id(history_id)))
 
     def covers_logins(self, logins: pa.Table) -> pa.Array:
         """For each, whether its customer is one of them."""

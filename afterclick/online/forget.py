@@ -16,9 +16,7 @@ from afterclick.eventlog.forgotten import note_forgotten
 from afterclick.eventlog.named_clicks import delete_named_clicks
 from afterclick.eventlog.rejects import delete_rejects_naming
 from afterclick.eventlog.tables import events, joined_histories, orders, requests, user_days, waiting_refunds
-from afterclick.feature_repo.views import USER_ROWS
 from afterclick.features.catalogue import Catalogue
-from afterclick.features.history.row import History
 from afterclick.features.keys import key_of
 from afterclick.features.spec import FeatureSpec
 from afterclick.online.forget_scope import Scope, find_scope
@@ -27,7 +25,7 @@ from afterclick.online.item_stats import OnlineItemStats
 from afterclick.online.ledgers import Ledgers
 from afterclick.online.links import Links
 from afterclick.online.publishing import SnapshotFiles, publishing
-from afterclick.online.recovery import HISTORIES_LOCK, base_snapshots_location
+from afterclick.online.recovery import HISTORIES_LOCK, Recovery, base_snapshots_location, change_base_rows
 from afterclick.settings import Settings
 from afterclick.storage import Location
 
@@ -57,6 +55,8 @@ def forget(settings: Settings, name: str, *, is_customer: bool | None = None) ->
         for noted in scope.noted:
             note_forgotten(engine, noted)
         _take_out_of_counts(engine, settings, scope)  # while a missing ledger can be made from their events
+        # While the log still tells who logged in next.
+        change_base_rows(engine, settings, scope.shared, scope.taken_from)
         # Neither can tell a shared device's customers apart.
         delete_rejects_naming(engine, {*scope.visitors, *scope.shared, scope.customer_id or name})
         delete_named_clicks(engine, scope.visitors | scope.shared)
@@ -114,24 +114,21 @@ def _delete(engine: Engine, table: Table, scope: Scope) -> int:
 
 
 def _delete_histories(engine: Engine, settings: Settings, scope: Scope) -> int:
-    """Returns how many online rows had events."""
-
-    def is_theirs(base: Mapping[str, Any]) -> bool:
-        name, row = base["user_id"], History.from_bytes(base[USER_ROWS])
-        return name in scope.first_on or scope.takes_history(name, row)
-
+    """Returns how many online rows lost events."""
     names, writer = list(scope.histories | scope.shared), HistoryWriter(engine, settings)
     for bases in base_snapshots_location(settings).children():
-        _scrub(bases, names, is_theirs)
-    rows = dict(zip(names, writer.store.read(names), strict=True))
-    theirs = [name for name, row in rows.items() if scope.takes_history(name, row)]
-    for name in sorted(theirs, reverse=True):  # the customer's last, as a visitor's may still be joining it
+        _scrub(bases, scope.histories, lambda row: True)
+    before = writer.store.read(names)
+    Recovery(engine, settings, writer).rebuild(scope.shared)
+    # The customer's goes last, as a visitor's may still be joining it.
+    for name in sorted(scope.histories, reverse=True):
         writer.delete(name)
     with writing(engine) as connection:
         connection.execute(
             delete(joined_histories).where(joined_histories.c.customer_id == scope.customer_id)
         )
-    return sum(any(rows[name].totals) for name in theirs)
+    after = writer.store.read(names)
+    return sum(sum(old.totals) > sum(new.totals) for old, new in zip(before, after, strict=True))
 
 
 def _scrub(folder: Location, user_ids: Collection[str], goes: Callable[[Mapping[str, Any]], bool]) -> int:

@@ -1,6 +1,7 @@
 """Whom `forget` is asked about, and which of what the server keeps is theirs."""
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,10 +16,12 @@ from afterclick.errors import InputError
 from afterclick.eventlog.archive import archive_location
 from afterclick.eventlog.request_ids import read_request_id
 from afterclick.eventlog.tables import events
+from afterclick.features.history.parts import without_customers
 from afterclick.features.history.row import History, customer_key
 from afterclick.features.sql import query
 from afterclick.online.histories import in_batches
 from afterclick.online.links import LINKS, Links, latest_links
+from afterclick.online.logins import IS_LOGIN
 from afterclick.online.store import OnlineHistories
 from afterclick.settings import Settings
 
@@ -27,7 +30,6 @@ _COLUMNS = select(
     events.c.received_at,
     events.c.timestamp,
 )
-_IS_LOGIN = (pc.field("event") != "refund") & pc.field("customer_id").is_valid()
 # A refund is no login, and may come from a back office.
 _PLACED = with_logins("""
     SELECT id, request_id, user_id, if(event <> 'refund', customer_id, NULL) AS customer_id,
@@ -42,7 +44,8 @@ class Scope:
     customer_id: str | None = None
     links: pa.Table = field(default_factory=LINKS.empty_table)  # the customer's
     shared: set[str] = field(default_factory=set)  # devices on which another customer has logged in too
-    first_on: set[str] = field(default_factory=set)  # those where the server's first login was this one's
+    # The server's logins on those, as instants and customers, in order.
+    logins: Mapping[str, Sequence[tuple[int, str]]] = field(default_factory=dict)
     event_users: Mapping[int, str] = field(default_factory=dict)  # the events that go, of other visitors
     kept_requests: set[str] = field(default_factory=set)  # on shared devices, which remaining events name
 
@@ -54,7 +57,8 @@ class Scope:
     @property
     def noted(self) -> set[str]:
         """The ids by which later runs know what to leave out."""
-        return {*self.histories, *map(shared_device_id, self.shared), *map(taken_over_id, self.first_on)}
+        first_on = (device for device in self.shared if self._logged_in_first(device, since=0))
+        return {*self.histories, *map(shared_device_id, self.shared), *map(taken_over_id, first_on)}
 
     @property
     def users(self) -> set[str]:
@@ -75,10 +79,14 @@ class Scope:
             return row["request_id"] not in self.kept_requests
         return row.get("id" if table == "events" else "event") in self.event_users
 
-    def takes_history(self, name: str, row: History) -> bool:
-        """A shared device's row holds only what came after its last login."""
-        was_last = self.customer_id is not None and row.login.customer == customer_key(self.customer_id)
-        return name in self.histories or was_last
+    def taken_from(self, device: str, base: History, since: int) -> History:
+        """What stays of a shared device's base row, which holds the events known before `since`."""
+        customers = {customer_key(self.customer_id or "")}
+        return without_customers(base, customers, logged_in_next=self._logged_in_first(device, since))
+
+    def _logged_in_first(self, device: str, since: int) -> bool:
+        later = (customer_id for instant, customer_id in self.logins.get(device, ()) if instant >= since)
+        return next(later, None) == self.customer_id
 
 
 def find_scope(engine: Engine, settings: Settings, name: str, is_customer: bool | None) -> Scope:
@@ -119,12 +127,13 @@ def _customer_scope(search: "_Search", customer_id: str) -> Scope:
             event_users[event["id"]] = event["user_id"]
         elif event["id"] not in event_users:
             kept_requests.add(event["request_id"])
-    latest_first = logged.filter(_IS_LOGIN).sort_by(
-        [("received_at", "descending"), ("timestamp", "descending")]
+    logins, in_order = (
+        defaultdict(list),
+        [(name, "ascending") for name in ("received_at", "timestamp", "customer_id")],
     )
-    firsts = {event["user_id"]: event["customer_id"] for event in latest_first.to_pylist()}
-    first_on = {device for device, first in firsts.items() if first == customer_id}
-    return Scope(devices - shared, customer_id, own, shared, first_on, event_users, kept_requests)
+    for event in logged.filter(IS_LOGIN).sort_by(in_order).to_pylist():
+        logins[event["user_id"]].append((event["received_at"], event["customer_id"]))
+    return Scope(devices - shared, customer_id, own, shared, logins, event_users, kept_requests)
 
 
 class _Search:
@@ -150,7 +159,7 @@ class _Search:
         return pa.concat_tables(found)
 
     def links(self, column: str, values: Collection[str]) -> pa.Table:
-        logins = self.events(column, values).filter(_IS_LOGIN)
+        logins = self.events(column, values).filter(IS_LOGIN)
         logins = logins.select(["user_id", "customer_id", "received_at"]).rename_columns(LINKS.names)
         stored = self._links.filter(among(column, values))
         return latest_links(pa.concat_tables([stored, logins]))

@@ -14,6 +14,7 @@ from sqlalchemy import Connection, Engine
 from afterclick.data.customers import customer_of, history_id
 from afterclick.db.bulk import run_with_rows
 from afterclick.db.locks import holding_users
+from afterclick.features.history.parts import without_parts
 from afterclick.features.history.row import History
 from afterclick.online.logins import Logged, customer_row, load_joined, save_joined, visitor_row
 from afterclick.online.store import OnlineHistories
@@ -88,7 +89,7 @@ class HistoryWriter:
             for name, events in missing.items():
                 rows[name], taken = visitor_row(rows[name], events)
                 joined |= taken
-            save_joined(self._engine, joined)  # before the rows lose it
+            save_joined(self._engine, joined)  # before the rows forget what was unclaimed
             return rows, logged, self._write_changed(rows, stored)
 
     def _advance_customers(
@@ -145,7 +146,7 @@ def _behind(
     connection: Connection, column: str, stored: Rows, bases: Mapping[str, History] | None, since: int
 ) -> tuple[Rows, dict[str, list[Logged]]]:
     """The rows to start from, already marked as up to date, and the events that each one lacks."""
-    rows = {name: bases[name] if bases else row for name, row in stored.items()}
+    rows = {name: without_parts(bases[name]) if bases else row for name, row in stored.items()}
     seen = [(customer_of(name) or name, row.through) for name, row in rows.items()]
     missing = defaultdict(list)
     for event in map(Logged._make, run_with_rows(connection, _EVENTS_AFTER.format(column=column), seen)):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import pyarrow.compute as pc
 from sqlalchemy import Connection, Engine, delete
 
 from afterclick.data.customers import LOGIN
@@ -13,6 +14,8 @@ from afterclick.db.database import writing
 from afterclick.eventlog.tables import joined_histories
 from afterclick.features.history.row import History, HistoryEvent, Login, customer_key
 from afterclick.features.keys import NO_KEY
+
+IS_LOGIN = (pc.field("event") != "refund") & pc.field("customer_id").is_valid()
 
 _SAVE = """
     INSERT INTO joined_histories (event, customer_id, received_at, history) VALUES {rows}
@@ -35,24 +38,29 @@ class Logged(NamedTuple):
 
 def is_logged_in(device: History, customer_id: str) -> bool:
     """Whether a login by this customer would change nothing."""
-    return device.login.customer == customer_key(customer_id) and not any(device.totals)
+    return device.login.customer == customer_key(customer_id) and not device.login.since
 
 
 def visitor_row(row: History, events: Sequence[Logged]) -> tuple[History, dict[Logged, History]]:
     """The row after these events, and the history that each login among them takes to its customer."""
+    whole, login = _adding(row, events), row.login
+    if not login.customer and not any(event.customer_id for event in events):
+        return whole, {}
+    unclaimed = (History.from_bytes(login.since) if login.since else History()) if login.customer else row
     joined, waiting = {}, list[Logged]()
     for event in sorted(events, key=lambda e: (e.received_at, e.timestamp, e.customer_id or "")):
-        if event.received_at < row.login.known_at or event.event not in (*HISTORY_KINDS, LOGIN):
+        if event.received_at < login.known_at or event.event not in (*HISTORY_KINDS, LOGIN):
             continue
         if not event.customer_id:
             waiting.append(event)
-        elif waiting or not is_logged_in(row, event.customer_id):
-            before, after = _cut(_adding(row, waiting), event.received_at)
-            login = Login(customer_key(event.customer_id), event.received_at)
-            if any(before.totals) and row.login.customer in (NO_KEY, login.customer):
+        elif waiting or any(unclaimed.totals) or login.customer != customer_key(event.customer_id):
+            before, unclaimed = _cut(_adding(unclaimed, waiting), event.received_at)
+            last, login, waiting = login, Login(customer_key(event.customer_id), event.received_at), []
+            if any(before.totals) and last.customer in (NO_KEY, login.customer):
                 joined[event] = before
-            row, waiting = replace(after, through=row.through, login=login), []
-    return _adding(row, waiting), joined
+    unclaimed = _adding(unclaimed, waiting)
+    since = unclaimed.to_bytes() if any(unclaimed.totals) else b""
+    return replace(whole, login=login._replace(since=since)), joined
 
 
 def customer_row(row: History, events: Sequence[Logged], joined: Mapping[int, History]) -> History:
@@ -85,7 +93,7 @@ def _adding(row: History, events: Sequence[Logged]) -> History:
 
 
 def _cut(row: History, instant: int) -> tuple[History, History]:
-    """What was known by then, and what later. A rebuild adds archived events after newer ones."""
+    """What was known by then, and what later. A row may hold events from after a login that it now gets."""
     if max(row.known_at, default=0) <= instant:
         return row, History()
     events = [event for kind in HISTORY_KINDS for event in row.events(kind)]

@@ -6,8 +6,8 @@ its own progress, so it loses that when it loses rows.
 """
 
 import uuid
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import count
 from typing import TypedDict
 
@@ -20,14 +20,15 @@ from afterclick.db.database import writing
 from afterclick.db.locks import holding
 from afterclick.db.variables import Variable
 from afterclick.errors import AfterclickError
-from afterclick.eventlog.archive import ARCHIVE_LOCK, read_archived
+from afterclick.eventlog.archive import ARCHIVE_LOCK
 from afterclick.eventlog.forgotten import ForgottenSince
 from afterclick.eventlog.tables import events
 from afterclick.eventlog.watermark import ARCHIVED, last_settled_id
 from afterclick.feature_repo.views import USER_ROWS
 from afterclick.features.history.row import History
+from afterclick.online.archived import archived_devices, archived_events, of_users
 from afterclick.online.histories import HistoryWriter, histories_of_event, in_batches
-from afterclick.online.logins import Logged, drop_joined
+from afterclick.online.logins import drop_joined, visitor_row
 from afterclick.online.store import OnlineHistories
 from afterclick.progress import Progress, silent
 from afterclick.settings import Settings
@@ -51,7 +52,9 @@ def base_snapshots_location(settings: Settings) -> Location:
     return Location(settings.storage_url) / "online" / "histories"
 
 
-def read_base_snapshot(engine: Engine, settings: Settings) -> Iterator[tuple[int, Rows]]:
+def read_base_snapshot(
+    engine: Engine, settings: Settings, only: Collection[str] | None = None
+) -> Iterator[tuple[int, Rows]]:
     """The copy of the current snapshot in batches, each with the instant before which it holds events."""
     with engine.connect() as connection:
         snapshot = _BASE_SNAPSHOT.get(connection)
@@ -59,9 +62,28 @@ def read_base_snapshot(engine: Engine, settings: Settings) -> Iterator[tuple[int
         table = file.read_parquet()
         if USER_ROWS not in table.column_names:
             raise AfterclickError(f"{file.url} is not in the format {USER_ROWS}. Run the pipeline again.")
+        if only is not None:
+            table = of_users(table, only)
         user_ids, contents = table.to_pydict().values()
-        since = int((table.schema.metadata or {}).get(b"since", snapshot["since"]))
-        yield since, dict(zip(user_ids, map(History.from_bytes, contents), strict=True))
+        yield _since(table, snapshot), dict(zip(user_ids, map(History.from_bytes, contents), strict=True))
+
+
+def change_base_rows(
+    engine: Engine, settings: Settings, names: set[str], change: Callable[[str, History, int], History]
+) -> None:
+    """Hold HISTORIES_LOCK. `change` also gets the instant before which the row holds events."""
+    with engine.connect() as connection:
+        snapshot = _BASE_SNAPSHOT.get(connection)
+    for folder in base_snapshots_location(settings).children() if names else ():
+        for file in folder.children():
+            if len(of_users(file.read_parquet(["user_id"]), names)):
+                table = file.read_parquet()
+                since, (user_ids, contents) = _since(table, snapshot), table.to_pydict().values()
+                contents = [
+                    change(name, History.from_bytes(content), since).to_bytes() if name in names else content
+                    for name, content in zip(user_ids, contents, strict=True)
+                ]
+                file.write_parquet(pa.table([user_ids, contents], schema=table.schema))
 
 
 def read_if_whole(store: OnlineHistories, user_id: str, customer_id: str | None = None) -> History:
@@ -125,6 +147,26 @@ class Recovery:
                 folder.delete()
         return changed
 
+    def rebuild(self, visitors: Collection[str]) -> None:
+        """Derive these rows again, as when events have been deleted. Hold HISTORIES_LOCK and ARCHIVE_LOCK."""
+        if not visitors:
+            return
+        rows, since = dict.fromkeys(visitors, History()), dict.fromkeys(visitors, 0)
+        for instant, bases in read_base_snapshot(self._engine, self._settings, visitors):
+            rows |= bases
+            since |= dict.fromkeys(bases, instant)
+        until = self._archived_until()
+        for file in archived_events(self._settings, min(since.values()), until, visitors):
+            for name in rows.keys() & file.keys():
+                later = [event for event in file[name] if event.received_at >= since[name]]
+                rows[name], _ = visitor_row(rows[name], later)
+        for name, row in rows.items():
+            self._histories.reset({name: row}, max(since[name], until))
+
+    def _archived_until(self) -> int:
+        with self._engine.connect() as connection:
+            return ARCHIVED.get(connection)
+
     def _current(self) -> BaseSnapshot:
         with self._engine.connect() as connection:
             return _BASE_SNAPSHOT.get(connection)
@@ -148,25 +190,34 @@ class Recovery:
     ) -> int:
         changed, done = 0, set[str]()
         with holding(self._engine, ARCHIVE_LOCK):
+            until = self._archived_until()
+            # An archived login goes into its row first, or a later one could take another's events.
+            devices = archived_devices(self._settings, snapshot["since"], until)
+            for names in in_batches(list(devices)):
+                stored = zip(names, self._histories.store.read(names), strict=True)
+                self._reset_rows({u: devices[u] for u, row in stored if not row.login.customer}, until)
             for since, rows in batches:
-                for user_ids in in_batches(list(rows)):
-                    changed += self._histories.reset({u: rows[u] for u in user_ids}, since)
+                continued = {
+                    u: replace(rows[u].joining(devices[u], login_at=0), login=devices[u].login)
+                    for u in rows.keys() & devices.keys()
+                }
+                changed += self._reset_rows(rows | continued, since)
                 done.update(rows)
                 progress("Writing histories", len(done), max(users, len(done)))
-            self._add_archived(snapshot["since"], done)
+            self._reset_rows({u: row for u, row in devices.items() if u not in done}, until)
+            self._add_archived(snapshot["since"], until, done, leaving=devices)
         self._set_next_id(snapshot, 1)
         return changed
 
-    def _add_archived(self, since: int, already_reset: set[str]) -> None:
+    def _reset_rows(self, rows: Rows, since: int) -> int:
+        return sum(self._histories.reset({u: rows[u] for u in ids}, since) for ids in in_batches(list(rows)))
+
+    def _add_archived(
+        self, since: int, until: int, already_reset: set[str], leaving: Collection[str]
+    ) -> None:
         """Usually nothing: only a data set older than the retention leaves such events."""
-        with self._engine.connect() as connection:
-            until = ARCHIVED.get(connection)
-        for table in read_archived(self._settings, since, until):
-            by_user = defaultdict(list)
-            for event in map(Logged, *table.select(Logged._fields).to_pydict().values()):
-                for name in histories_of_event(event.user_id, event.customer_id):
-                    by_user[name].append(event)
-            for user_ids in in_batches(list(by_user)):
+        for by_user in archived_events(self._settings, since, until):
+            for user_ids in in_batches([name for name in by_user if name not in leaving]):
                 self._histories.reset({u: History() for u in user_ids if u not in already_reset}, since=0)
                 self._histories.add_archived({user_id: by_user[user_id] for user_id in user_ids})
             already_reset.update(by_user)
@@ -217,13 +268,17 @@ class Recovery:
             (self._folder / snapshot["name"] / f"{next(numbers):06d}.parquet").write_parquet(table)
 
         for batch in batches:
-            rows = {u: row for u, row in batch.items() if not forgotten.covers(u, row.login.customer)}
+            rows = {u: forgotten.taken_from(u, row) for u, row in batch.items() if not forgotten.covers(u)}
             save(snapshot["since"], rows)
             saved.update(rows)
             yield snapshot["since"], rows
         for since, older in read_base_snapshot(self._engine, self._settings):
             if idle := {user_id: row for user_id, row in older.items() if user_id not in saved}:
                 save(since, idle)
+
+
+def _since(bases: pa.Table, snapshot: BaseSnapshot) -> int:
+    return int((bases.schema.metadata or {}).get(b"since", snapshot["since"]))
 
 
 def _marker(snapshot: BaseSnapshot) -> str:

@@ -106,6 +106,8 @@ def test_a_customer_has_all_their_purchases_on_a_new_device(trained_home):
     is_customer = found.customer_id == "c1"
     assert list(found.item_id[is_customer]) == served and set(found.trigger_id[is_customer]) == {"i50"}
     assert not set(served) & set(bought) and set(found.item_id[~is_customer]) & set(bought)
+    own = afterclick.recommend(users=["laptop"], home=trained_home.home, **asked)
+    assert set(own.trigger_id) == {"i50"} and not set(own.item_id) & set(bought)
 
 
 def test_a_spreadsheet_runs_nothing_in_the_csv(served, tmp_path):

@@ -17,6 +17,7 @@ from afterclick.eventlog.request_ids import ANONYMOUS
 from afterclick.eventlog.tables import requests
 from afterclick.experiments.report import experiment_report
 from afterclick.features.live import request_features
+from afterclick.online.forget import forget
 from afterclick.online.materialize import materialize
 from afterclick.online.recovery import _WHOLE, Recovery, _marker
 from afterclick.serving import deadline, service
@@ -53,11 +54,11 @@ def trigger(client, user_id, customer_id=None, **more):
     return reply["trigger_id"]
 
 
-def test_a_customers_visitors_share_a_history_that_nobody_else_on_their_devices_sees(shop):
+def test_a_customers_visitors_share_a_history_that_no_other_customer_sees_and_each_keeps_their_own(shop):
     send(shop, click("tablet", "i1"))
     assert trigger(shop, "phone", "ann") is None
     assert [trigger(shop, "tablet", "ann"), trigger(shop, "phone", "ann")] == ["i1", "i1"]
-    assert [trigger(shop, "tablet"), trigger(shop, "ann")] == [None, None]
+    assert [trigger(shop, user_id) for user_id in ("tablet", "phone", "ann")] == ["i1", None, None]
 
     send(shop, click("tablet", "i2"))  # logged out, and then ann again
     assert [trigger(shop, "tablet"), trigger(shop, "phone", "ann")] == ["i2", "i1"]
@@ -67,6 +68,7 @@ def test_a_customers_visitors_share_a_history_that_nobody_else_on_their_devices_
     assert trigger(shop, "tablet", "bob") is None
     send(shop, click("tablet", "i4", customer_id="bob"))
     assert [trigger(shop, "phone", "ann"), trigger(shop, "work", "bob")] == ["i2", "i4"]
+    assert [trigger(shop, user_id) for user_id in ("tablet", "phone", "work")] == ["i4", None, None]
 
     arms = [[rank(shop, user_id=f"v{n}", customer_id=c)["arm"] for n in range(8)] for c in (None, "ann")]
     assert arms[0] == arms[1] and len(set(arms[0])) == 2
@@ -223,3 +225,13 @@ def test_training_and_every_rebuild_agree_with_what_was_served(
     assert contents(replica) == live, "rebuilt from the archive"
     materialize(trained, settings)
     assert contents(replica) == live, "materialized"
+
+    forget(settings, "ann", is_customer=True)
+    left = contents(replica)
+    assert any(0 < sum(left[name].totals) < sum(live[name].totals) for name in VISITORS)
+    assert left[customer_history_id("bob")] == live[customer_history_id("bob")]
+    lose_the_store(replica)
+    replica.maintenance.catch_up()
+    assert contents(replica) == left, "rebuilt after forgetting"
+    materialize(build(config, tmp_path / "third", server=replica), settings)
+    assert contents(replica) == left, "materialized after forgetting"

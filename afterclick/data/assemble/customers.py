@@ -23,7 +23,8 @@ def name_visitors(space: Workspace) -> list[str]:
     if not (customers := space.value("SELECT count(DISTINCT customer_id) FROM events")):
         return []
     return [
-        f"{customers:,} customers have histories, which a request reads only if it has their customer_id."
+        f"{customers:,} customers have histories across their devices. A request with a customer_id reads "
+        "the customer's, and one without reads the visitor's own."
     ]
 
 

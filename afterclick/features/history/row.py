@@ -25,7 +25,7 @@ _FIRST_KINDS = 4  # every stored row has these; it has later ones only up to the
 _THROUGH_BITS = 56
 _HAS_PURCHASES = 1 << 55  # set in `through` if the row ends with `all_purchases` and their size
 _HAS_LOGIN = 1 << 54  # set if `login` follows all that
-_SIZE, _LOGIN = struct.Struct("<q"), struct.Struct("<2q")
+_SIZE, _LOGIN = struct.Struct("<q"), struct.Struct("<4q")
 
 
 @cache
@@ -47,6 +47,25 @@ class Login(NamedTuple):
 
     customer: int = NO_KEY  # as `customer_key` gives it
     known_at: int = 0
+    since: bytes = (
+        b""  # a row of the visitor's later events without a customer, which the next login may take
+    )
+    parts: bytes = b""  # all their other events, as `history.parts` has them
+
+    def to_bytes(self) -> bytes:
+        rows = self.since + self.parts
+        padding = bytes(-len(rows) % 8)  # Feast reads all that follows a row's ids as 64-bit numbers
+        return rows + padding + _LOGIN.pack(self.customer, self.known_at, len(self.since), len(self.parts))
+
+    @classmethod
+    def split_off(cls, content: bytes) -> tuple[bytes, "Login"]:
+        """What comes before the login that ends this content, and the login."""
+        customer, known_at, since, parts = _LOGIN.unpack(content[-_LOGIN.size :])
+        start = len(content) - _LOGIN.size - since - parts - (-(since + parts) % 8)
+        middle = start + since
+        return content[:start], cls(
+            customer, known_at, content[start:middle], content[middle : middle + parts]
+        )
 
 
 _NO_LOGIN = Login()
@@ -71,7 +90,7 @@ class History:
     totals: list[int] = field(default_factory=lambda: [0] * KINDS)  # by kind, ever
     through: int = 0  # how far into the event log this row has got
     all_purchases: bytes = b""  # as `latest_purchases` gives them, once the columns cannot hold them all
-    login: Login = _NO_LOGIN  # a visitor's row holds only what came after it
+    login: Login = _NO_LOGIN
 
     def to_bytes(self) -> bytes:
         """A layout that stored rows do not fit needs a new version in the name of the Feast view."""
@@ -83,7 +102,7 @@ class History:
         if self.all_purchases:
             first, ending = first | _HAS_PURCHASES, self.all_purchases + _SIZE.pack(len(self.all_purchases))
         if self.login.customer:
-            first, ending = first | _HAS_LOGIN, ending + _LOGIN.pack(*self.login)
+            first, ending = first | _HAS_LOGIN, ending + self.login.to_bytes()
         header = _header(kinds).pack(first, *self.totals[:kinds], *map(len, self.ids[:kinds]))
         return b"".join([header, *self.ids, self.known_at, self.timestamps, ending])
 
@@ -93,7 +112,7 @@ class History:
         first, *counts = _header(kinds).unpack_from(content)
         all_purchases, login = b"", _NO_LOGIN
         if first & _HAS_LOGIN:
-            content, login = content[: -_LOGIN.size], Login(*_LOGIN.unpack(content[-_LOGIN.size :]))
+            content, login = Login.split_off(content)
         if first & _HAS_PURCHASES:
             start = -_SIZE.size - _SIZE.unpack(content[-_SIZE.size :])[0]
             content, all_purchases = content[:start], content[start : -_SIZE.size]

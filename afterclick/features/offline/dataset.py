@@ -17,7 +17,7 @@ from afterclick.features.catalogue import Catalogue
 from afterclick.features.history.row import History
 from afterclick.features.item_files import ITEM_FILES, OWN_FILE, open_catalogue
 from afterclick.features.native.compiled import Array
-from afterclick.features.offline.logins import LOGINS, online_rows
+from afterclick.features.offline.logins import LOGINS, base_rows
 from afterclick.features.offline.sales import SALES
 from afterclick.features.offline.sources import USER_EVENTS, read_user_events
 from afterclick.features.offline.targets import targets_of
@@ -40,6 +40,7 @@ class Layout:
         self.targets = root / "targets"
         self.sales = root / "sales"
         self.logins = root / "logins"
+        self.parts = root / "parts"
         self.items = root / OWN_FILE
         self.users = root / "users.parquet"
         self.scratch = root / "scratch"
@@ -55,6 +56,7 @@ class Layout:
             self.targets,
             self.sales,
             self.logins,
+            self.parts,
             *(self.root / name for name in ITEM_FILES),
             self.users,
             self.scratch,
@@ -171,9 +173,12 @@ class Dataset:
         return pa.concat_tables([LOGINS.empty_table(), *(file.read_parquet() for file in files)])
 
     def histories(self, users_per_batch: int = 1000) -> Iterator[dict[str, History]]:
-        """Every visitor's and every customer's online row at the end of the log."""
+        """Every visitor's and every customer's row at the end of the log, as a base snapshot holds it."""
         layout = Layout(self.location)
         for file, timeline in zip((layout.sources / USER_EVENTS).children(), self.user_events(), strict=True):
-            stored = layout.logins / file.name
-            logins = stored.read_parquet() if stored.exists() else LOGINS.empty_table()
-            yield from online_rows(timeline, logins, users_per_batch)
+            parts, logins = timeline[:0], LOGINS.empty_table()
+            if (layout.logins / file.name).exists():
+                parts, logins = (
+                    (folder / file.name).read_parquet() for folder in (layout.parts, layout.logins)
+                )
+            yield from base_rows(timeline, parts, logins, users_per_batch)

@@ -1,5 +1,6 @@
-"""From a timeline by visitor to one by history, in which each customer's visitors are joined."""
+"""From a timeline by visitor to one by history, which also has each customer's visitors joined."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -8,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from afterclick.data.customers import ENDED, LOGIN, customer_history_sql, visitor_history_sql, with_logins
+from afterclick.data.customers import LOGIN, customer_history_sql, with_logins
 from afterclick.features.history.activity import KEPT
+from afterclick.features.history.parts import Part, packed
 from afterclick.features.history.row import History, Login, customer_key
 from afterclick.features.history.timeline import KNOWN_AT, histories_of
 from afterclick.features.keys import NO_KEY, column_keys
@@ -29,11 +31,10 @@ _PLACED = with_logins(f"""
 # row no longer held come before those that it did.
 _BY_HISTORY = f"""
     SELECT {{columns}} FROM (
-        FROM timeline ANTI JOIN placed USING (user_id)
+        FROM timeline
         UNION ALL BY NAME
-        SELECT * REPLACE (coalesce(
-            {customer_history_sql("customer_id")}, {visitor_history_sql("user_id", "next_login")}) AS user_id)
-        FROM placed WHERE kind IS NOT NULL
+        SELECT * REPLACE ({customer_history_sql("customer_id")} AS user_id)
+        FROM placed WHERE kind IS NOT NULL AND customer_id IS NOT NULL
         UNION ALL BY NAME
         SELECT * REPLACE (
             {customer_history_sql("next_customer")} AS user_id,
@@ -43,11 +44,17 @@ _BY_HISTORY = f"""
         WINDOW latest AS (
             PARTITION BY user_id, next_login, kind ORDER BY known_at DESC, time DESC, item_id DESC)
     ) ORDER BY user_id, kind, known_at, time, item_id, request"""
-_HISTORY_IDS = f"""
-    SELECT coalesce({customer_history_sql("customer_id")}, {visitor_history_sql("asked.user_id", "login")})
-    FROM asked ASOF LEFT JOIN (SELECT user_id, known_at, min(login) AS login FROM logins GROUP BY ALL) AS next
-        ON asked.user_id = next.user_id AND asked.time <= next.known_at
-    ORDER BY number"""
+# A part's id is its visitor and its two customers. What came after the last login has none.
+_BY_PART = """
+    SELECT {columns} FROM (
+        SELECT * REPLACE (concat_ws(chr(0), user_id,
+            if(next_customer IS NULL, customer_id, coalesce(last_customer, next_customer)),
+            coalesce(customer_id, next_customer)) AS user_id)
+        FROM placed WHERE kind IS NOT NULL
+    ) ORDER BY user_id, kind, known_at, time, item_id, request"""
+_HISTORY_IDS = (
+    f"""SELECT coalesce({customer_history_sql("customer_id")}, user_id) FROM asked ORDER BY number"""
+)
 _CUSTOMERS = """
     SELECT customer_id FROM asked ASOF LEFT JOIN (
         SELECT user_id, known_at, max(customer_id) AS customer_id FROM timeline GROUP BY ALL) AS latest
@@ -55,23 +62,29 @@ _CUSTOMERS = """
     ORDER BY number"""
 
 
-def by_history(timeline: pa.Table, events: pa.Table) -> tuple[pa.Table, pa.Table]:
-    """The timeline with history ids in `user_id`, and the LOGINS. It has `customer_id` and `request`."""
+def by_history(timeline: pa.Table, events: pa.Table) -> tuple[pa.Table, pa.Table, pa.Table]:
+    """The timeline with history ids in `user_id`, that of devices with logins by part, and the LOGINS.
+
+    The timeline has `customer_id` and `request`.
+    """
     if events["customer_id"].null_count == len(events):
-        return timeline, LOGINS.empty_table()
+        return timeline, timeline[:0], LOGINS.empty_table()
     placed = query(_PLACED, timeline=timeline, rank_logins=events.filter(pc.field("event") == LOGIN))
     logins = placed.filter(pc.field("login").is_valid()).select(LOGINS.names).cast(LOGINS)
-    sql = _BY_HISTORY.replace("{columns}", ", ".join(timeline.column_names))
-    histories = query(sql, timeline=timeline, placed=placed)
-    return histories, logins.sort_by([("user_id", "ascending"), ("login", "ascending")])
+    columns = ", ".join(timeline.column_names)
+    histories, parts = (
+        query(sql.replace("{columns}", columns), timeline=timeline, placed=placed)
+        for sql in (_BY_HISTORY, _BY_PART)
+    )
+    return histories, parts, logins.sort_by([("user_id", "ascending"), ("login", "ascending")])
 
 
 def with_history_ids(requests: pa.Table, logins: pa.Table) -> pa.Table:
-    """Requests have user_id, customer_id and time. `history_id` says whose history each one reads."""
+    """Requests have user_id and customer_id. `history_id` says whose history each one reads."""
     history_ids = requests["user_id"]
     if len(logins):
-        asked = _numbered(requests.select(["user_id", "customer_id", "time"]))
-        history_ids = query(_HISTORY_IDS, asked=asked, logins=logins)[0]
+        asked = _numbered(requests.select(["user_id", "customer_id"]))
+        history_ids = query(_HISTORY_IDS, asked=asked)[0]
     return requests.append_column("history_id", history_ids.cast(pa.string()))
 
 
@@ -99,14 +112,11 @@ def history_keys(requests: pa.Table) -> Array:
     return frozen(np.where(users == NO_KEY, NO_KEY, column_keys(requests["history_id"])))
 
 
-def online_rows(timeline: pa.Table, logins: pa.Table, per_batch: int) -> Iterator[dict[str, History]]:
+def base_rows(
+    timeline: pa.Table, parts: pa.Table, logins: pa.Table, per_batch: int
+) -> Iterator[dict[str, History]]:
     """The rows at the end of a timeline by history. A visitor's may hold nothing but their last login."""
-    last = {
-        each["user_id"]: Login(customer_key(each["customer_id"]), each["known_at"])
-        for each in logins.to_pylist()
-    }
-    if last:
-        timeline = timeline.filter(pc.invert(pc.starts_with(timeline["user_id"], ENDED)))
+    last = _last_logins(parts, logins, per_batch) if len(logins) else {}
     for rows in histories_of(timeline, per_batch):
         yield {
             name: replace(row, login=last.pop(name)) if name in last else row for name, row in rows.items()
@@ -114,3 +124,25 @@ def online_rows(timeline: pa.Table, logins: pa.Table, per_batch: int) -> Iterato
     others = iter(last.items())
     while rows := {name: History(login=login) for name, login in islice(others, per_batch)}:
         yield rows
+
+
+def _last_logins(parts: pa.Table, logins: pa.Table, per_batch: int) -> dict[str, Login]:
+    rows = defaultdict[str, dict[tuple[int, ...], bytes]](dict)  # by visitor, and by the part's customers
+    for batch in histories_of(parts, per_batch):
+        for name, row in batch.items():
+            user_id, *customer_ids = name.split("\0")
+            rows[user_id][tuple(map(customer_key, customer_ids))] = row.to_bytes()
+    instants = defaultdict[str, dict[int, int]](dict)  # of each customer's last login there, in order
+    for login in logins.to_pylist():
+        device, customer = instants[login["user_id"]], customer_key(login["customer_id"])
+        device.pop(customer, None)
+        device[customer] = login["known_at"]
+
+    last = {}
+    for user_id, device in instants.items():
+        theirs = rows.pop(user_id, {})
+        since = theirs.pop((), b"")
+        own = [Part(key, key, instant, theirs.pop((key, key), b"")) for key, instant in device.items()]
+        between = [Part(first, second, 0, row) for (first, second), row in theirs.items()]
+        last[user_id] = Login(own[-1].customer, own[-1].login_at, since, packed(own + between))
+    return last

@@ -60,6 +60,7 @@ class PartitionJob:
         list(at_once(tasks))
         if len(tables.logins):
             (self.layout.logins / f"{name}.parquet").write_parquet(tables.logins)
+            (self.layout.parts / f"{name}.parquet").write_parquet(tables.parts)
             Timeline.of(tables.timeline).save(self._scratch("visitors", name))
         return int(tables.timeline["known_at"].to_numpy().max(initial=0))
 

@@ -46,6 +46,7 @@ class Tables(NamedTuple):
     candidates: pa.Table  # in the order of their requests
     timeline: pa.Table  # the events that really happened, by visitor, as the aggregates count them
     histories: pa.Table  # the same by history id, as requests read them
+    parts: pa.Table  # those of devices with logins, by whose they are
     logins: pa.Table
 
 
@@ -70,8 +71,8 @@ def _split(events: pa.Table, spec: FeatureSpec) -> Tables:
     context = ", ".join(f"min(context_{i}) AS context_{i}" for i in range(len(spec.context)))
     requests = query(_REQUESTS.format(context=context), events=events)
     candidates, timeline = (query(sql, events=events, requests=requests) for sql in (_CANDIDATES, _TIMELINE))
-    histories, logins = by_history(timeline, events)
-    return Tables(with_history_ids(requests, logins), candidates, timeline, histories, logins)
+    histories, parts, logins = by_history(timeline, events)
+    return Tables(with_history_ids(requests, logins), candidates, timeline, histories, parts, logins)
 
 
 def keeping(requests: pa.Table, candidates: pa.Table, chosen: Array) -> tuple[pa.Table, pa.Table]:
@@ -114,4 +115,5 @@ def _with_triggers(tables: Tables, spec: FeatureSpec) -> Tables:
         requests=tables.requests.drop_columns("trigger_id").append_column("trigger_id", triggers),
         timeline=timeline,
         histories=histories.drop_columns("customer_id"),
+        parts=inheriting(tables.parts).drop_columns("customer_id"),
     )

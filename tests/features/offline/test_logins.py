@@ -36,7 +36,7 @@ def test_a_request_sees_another_visitors_click_from_their_login_on():
         ("impression", "tablet", "bob", "x"),
     )
     triggers = take_apart(events, SPEC).requests["trigger_id"].to_pylist()
-    assert triggers == [None, "early", "early", "early", None, None]
+    assert triggers == [None, "early", "early", "early", "early", None]
 
 
 def test_the_request_before_a_click_is_a_customers_only_once_they_have_logged_in():
@@ -46,4 +46,4 @@ def test_the_request_before_a_click_is_a_customers_only_once_they_have_logged_in
     tables = take_apart(events, SPEC)
     targets = as_logged_in(targets_of(events, SPEC), tables.timeline, tables.logins).to_pylist()
     read = {target["items"][0]: target["history_id"] for target in targets}
-    assert read["b"] not in (ANN, "u") and read["c"] == ANN
+    assert (read["b"], read["c"]) == ("u", ANN)
