@@ -25,7 +25,7 @@ from afterclick.retrieval.rules.arrange import Cap, Exposure, arrange
 from afterclick.retrieval.rules.bound import BoundRules
 from afterclick.retrieval.rules.columns import GROUP
 from afterclick.retrieval.rules.just_bought import held_back
-from afterclick.retrieval.rules.new_items import new_items, places_for_new
+from afterclick.retrieval.rules.new_items import new_items, places_for_new, untried_items
 from afterclick.retrieval.rules.pool import across_groups, variants_of, with_boosted, without
 
 NEW_VISITOR = "afterclick-new-visitor"  # an id that no user has
@@ -65,6 +65,7 @@ class _Pool(NamedTuple):
     new: Sequence[str] = ()  # for the places below; they compete only if they are among the first too
     new_places: int = 0
     is_new: Array | None = None  # by catalogue row
+    is_untried: Array | None = None  # likewise; no more of these than `new_places` come before the others
 
 
 def make_list(
@@ -126,7 +127,8 @@ def _retrieved(
     rules, spec, catalogue, k = query.rules, model.spec, model.catalogue, query.k or DEFAULT_K
     live = spec, catalogue, aggregates, history
     # Each retrieval leaves out the triggers that it reads.
-    if model.scorer and (retriever := model.scorer.retriever):
+    retriever = model.scorer.retriever if model.scorer else None
+    if retriever:
         retrieve = live_retrieval(retriever, *live, now=query.now, trigger_ids=triggers)
         digs_deep = query.bids or query.max_per_category  # these can bring an item up from far down
         count = MAX_RETRIEVED if digs_deep else min(max(retriever.config.candidates, 2 * k), MAX_RETRIEVED)
@@ -149,13 +151,13 @@ def _retrieved(
     }
     allowed = without(allowed, *_just_bought(query, model, history))
     competing = catalogue.ids(with_boosted(retrieve(allowed, count), retrieve, allowed, rules.boosts, k))
-    is_new = new_items(aggregates, catalogue, aggregates.counts_as_of(query.now, spec))
-    if is_new is not None and (
-        places := places_for_new(rules.new_item_share, k, query.user_id, triggers, query.now)
-    ):
-        new = catalogue.ids(retrieve(allowed & is_new, 2 * places + _SPARE_NEW_ITEMS))
-        return _Pool(competing, pins, k, is_grouped, new, places, is_new)
-    return _Pool(competing, pins, k, is_grouped)
+
+    as_of = aggregates.counts_as_of(query.now, spec)
+    places = places_for_new(rules.new_item_share, k, query.user_id, triggers, query.now)
+    is_new = new_items(aggregates, catalogue, as_of) if places else None
+    new = [] if is_new is None else catalogue.ids(retrieve(allowed & is_new, 2 * places + _SPARE_NEW_ITEMS))
+    is_untried = untried_items(aggregates, catalogue, as_of) if retriever else None
+    return _Pool(competing, pins, k, is_grouped, new, places, is_new, is_untried)
 
 
 def _just_bought(query: ListQuery, model: Model, history: History) -> list[Array]:
@@ -181,6 +183,11 @@ def _shown(found: Candidates, pool: _Pool, query: ListQuery, model: Model) -> li
     if model.scorer and (bids := query.bids):
         merit = merit * np.array([bids.get(item_id, 1.0) for item_id in item_ids])
     order = np.argsort(-(merit * factors)[: len(pool.competing)], kind="stable")
+    if pool.is_untried is not None:
+        # Only their text speaks for them, and they may be dead stock. A boost is the shop's own word.
+        is_unproven = (pool.is_untried[rows] & (factors <= 1))[order]
+        is_surplus = is_unproven & (is_unproven.cumsum() > pool.new_places)
+        order = order[np.argsort(is_surplus | (merit * factors == 0)[order], kind="stable")]
 
     caps = [Cap(catalogue.attribute_keys(GROUP)[rows], 1)] if pool.is_grouped else []
     if query.max_per_category:

@@ -8,7 +8,7 @@ from afterclick.features.keys import keys_of
 from afterclick.features.spec import FeatureSpec
 from afterclick.retrieval.graph import prepare_retrieval
 from afterclick.retrieval.rules.columns import prepare_indexes
-from afterclick.retrieval.rules.new_items import new_items
+from afterclick.retrieval.rules.new_items import new_items, untried_items
 from afterclick.retrieval.sources.trending import trends
 
 
@@ -25,3 +25,4 @@ def prepare(spec: FeatureSpec, catalogue: Catalogue, aggregates: Aggregates) -> 
         prepare_retrieval(spec, catalogue, aggregates, as_of)
         trends(aggregates, catalogue, spec.attribute, as_of)
         new_items(aggregates, catalogue, as_of)
+        untried_items(aggregates, catalogue, as_of)

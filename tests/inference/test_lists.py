@@ -149,6 +149,20 @@ def test_all_purchases_of_the_period_are_left_out(shop):
     assert bought(candidates=names(*plain), scenario={"exclude_purchased": True}, exclude_purchased=False)
 
 
+def test_untried_items_keep_to_the_share_of_new_ones_unless_boosted_or_needed(trained_shop):
+    shop = Shop(trained_shop, is_trained=True)
+    known = {int(item_id[1:]) for item_id in shop.dataset.catalogue().table["item_id"].to_pylist()}
+    few = {"item_id": names(*range(10, 25), *range(5000, 5030))}
+    bids = dict.fromkeys(few["item_id"][15:], 1000.0)  # so that they would lead on merit
+
+    def untried(**fields):
+        return sum(n not in known for n in shop.list(filter=few, bids=bids, **{"k": 10} | fields))
+
+    assert [untried(new_item_share=share) for share in (0, 0.2)] == [0, 2]
+    assert untried(k=30) == 15
+    assert untried(boost=[{"filter": few, "factor": 2}]) == 10
+
+
 @pytest.mark.parametrize("rate", [0, 0.25])
 def test_an_item_just_bought_is_retrieved_as_often_as_it_is_bought_again(trained_shop, monkeypatch, rate):
     shop = Shop(trained_shop, is_trained=True)

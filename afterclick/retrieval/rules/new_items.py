@@ -1,4 +1,4 @@
-"""Which items are new, and how many places of a list they get so that they can earn their counts."""
+"""Which items are new or untried, and how many places of a list they get to earn their counts in."""
 
 from collections.abc import Sequence
 
@@ -26,13 +26,28 @@ def new_items(aggregates: Aggregates, catalogue: Catalogue, as_of: int) -> Array
     if len(rows := np.flatnonzero(is_new)):
         # Or any visitor could put an id in everyone's lists by sending one event about it.
         is_new[rows[is_bare(catalogue.table.take(rows - RESERVED_ROWS))]] = False
-        (keys, impressions), (_, clicks), (_, conversions) = (
-            totals_from(aggregates.views.item_stats, ANY, as_of, column)
-            for column in (IMPRESSIONS, CLICKS, CONVERSIONS)
-        )
-        has_counts = (impressions >= ENOUGH_IMPRESSIONS) | (clicks + conversions >= ENOUGH_ACTIONS)
+        keys, impressions, actions = _counts(aggregates, as_of)
+        has_counts = (impressions >= ENOUGH_IMPRESSIONS) | (actions >= ENOUGH_ACTIONS)
         is_new[catalogue.rows_of_keys(keys[has_counts])] = False
     return np.asarray(is_new) if is_new.any() else None
+
+
+@while_alive
+def untried_items(aggregates: Aggregates, catalogue: Catalogue, as_of: int) -> Array:
+    """A mask of the rows that nobody has ever seen, clicked or bought, though they are not new."""
+    keys, impressions, actions = _counts(aggregates, as_of)
+    is_untried = catalogue.added_at <= max(as_of - NEW_FOR, 0)
+    is_untried[catalogue.rows_of_keys(keys[impressions + actions > 0])] = False
+    return np.asarray(is_untried)
+
+
+def _counts(aggregates: Aggregates, as_of: int) -> tuple[Array, Array, Array]:
+    """Items' keys, their impressions, and their clicks, carts and purchases together."""
+    (keys, impressions), (_, clicks), (_, conversions) = (
+        totals_from(aggregates.views.item_stats, ANY, as_of, column)
+        for column in (IMPRESSIONS, CLICKS, CONVERSIONS)
+    )
+    return keys, impressions, clicks + conversions
 
 
 def places_for_new(share: float, k: int, user_id: str, triggers: Sequence[str], now: int) -> int:
