@@ -71,7 +71,7 @@ def recommend(
     if as_json:
         print_json({"output": output, "asked": len(asked), "rows": rows})
     else:
-        typer.echo(f"Wrote {rows:,} recommendations for the {len(asked):,} rows of {source} to {output}.")
+        typer.echo(f"Rows read from {source}: {len(asked):,}. Recommendations written to {output}: {rows:,}.")
 
 
 def _json_object(text: str) -> dict[str, Any]:

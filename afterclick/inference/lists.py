@@ -131,7 +131,7 @@ def _retrieved(
     if retriever:
         retrieve = live_retrieval(retriever, *live, now=query.now, trigger_ids=triggers)
         digs_deep = query.bids or query.max_per_category  # these can bring an item up from far down
-        count = MAX_RETRIEVED if digs_deep else min(max(retriever.config.candidates, 2 * k), MAX_RETRIEVED)
+        count = MAX_RETRIEVED if digs_deep else retriever.config.candidates_for(k)
         unread = triggers[:-MOST_TRIGGERS]
     else:
         retrieve = graph_retrieval(*live, now=query.now, trigger_id=triggers[-1] if triggers else None)

@@ -51,6 +51,10 @@ class RetrievalConfig:
         self._require("text_model", not self.text_model or "titles" in self.sources, "unset without titles")
         self._require("lists", self.lists >= 0, "at least 0")
 
+    def candidates_for(self, k: int) -> int:
+        """How many are retrieved for a list of `k`."""
+        return min(max(self.candidates, 2 * k), MAX_RETRIEVED)
+
     def relative_to(self, folder: Path) -> Self:
         """A `text_model` that names a folder becomes its whole path."""
         if self.text_model and (path := folder / Path(self.text_model).expanduser()).is_dir():

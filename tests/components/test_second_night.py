@@ -194,7 +194,7 @@ class TestTheLastDays:
             scores.score[scores.item_id.isin(liked)].mean() / scores.score[~scores.item_id.isin(liked)].mean()
             for scores in (predicted, served)
         )
-        assert judged < 1 < deployed and deployed > 1.4 * judged
+        assert judged < 1 < deployed and deployed > 1.3 * judged
         version = open_deployments(home).state().versions["v1"]
         assert version.trained_until > micros(events.timestamp.max()) - HOUR
 

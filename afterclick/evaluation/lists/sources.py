@@ -8,7 +8,7 @@ import numpy as np
 from afterclick.evaluation.lists.cases import Case
 from afterclick.evaluation.lists.replay import Replay, at_their_times
 from afterclick.evaluation.results import SourceShare
-from afterclick.inference.candidates import Model
+from afterclick.inference.candidates import DEFAULT_K, Model
 from afterclick.retrieval.live import retrieve_for
 
 _MOST_CASES = 400
@@ -25,7 +25,7 @@ def source_shares(model: Model, replay: Replay, lists: Mapping[Case, list[str]])
     for case, then in at_their_times(model, list(lists)[:: -(-len(lists) // _MOST_CASES)]):
         request, shown = replay.requests[case], set(lists[case])
         live = model.spec, then.catalogue, replay.aggregates, request.history
-        count = retriever.config.candidates
+        count = retriever.config.candidates_for(DEFAULT_K)
         proposed = {
             name: set(retrieve_for(each, *live, now=case.time, trigger_ids=request.triggers, count=count))
             for name, each in retrievers.items()
