@@ -48,9 +48,8 @@ def daily_events(engine: Engine, settings: Settings) -> Iterator[tuple[int, int]
 
 def as_log_events(stored: pa.Table) -> pa.Table:
     events = stored.select(EVENTS.names).cast(EVENTS)
-    for name in ("user_id", "item_id"):  # the database has the empty string for none
-        given = pc.if_else(pc.equal(events[name], ""), None, events[name])
-        events = events.set_column(EVENTS.get_field_index(name), name, given)
+    for name in ("user_id", "item_id"):
+        events = events.set_column(EVENTS.get_field_index(name), name, null_if_empty(events[name]))
     return events
 
 
@@ -66,3 +65,8 @@ def _for_training(stored: pa.Table, context_columns: Sequence[str]) -> pa.Table:
     for name in names:
         table = table.append_column(name, pa.array([context.get(name) for context in contexts], pa.string()))
     return table
+
+
+def null_if_empty(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The database has the empty string for no user and for no item."""
+    return pc.if_else(pc.equal(ids, ""), None, ids)

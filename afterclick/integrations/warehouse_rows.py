@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from afterclick.data.columns import HTTP_COLUMNS
 from afterclick.data.schema import INSTANT
+from afterclick.eventlog.export import null_if_empty
 from afterclick.eventlog.forgotten import forgettable_ids
 from afterclick.eventlog.request_ids import read_request_id
 from afterclick.features.keys import key_of
@@ -24,7 +25,7 @@ def event_rows(stored: pa.Table) -> pa.Table:
     served = _served(credited)
     columns = {name: stored[name] for name in ("id", "received_at", *HTTP_COLUMNS)}
     columns |= {name: stored[name].cast(INSTANT) for name in ("received_at", "timestamp")}
-    columns |= {name: _null_if_empty(stored[name]) for name in ("user_id", "item_id")}
+    columns |= {name: null_if_empty(stored[name]) for name in ("user_id", "item_id")}
     # As in reports, the request's own scenario stands, even if it has none.
     columns["scenario"] = pc.if_else(pc.is_valid(credited), served["scenario"], stored["scenario"])
     columns["credited_request_id"] = credited
@@ -39,7 +40,7 @@ def request_rows(stored: pa.Table) -> pa.Table:
     return _with_keys(
         {
             "request_id": stored["request_id"],
-            "user_id": _null_if_empty(stored["user_id"]),
+            "user_id": null_if_empty(stored["user_id"]),
             **_served(stored["request_id"]),
             "item_ids": pa.array(items, pa.list_(pa.string())),
             "scores": pa.array(scores, pa.list_(pa.float32())),
@@ -65,7 +66,3 @@ def _with_keys(columns: Columns) -> pa.Table:
     pairs = list(map(keys, columns["user_id"].to_pylist(), columns["customer_id"].to_pylist()))
     visitors, owners = (pa.array([pair[side] for pair in pairs], pa.int64()) for side in (0, 1))
     return pa.table({**columns, "visitor_key": visitors, "owner_key": owners})
-
-
-def _null_if_empty(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.if_else(pc.equal(values, ""), None, values)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from afterclick.features.catalogue import Catalogue
 from afterclick.features.encoding.scaling import Scaler
-from afterclick.features.native.arrays import read_arrays, write_arrays
+from afterclick.features.native.arrays import read_arrays, under, write_arrays
 from afterclick.features.native.compiled import Array
 from afterclick.features.table import Features
 from afterclick.objective.config import Objective
@@ -59,16 +59,15 @@ class SalesModel:
     def from_bytes(cls, content: bytes) -> Self:
         arrays, header = read_arrays(content)
 
-        def group(prefix: str) -> dict[str, Array]:
-            return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
-
         def effects(part: str) -> dict[str, Effects]:
-            values = group(f"values.{part}.")
-            return {name: Effects(keys, values[name]) for name, keys in group(f"keys.{part}.").items()}
+            values = under(arrays, f"values.{part}.")
+            return {
+                name: Effects(keys, values[name]) for name, keys in under(arrays, f"keys.{part}.").items()
+            }
 
         conversion = Conversion(
-            Scaler(group("dense.")),
-            Scaler(group("request.")),
+            Scaler(under(arrays, "dense.")),
+            Scaler(under(arrays, "request.")),
             arrays["log_prices"],
             header["intercept"],
             arrays["weights"],

@@ -15,7 +15,7 @@ from afterclick.features.encoding.scaling import Scaler
 from afterclick.features.encoding.typed.columns import BoundColumns, TypedColumns
 from afterclick.features.encoding.vocabulary import RESERVED, UserFields, Vocabulary
 from afterclick.features.keys import column_keys
-from afterclick.features.native.arrays import read_arrays, write_arrays
+from afterclick.features.native.arrays import read_arrays, under, write_arrays
 from afterclick.features.native.compiled import Array
 from afterclick.features.spec import FeatureSpec
 from afterclick.features.table import Features
@@ -145,22 +145,17 @@ class Encoder:
         arrays, header = read_arrays(content)
         spec = FeatureSpec(**header)
 
-        def group(prefix: str) -> dict[str, Array]:
-            return {
-                name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)
-            }
-
-        dense, request_dense = group("knots."), group("request_knots.")
+        dense, request_dense = under(arrays, "knots."), under(arrays, "request_knots.")
         if not request_dense:  # format 1 kept both together
             request_dense = {name: dense.pop(name) for name in FORMAT_1_REQUEST_COLUMNS}
         return cls(
             spec,
-            {name: Vocabulary(keys) for name, keys in group("items.").items()},
+            {name: Vocabulary(keys) for name, keys in under(arrays, "items.").items()},
             Vocabulary(arrays["users"]),
-            [Vocabulary(keys) for keys in group("context.").values()],
+            [Vocabulary(keys) for keys in under(arrays, "context.").values()],
             Vocabulary(arrays["profiled_users"]),
             arrays["profiles"],
-            TypedColumns.from_arrays(spec, group("typed.")),
+            TypedColumns.from_arrays(spec, under(arrays, "typed.")),
             Scaler(dense),
             Scaler(request_dense),
         )

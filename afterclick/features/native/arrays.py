@@ -35,3 +35,8 @@ def read_arrays(content: pa.Buffer | bytes) -> tuple[dict[str, Array], dict[str,
         for name, shape in about["shapes"].items()
     }
     return arrays, about["header"]
+
+
+def under(arrays: Mapping[str, Array], prefix: str) -> dict[str, Array]:
+    """Those whose names start with the prefix, by the rest of their names."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -11,6 +11,7 @@ from afterclick.errors import InputError
 from afterclick.features.catalogue import RESERVED_ROWS, Catalogue
 from afterclick.features.item_tables import few_changed_places
 from afterclick.features.keys import column_keys
+from afterclick.features.native.arrays import under
 from afterclick.features.native.compiled import Array, compiled, frozen
 from afterclick.features.table import Features
 from afterclick.retrieval.seeds import Seeds
@@ -50,8 +51,7 @@ class Embeddings:
 
     @cached_property
     def _model(self) -> SentenceModel:
-        files = {name.removeprefix(_FILE): a for name, a in self._weights.items() if name.startswith(_FILE)}
-        return SentenceModel.of_files(files)
+        return SentenceModel.of_files(under(self._weights, _FILE))
 
     def index(self, catalogue: Catalogue) -> "EmbeddingIndex":
         """After a small update it reads only the rows that changed."""

@@ -17,6 +17,7 @@ from afterclick.features.encoding.typed.vectors import VectorCoder
 from afterclick.features.encoding.vocabulary import RESERVED, Vocabulary
 from afterclick.features.facts import RECENCY
 from afterclick.features.keys import column_keys
+from afterclick.features.native.arrays import under
 from afterclick.features.native.compiled import Array
 from afterclick.features.spec import FeatureSpec, Place, TypedColumn
 from afterclick.features.table import Features
@@ -87,8 +88,7 @@ class TypedColumns:
     def from_arrays(cls, spec: FeatureSpec, arrays: Mapping[str, Array]) -> Self:
         coders, profiles = {}, {}
         for number, column in enumerate(spec.typed_columns):
-            prefix = f"{number}.learnt."
-            learnt = {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
+            learnt = under(arrays, f"{number}.learnt.")
             coder = coders[column] = CODERS[column.type](learnt)
             if column.place == "user":
                 stored = (arrays[f"{number}.{field.name}"] for field in fields(coder.encoded))
